@@ -1,0 +1,1 @@
+"""The Kubernetes operator: it turns StructuredModel resources into running models."""

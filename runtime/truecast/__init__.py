@@ -1,0 +1,1 @@
+"""Truecast: every successful answer matches its schema."""

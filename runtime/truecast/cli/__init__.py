@@ -1,0 +1,1 @@
+"""The `truecast` command, one module per subcommand."""

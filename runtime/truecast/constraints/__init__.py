@@ -1,0 +1,1 @@
+"""Constraints on an answer: compiled to EBNF for the engine, and validated independently of it."""

@@ -1,0 +1,1 @@
+"""The engines that turn token ids and a grammar into tokens."""

@@ -1,0 +1,90 @@
+"""The one interface between the server and an engine: token ids, sampling settings and a grammar in; tokens out."""
+
+from collections.abc import AsyncGenerator, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from pathlib import Path
+from typing import Protocol
+
+from truecast.grammars.compiled import CompiledGrammar, Vocabulary
+from truecast.spec.tuning import Tuning
+
+
+class EngineError(Exception):
+    """The engine failed a request. The message is fit for the caller to read."""
+
+
+@dataclass(frozen=True, slots=True)
+class EngineConfig:
+    model: Path
+    """A local folder with the weights and the tokenizer."""
+
+    gpus: int
+    tuning: Tuning
+    trust_remote_code: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Sampling:
+    max_tokens: int
+    temperature: float = 1.0
+    """Zero is greedy."""
+
+    top_p: float = 1.0
+    top_k: int = 0
+    """Zero keeps every token."""
+
+    min_p: float = 0.0
+    seed: int | None = None
+    presence_penalty: float = 0.0
+    frequency_penalty: float = 0.0
+    repetition_penalty: float = 1.0
+
+
+class Finish(Enum):
+    END = auto()
+    """The model wrote the tokenizer's end-of-sequence token, which is the only one that an engine stops on."""
+
+    LENGTH = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    token_ids: Sequence[int]
+    """The tokens since the last step, without the end-of-sequence token."""
+
+    finish: Finish | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class EngineStats:
+    kv_cache_usage: float | None = None
+    """From 0 to 1, where the engine has a fixed pool."""
+
+    fault: str | None = None
+    """Why the engine is dead. It never recovers."""
+
+    degraded: str | None = None
+    """Why the engine is slower than it should be, though still correct."""
+
+
+class Engine(Protocol):
+    """An engine's constructor takes an EngineConfig and blocks while the model loads, so it runs off the event loop."""
+
+    @property
+    def vocabulary(self) -> Vocabulary: ...
+
+    @property
+    def context_length(self) -> int: ...
+
+    async def preload(self, grammar: CompiledGrammar) -> None:
+        """Load a grammar ahead of its first request."""
+
+    def generate(
+        self, prompt: Sequence[int], sampling: Sampling, grammar: CompiledGrammar | None
+    ) -> AsyncGenerator[Step, None]:
+        """Stream steps until one has a finish. Closing or cancelling the generator aborts the request."""
+
+    def stats(self) -> EngineStats: ...
+
+    async def close(self) -> None: ...

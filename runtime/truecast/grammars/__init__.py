@@ -1,0 +1,1 @@
+"""Compiled grammars: built in isolation, and shared through memory and Redis."""

@@ -1,0 +1,112 @@
+"""Reading JSON and YAML as people save them, with keys in their order."""
+
+import codecs
+import json
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.error import MarkedYAMLError
+
+# A few lines of YAML aliases can stand for billions of values.
+MAX_VALUES = 1_000_000
+
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+class DocumentError(ValueError):
+    """Text that cannot be read. The message names the cause and the place."""
+
+
+def read_text(path: Path) -> str:
+    """Decode UTF-8, or UTF-16 or UTF-32 with a byte-order mark, and give every line a plain newline."""
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise DocumentError(f"cannot read {path}: {error.strerror}") from None
+    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)), "utf-8-sig")
+    try:
+        return data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise DocumentError(f"{path}, line {line}: the text is not UTF-8; save the file as UTF-8") from None
+
+
+def parse_documents(text: str) -> list[Any]:
+    """Every document of a JSON or YAML text, as JSON values."""
+    text = text.removeprefix("\ufeff")
+    try:
+        try:
+            return [json.loads(text, object_pairs_hook=_unique_keys, parse_constant=_refuse_constant)]
+        except json.JSONDecodeError as error:
+            # As YAML, JSON with a comment or a missing quote would be misread instead of refused.
+            if text.lstrip().startswith("{") and text.lstrip()[1:].lstrip().startswith('"'):
+                raise DocumentError(f"line {error.lineno}, column {error.colno}: {error.msg}") from None
+        return _parse_yaml(text)
+    except RecursionError:
+        raise DocumentError("the document is nested too deeply, or contains itself") from None
+
+
+def parse_document(text: str) -> Any:
+    documents = parse_documents(text)
+    if len(documents) != 1:
+        raise DocumentError(f"expected one JSON or YAML document, found {len(documents)}")
+    return documents[0]
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in members:
+            raise DocumentError(f"found duplicate key {json.dumps(key)}")
+        members[key] = value
+    return members
+
+
+def _refuse_constant(name: str) -> None:
+    raise DocumentError(f"{name} is not a JSON number")
+
+
+class _JsonConstructor(SafeConstructor):
+    """Keeps a date as the text that it is in JSON."""
+
+
+_JsonConstructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+
+
+def _parse_yaml(text: str) -> list[Any]:
+    reader = YAML(typ="safe", pure=True)
+    reader.Constructor = _JsonConstructor
+    try:
+        documents = [document for document in reader.load_all(text) if document is not None]
+    except MarkedYAMLError as error:
+        mark = error.problem_mark
+        raise DocumentError(f"line {mark.line + 1}, column {mark.column + 1}: {error.problem}") from None
+    except (YAMLError, ValueError) as error:
+        raise DocumentError(str(error)) from None
+    return _as_json(documents)
+
+
+def _as_json(documents: list[Any]) -> list[Any]:
+    remaining = MAX_VALUES
+
+    def convert(value: Any) -> Any:
+        nonlocal remaining
+        remaining -= 1
+        if remaining < 0:
+            raise DocumentError(f"the document holds more than {MAX_VALUES:,} values")
+        if isinstance(value, dict):
+            return _unique_keys([(key if isinstance(key, str) else str(key), convert(v)) for key, v in value.items()])
+        if isinstance(value, list):
+            return [convert(item) for item in value]
+        if value is None or isinstance(value, str | int | float):
+            return value
+        raise DocumentError(f"a YAML {type(value).__name__} has no JSON form")
+
+    return [convert(document) for document in documents]

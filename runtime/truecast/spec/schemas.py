@@ -1,0 +1,64 @@
+"""Constraints declared in the resource."""
+
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from truecast.constraints.source import Source
+from truecast.spec.base import SpecPart, cel_rules
+from truecast.spec.documents import parse_document
+
+_FORMS = ("jsonSchema", "regex", "choices", "grammar", "configMapKeyRef")
+_ONE_FORM = f"set exactly one of {', '.join(_FORMS)}"
+
+
+class ConfigMapKeyRef(SpecPart):
+    """A key of a ConfigMap in the resource's namespace."""
+
+    name: str = Field(min_length=1, max_length=253)
+    """The ConfigMap's name."""
+
+    key: str = Field(min_length=1, max_length=253)
+    """The key that holds the JSON Schema, as JSON or YAML."""
+
+
+class DeclaredSchema(SpecPart):
+    """A constraint that is compiled before a pod is Ready. Clients select it with the model name RESOURCE/SCHEMA."""
+
+    model_config = cel_rules((f"[{', '.join(f'has(self.{form})' for form in _FORMS)}].exists_one(x, x)", _ONE_FORM))
+
+    name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=63)
+    """The name that follows the slash in a request's model."""
+
+    json_schema: str | None = None
+    """A JSON Schema as text, in JSON or YAML. It is text because the API server sorts the keys of an object, and the
+    order of properties is the order in which the model writes them."""
+
+    regex: str | None = None
+    """A regular expression that the whole answer matches."""
+
+    choices: tuple[str, ...] | None = Field(default=None, min_length=1)
+    """The answer is exactly one of these."""
+
+    grammar: str | None = None
+    """An EBNF (GBNF) grammar that starts at the rule `root`."""
+
+    config_map_key_ref: ConfigMapKeyRef | None = None
+    """A JSON Schema kept in a ConfigMap."""
+
+    @model_validator(mode="after")
+    def _has_one_form(self) -> Self:
+        forms = (self.json_schema, self.regex, self.choices, self.grammar, self.config_map_key_ref)
+        if sum(form is not None for form in forms) != 1:
+            raise ValueError(_ONE_FORM)
+        return self
+
+    def source(self) -> Source | None:
+        """The constraint, or None when it lives in a ConfigMap. Raises DocumentError on malformed schema text."""
+        if self.json_schema is not None:
+            return Source.json_schema(parse_document(self.json_schema))
+        if self.regex is not None:
+            return Source("regex", self.regex)
+        if self.choices is not None:
+            return Source.choices(self.choices)
+        return None if self.grammar is None else Source("ebnf", self.grammar)
