@@ -8,6 +8,7 @@ from typing import Any
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.resolver import VersionedResolver
 
 # A few lines of YAML aliases can stand for billions of values.
 MAX_VALUES = 1_000_000
@@ -38,7 +39,7 @@ def read_text(path: Path) -> str:
         raise DocumentError(f"{path}, line {line}: the text is not UTF-8; save the file as UTF-8") from None
 
 
-def parse_documents(text: str) -> list[Any]:
+def parse_documents(text: str, yaml_version: tuple[int, int] = (1, 2)) -> list[Any]:
     """Every document of a JSON or YAML text, as JSON values."""
     text = text.removeprefix("\ufeff")
     try:
@@ -48,7 +49,7 @@ def parse_documents(text: str) -> list[Any]:
             # As YAML, JSON with a comment or a missing quote would be misread instead of refused.
             if text.lstrip().startswith("{") and text.lstrip()[1:].lstrip().startswith('"'):
                 raise DocumentError(f"line {error.lineno}, column {error.colno}: {error.msg}") from None
-        return _parse_yaml(text)
+        return _parse_yaml(text, yaml_version)
     except RecursionError:
         raise DocumentError("the document is nested too deeply, or contains itself") from None
 
@@ -80,9 +81,21 @@ class _JsonConstructor(SafeConstructor):
 _JsonConstructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
 
 
-def _parse_yaml(text: str) -> list[Any]:
+def _resolver_for(version: tuple[int, int]) -> type[VersionedResolver]:
+    """The reader forgets a version that is set on it after the first document."""
+
+    class Resolver(VersionedResolver):
+        @property
+        def processing_version(self) -> tuple[int, int]:
+            return version
+
+    return Resolver
+
+
+def _parse_yaml(text: str, version: tuple[int, int]) -> list[Any]:
     reader = YAML(typ="safe", pure=True)
     reader.Constructor = _JsonConstructor
+    reader.Resolver = _resolver_for(version)
     try:
         documents = [document for document in reader.load_all(text) if document is not None]
     except MarkedYAMLError as error:

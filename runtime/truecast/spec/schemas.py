@@ -1,12 +1,13 @@
 """Constraints declared in the resource."""
 
-from typing import Self
+from collections.abc import Iterable
+from typing import Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from truecast.constraints.source import Source
 from truecast.spec.base import SpecPart, cel_rules
-from truecast.spec.documents import parse_document
+from truecast.spec.documents import DocumentError, parse_document
 
 _FORMS = ("jsonSchema", "regex", "choices", "grammar", "configMapKeyRef")
 _ONE_FORM = f"set exactly one of {', '.join(_FORMS)}"
@@ -62,3 +63,31 @@ class DeclaredSchema(SpecPart):
         if self.choices is not None:
             return Source.choices(self.choices)
         return None if self.grammar is None else Source("ebnf", self.grammar)
+
+
+class SchemaSet(SpecPart):
+    """The file through which the operator gives pods their schemas. Older pods must be able to read it."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    version: Literal[1] = 1
+    schemas: tuple[DeclaredSchema, ...] = ()
+
+    def dump(self) -> str:
+        return self.model_dump_json(by_alias=True, exclude_none=True)
+
+
+def sources_by_name(schemas: Iterable[DeclaredSchema]) -> dict[str, Source]:
+    """The constraints of schemas whose ConfigMap references are already resolved."""
+    sources: dict[str, Source] = {}
+    for schema in schemas:
+        try:
+            source = schema.source()
+        except DocumentError as error:
+            raise DocumentError(f"schema {schema.name}: {error}") from None
+        if source is None:
+            raise DocumentError(f"schema {schema.name} refers to a ConfigMap that was not resolved")
+        if schema.name in sources:
+            raise DocumentError(f"two schemas are named {schema.name}")
+        sources[schema.name] = source
+    return sources

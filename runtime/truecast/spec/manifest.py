@@ -1,0 +1,112 @@
+"""Loading a StructuredModel from the file that `kubectl apply` takes."""
+
+import difflib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+
+from truecast.constraints.source import Source
+from truecast.spec.documents import DocumentError, parse_documents, read_text
+from truecast.spec.resource import StructuredModel
+from truecast.spec.schemas import DeclaredSchema, sources_by_name
+
+
+def is_manifest(document: object) -> bool:
+    return isinstance(document, dict) and document.get("kind") == "StructuredModel"
+
+
+def load_manifest(path: Path) -> StructuredModel:
+    """The file's one StructuredModel. Other Kubernetes kinds are passed over."""
+    return _only_model(path, _read_documents(path))
+
+
+def declared_sources(path: Path) -> dict[str, Source]:
+    """The manifest's constraints by name. A ConfigMap that one refers to must be in the same file."""
+    documents = _read_documents(path)
+    schemas = _only_model(path, documents).spec.schemas
+    try:
+        return sources_by_name(_inlined(schema, documents) for schema in schemas)
+    except DocumentError as error:
+        raise DocumentError(f"{path}: {error}") from None
+
+
+def _read_documents(path: Path) -> list[Any]:
+    text = read_text(path)
+    try:
+        # kubectl reads YAML 1.1, where an unquoted `no` is false: a file must not pass here and fail there.
+        documents = parse_documents(text, yaml_version=(1, 1))
+    except DocumentError as error:
+        raise DocumentError(f"{path}, {error}") from None
+    return [item for document in documents for item in _list_items(document)]
+
+
+def _list_items(document: Any) -> list[Any]:
+    is_list = isinstance(document, dict) and document.get("kind") == "List" and isinstance(document.get("items"), list)
+    return list(document["items"]) if is_list else [document]
+
+
+def _only_model(path: Path, documents: list[Any]) -> StructuredModel:
+    manifests = [document for document in documents if is_manifest(document)]
+    if len(manifests) != 1:
+        raise DocumentError(f"{path}: expected one document of kind StructuredModel, found {len(manifests)}")
+    try:
+        return StructuredModel.model_validate({key: value for key, value in manifests[0].items() if key != "status"})
+    except ValidationError as error:
+        raise DocumentError(f"{path}: {explain(error, StructuredModel)}") from None
+
+
+def _inlined(schema: DeclaredSchema, documents: list[Any]) -> DeclaredSchema:
+    reference = schema.config_map_key_ref
+    if reference is None:
+        return schema
+    for document in documents:
+        match document:
+            case {"kind": "ConfigMap", "metadata": {"name": reference.name}, "data": {reference.key: str(text)}}:
+                return schema.model_copy(update={"json_schema": text, "config_map_key_ref": None})
+    raise DocumentError(
+        f"schema {schema.name} refers to key {reference.key} of ConfigMap {reference.name}, which is not in the file; "
+        "add the ConfigMap as another document"
+    )
+
+
+def explain(error: ValidationError, model: type[BaseModel]) -> str:
+    """Each fault as its place, its cause and, where it is plain, the fix."""
+    faults = error.errors()
+    # A list whose items all failed is reported as too short as well, which only confuses.
+    causes = [fault for fault in faults if fault["type"] != "too_short" or not fault["input"]] or faults
+    return "; ".join(f"{_place(fault['loc'])}: {_cause(fault, model)}" for fault in causes)
+
+
+def _place(location: tuple[int | str, ...]) -> str:
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")
+
+
+def _cause(fault: Mapping[str, Any], model: type[BaseModel]) -> str:
+    value, location = fault["input"], fault["loc"]
+    if fault["type"] == "extra_forbidden":
+        close = difflib.get_close_matches(str(location[-1]), _fields_at(model, location[:-1]), n=1)
+        return f"unknown field (did you mean {close[0]}?)" if close else "unknown field"
+    if fault["type"] == "string_type" and location[-1] == "jsonSchema" and isinstance(value, dict):
+        return "must be text, because the API server sorts the keys of a mapping; write `jsonSchema: |`"
+    if fault["type"] == "string_type" and isinstance(value, bool):
+        return f"YAML reads an unquoted yes, no, on or off as a boolean, here {str(value).lower()}; put it in quotes"
+    if fault["type"] == "string_type" and isinstance(value, int | float):
+        return f"YAML reads this as the number {value}; put it in quotes"
+    return str(fault["msg"]).removeprefix("Value error, ")
+
+
+def _fields_at(model: type[BaseModel], location: tuple[int | str, ...]) -> list[str]:
+    fields = {field.alias or name: field.annotation for name, field in model.model_fields.items()}
+    names = [part for part in location if isinstance(part, str)]
+    if not names:
+        return list(fields)
+    inner = _model_within(fields.get(names[0]))
+    return _fields_at(inner, tuple(names[1:])) if inner else []
+
+
+def _model_within(annotation: object) -> type[BaseModel] | None:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(_model_within, get_args(annotation))), None)
