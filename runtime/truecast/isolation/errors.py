@@ -1,0 +1,17 @@
+"""How a job can fail other than by raising."""
+
+
+class IsolationError(Exception):
+    """The job has no result. The message completes a sentence such as "compiling the grammar ..."."""
+
+
+class OverrunError(IsolationError):
+    """The job passed its limit on time or memory."""
+
+
+class CrashError(IsolationError):
+    """The job's process died."""
+
+
+class BusyError(IsolationError):
+    """Too many jobs are waiting. The same job may well succeed later."""

@@ -1,0 +1,40 @@
+"""Functions for workers to run."""
+
+import os
+import signal
+import time
+from pathlib import Path
+
+state = {}
+
+
+class NeedsTwoArgumentsError(Exception):
+    def __init__(self, first, second):
+        super().__init__(f"{first} and {second}")
+
+
+def remember(value):
+    state["value"] = value
+
+
+def recall():
+    return state["value"]
+
+
+def raise_unpicklable():
+    raise NeedsTwoArgumentsError("this", "that")
+
+
+def spin_in_native_code():
+    sum(range(10**15))
+
+
+def segfault():
+    os.kill(os.getpid(), signal.SIGSEGV)
+
+
+def wait_for(gate: Path, started: Path):
+    started.write_text(str(os.getpid()))
+    while not gate.exists():
+        time.sleep(0.01)
+    return "through"
