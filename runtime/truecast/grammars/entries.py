@@ -1,0 +1,55 @@
+"""What is stored in Redis: a compiled grammar, or the reason that there is none, signed together with its key.
+
+Native code parses a compiled grammar, so nothing of an entry is read before its signature is checked.
+"""
+
+import hmac
+import struct
+from dataclasses import dataclass
+
+import zstandard
+
+from truecast.grammars.compiled import CompiledGrammar
+from truecast.grammars.limits import MAX_ENTRY_BYTES
+
+_FORMAT = b"truecast/1\n"
+_SIGNATURE_BYTES = 32
+_HEADER = struct.Struct("!?I")  # whether a grammar follows the text, and the length of the text
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    message: str
+
+
+Outcome = CompiledGrammar | Refusal
+
+
+class RejectedEntryError(Exception):
+    """The only argument is the reason, as a metric's label."""
+
+
+def seal(secret: bytes, key: str, outcome: Outcome) -> bytes:
+    text, grammar = (outcome.message, b"") if isinstance(outcome, Refusal) else (outcome.ebnf, outcome.compressed)
+    packed = zstandard.compress(text.encode())
+    body = _HEADER.pack(bool(grammar), len(packed)) + packed + grammar
+    return _FORMAT + _sign(secret, key, body) + body
+
+
+def unseal(secret: bytes, key: str, entry: bytes) -> Outcome:
+    if len(entry) > MAX_ENTRY_BYTES:
+        raise RejectedEntryError("oversized")
+    if not entry.startswith(_FORMAT):
+        raise RejectedEntryError("format")
+    signed = entry.removeprefix(_FORMAT)
+    signature, body = signed[:_SIGNATURE_BYTES], signed[_SIGNATURE_BYTES:]
+    if not hmac.compare_digest(signature, _sign(secret, key, body)):
+        raise RejectedEntryError("signature")
+    has_grammar, length = _HEADER.unpack_from(body)
+    end = _HEADER.size + length
+    text = zstandard.decompress(body[_HEADER.size : end]).decode()
+    return CompiledGrammar(key, text, body[end:]) if has_grammar else Refusal(text)
+
+
+def _sign(secret: bytes, key: str, body: bytes) -> bytes:
+    return hmac.digest(secret, _FORMAT + key.encode() + b"\n" + body, "sha256")

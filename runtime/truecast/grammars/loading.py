@@ -1,0 +1,43 @@
+"""Grammars that are ready to mask with, inside an engine."""
+
+import threading
+from collections.abc import Callable
+
+import cachetools
+import xgrammar
+import zstandard
+
+from truecast.grammars.compiled import CompiledGrammar
+from truecast.grammars.limits import LOADED_CACHE_BYTES
+from truecast.grammars.metrics import LOAD_SECONDS
+
+# What XGrammar's own count leaves out matters when the grammars are many and small.
+_OVERHEAD_BYTES = 16 << 10
+
+
+class LoadedGrammars:
+    """The grammars used last, bounded in bytes. Any thread may call it."""
+
+    def __init__(self, tokenizer_info: xgrammar.TokenizerInfo, max_bytes: int = LOADED_CACHE_BYTES) -> None:
+        self._tokenizer_info = tokenizer_info
+        self._loaded: cachetools.LRUCache[str, xgrammar.CompiledGrammar] = cachetools.LRUCache(max_bytes, _size)
+        self._lock = threading.Lock()
+
+    def get(self, grammar: CompiledGrammar) -> xgrammar.CompiledGrammar:
+        return self.get_or_load(grammar.key, lambda: grammar.compressed)
+
+    def get_or_load(self, key: str, read: Callable[[], bytes]) -> xgrammar.CompiledGrammar:
+        """`read` gives the compressed grammar, and is called only on a miss."""
+        with self._lock:
+            loaded = self._loaded.get(key)
+            if loaded is None:
+                with LOAD_SECONDS.time():
+                    serialized = zstandard.decompress(read()).decode()
+                    loaded = xgrammar.CompiledGrammar.deserialize_json(serialized, self._tokenizer_info)
+                if _size(loaded) <= self._loaded.maxsize:
+                    self._loaded[key] = loaded
+            return loaded
+
+
+def _size(grammar: xgrammar.CompiledGrammar) -> int:
+    return int(grammar.memory_size_bytes) + _OVERHEAD_BYTES

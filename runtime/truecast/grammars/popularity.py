@@ -1,0 +1,57 @@
+"""Which grammars the fleet uses most: counted in each server, and added up in Redis day by day."""
+
+import asyncio
+import re
+import time
+from collections import Counter
+
+from truecast.grammars.limits import ENTRY_SECONDS
+from truecast.grammars.link import RedisLink
+
+REPORT_SECONDS = 5.0
+REPORTED_GRAMMARS = 64
+RANKED_GRAMMARS = 1024
+_DAY_SECONDS = 24 * 3600
+_KEY = re.compile(rb"[0-9a-f]{64}")
+
+
+class Popularity:
+    def __init__(self, link: RedisLink, prefix: str, scope: str) -> None:
+        self._link = link
+        self._stem = f"{prefix}popular:{scope}:"
+        self._uses: Counter[str] = Counter()
+
+    def count(self, key: str) -> None:
+        self._uses[key] += 1
+
+    async def keep_reporting(self) -> None:
+        while True:
+            await asyncio.sleep(REPORT_SECONDS)
+            await self.report()
+
+    async def report(self) -> None:
+        uses, self._uses = self._uses, Counter()
+        if uses:
+            today = self._ranking(days_ago=0)
+            await self._link.send(
+                *(("ZINCRBY", today, count, key) for key, count in uses.most_common(REPORTED_GRAMMARS)),
+                ("ZREMRANGEBYRANK", today, 0, -RANKED_GRAMMARS - 1),
+                ("PEXPIRE", today, ENTRY_SECONDS * 1000),
+            )
+
+    async def most_used(self, count: int) -> list[str]:
+        """Keys, best first. A day weighs half as much as the day after it, so a model back from zero still has some."""
+        days = range(ENTRY_SECONDS // _DAY_SECONDS)
+        rankings = await self._link.send(
+            *(("ZRANGE", self._ranking(days_ago), -count, -1, "WITHSCORES") for days_ago in days)
+        )
+        scores: dict[str, float] = {}
+        for days_ago, ranking in enumerate(rankings or []):
+            if isinstance(ranking, list):
+                for member, score in zip(ranking[::2], ranking[1::2], strict=True):
+                    if _KEY.fullmatch(member):
+                        scores[member.decode()] = scores.get(member.decode(), 0) + float(score) / 2**days_ago
+        return sorted(scores, key=scores.__getitem__, reverse=True)[:count]
+
+    def _ranking(self, days_ago: int) -> str:
+        return f"{self._stem}{int(time.time() // _DAY_SECONDS) - days_ago}"

@@ -1,0 +1,174 @@
+"""Where the server gets compiled grammars: from memory, from Redis, or from a compiler process."""
+
+import asyncio
+import contextlib
+import logging
+import sys
+from typing import Self
+
+import cachetools
+from prometheus_client import CollectorRegistry
+
+from truecast.grammars import compiler, limits
+from truecast.grammars.compiled import CompiledGrammar, Vocabulary
+from truecast.grammars.entries import Outcome, Refusal
+from truecast.grammars.errors import GrammarError, TooCostlyError
+from truecast.grammars.keys import GrammarKeys
+from truecast.grammars.link import open_link
+from truecast.grammars.local_key import local_signing_key
+from truecast.grammars.metrics import RedisMetrics, StoreMetrics
+from truecast.grammars.popularity import Popularity
+from truecast.grammars.settings import CacheSettings, RedisSettings
+from truecast.grammars.shared import SharedGrammars
+from truecast.isolation.errors import BusyError, CrashError, OverrunError
+from truecast.isolation.pool import WorkerPool
+
+_OVERHEAD_BYTES = 512  # of the objects that hold one cached item
+_FAILURE_REASONS = {
+    GrammarError: "invalid",
+    TooCostlyError: "too_costly",
+    OverrunError: "overrun",
+    CrashError: "crash",
+}
+
+logger = logging.getLogger(__name__)
+
+
+def compiler_pool(vocabulary: Vocabulary, size: int) -> WorkerPool:
+    return WorkerPool(
+        "grammars",
+        size=size,
+        seconds=limits.MAX_COMPILE_SECONDS,
+        memory_bytes=limits.MAX_COMPILE_MEMORY_BYTES,
+        initializer=compiler.initialize,
+        initargs=(vocabulary,),
+        low_priority=True,
+    )
+
+
+class GrammarStore:
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        settings: CacheSettings,
+        registry: CollectorRegistry,
+        compilers: WorkerPool | None = None,
+    ) -> None:
+        """`compilers` is an open `compiler_pool` to borrow. Without it the store runs its own."""
+        self._settings = settings
+        self._registry = registry
+        self._compilers = compilers or compiler_pool(vocabulary, settings.compilers)
+        self._owns_compilers = compilers is None
+        self._keys = GrammarKeys(vocabulary)
+        self._memory: cachetools.LRUCache[str, CompiledGrammar] = cachetools.LRUCache(settings.memory_bytes, _size)
+        self._refusals: cachetools.TTLCache[str, Refusal] = cachetools.TTLCache(
+            limits.FAILURE_CACHE_BYTES, limits.FAILURE_SECONDS, getsizeof=_size
+        )
+        self._lookups: dict[str, asyncio.Task[Outcome]] = {}
+        self._shared: SharedGrammars | None = None
+        self._popularity: Popularity | None = None
+        self._metrics = StoreMetrics(registry)
+        self._metrics.memory_bytes.set_function(lambda: self._memory.currsize)
+        self._stack = contextlib.AsyncExitStack()
+
+    async def __aenter__(self) -> Self:
+        async with contextlib.AsyncExitStack() as stack:
+            if self._owns_compilers:
+                await stack.enter_async_context(self._compilers)
+            if self._settings.redis:
+                await self._join_fleet(self._settings.redis, stack)
+            self._stack = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for lookup in self._lookups.values():
+            lookup.cancel()
+        await asyncio.gather(*self._lookups.values(), return_exceptions=True)
+        await self._stack.aclose()
+
+    async def get(self, ebnf: str) -> CompiledGrammar:
+        """Raises GrammarError, or BusyError while too many other grammars are waiting to be compiled."""
+        key = self._keys.of(ebnf)
+        outcome = self._memory.get(key) or self._refusals.get(key)
+        first = outcome is None and key not in self._lookups
+        if first:
+            self._start_lookup(key, ebnf)
+        # A lookup outlives its callers: one that gave up waiting is likely to try again.
+        outcome = outcome or await asyncio.shield(self._lookups[key])
+        if isinstance(outcome, Refusal):
+            raise GrammarError(outcome.message)
+        if not first:
+            self._metrics.lookups.labels("memory").inc()
+        if self._popularity:
+            self._popularity.count(key)
+        return outcome
+
+    async def popular(self) -> list[CompiledGrammar]:
+        """The fleet's most used grammars for this vocabulary, best first. They are in memory from now on."""
+        if not self._shared or not self._popularity:
+            return []
+        grammars = []
+        for key in await self._popularity.most_used(limits.POPULAR_GRAMMARS):
+            grammar = self._memory.get(key)
+            if grammar is None and (grammar := await self._shared.read(key)):
+                self._metrics.lookups.labels("redis").inc()
+                self._remember(key, grammar)
+            if grammar:
+                grammars.append(grammar)
+        return grammars
+
+    async def _join_fleet(self, redis: RedisSettings, stack: contextlib.AsyncExitStack) -> None:
+        metrics = RedisMetrics(self._registry)
+        secret = self._settings.signing_key or await asyncio.to_thread(local_signing_key)
+        link = await stack.enter_async_context(open_link(redis, metrics))
+        self._shared = SharedGrammars(link, secret, self._settings.prefix, metrics)
+        self._popularity = Popularity(link, self._settings.prefix, self._keys.scope)
+        stack.push_async_callback(self._shared.finish_writes)
+        stack.push_async_callback(self._popularity.report)
+        stack.callback(asyncio.create_task(self._popularity.keep_reporting()).cancel)
+
+    def _start_lookup(self, key: str, ebnf: str) -> None:
+        def finish(lookup: asyncio.Task[Outcome]) -> None:
+            del self._lookups[key]
+            if not lookup.cancelled() and not lookup.exception():
+                self._remember(key, lookup.result())
+
+        self._lookups[key] = asyncio.create_task(self._look_up(key, ebnf))
+        self._lookups[key].add_done_callback(finish)
+
+    async def _look_up(self, key: str, ebnf: str) -> Outcome:
+        source = "redis"
+
+        async def compile_here() -> Outcome:
+            nonlocal source
+            source = "compiled"
+            return await self._compile(key, ebnf)
+
+        outcome = await (self._shared.read_or_make(key, compile_here) if self._shared else compile_here())
+        if isinstance(outcome, CompiledGrammar):
+            self._metrics.lookups.labels(source).inc()
+        return outcome
+
+    async def _compile(self, key: str, ebnf: str) -> Outcome:
+        try:
+            with self._metrics.compile_seconds.time():
+                return CompiledGrammar(key, ebnf, await self._compilers.run(compiler.compile_grammar, ebnf))
+        except BusyError:
+            self._metrics.compile_failures.labels("busy").inc()
+            raise
+        except (GrammarError, OverrunError, CrashError) as error:
+            reason = _FAILURE_REASONS[type(error)]
+            self._metrics.compile_failures.labels(reason).inc()
+            logger.warning("a grammar was refused", extra={"grammar": key, "reason": reason})
+            return Refusal(str(error) if isinstance(error, GrammarError) else f"compiling the grammar {error}")
+
+    def _remember(self, key: str, outcome: Outcome) -> None:
+        if isinstance(outcome, Refusal):
+            self._refusals[key] = outcome
+        elif _size(outcome) <= self._memory.maxsize:
+            self._memory[key] = outcome
+
+
+def _size(outcome: Outcome) -> int:
+    parts = [outcome.message] if isinstance(outcome, Refusal) else [outcome.ebnf, outcome.compressed]
+    return _OVERHEAD_BYTES + sum(map(sys.getsizeof, parts))
