@@ -23,6 +23,9 @@ MEMORY_CACHE_BYTES = 64 * MIB
 LOADED_CACHE_BYTES = 256 * MIB
 """Grammars that are ready to mask, in each process of an engine."""
 
+OFFERED_BYTES = 64 * MIB
+"""Compressed grammars in the temporary folder that TensorRT-LLM's ranks load from."""
+
 MAX_ENTRY_BYTES = 4 * MIB
 """One entry in Redis. A grammar at the ceiling compresses to well under 1 MiB."""
 

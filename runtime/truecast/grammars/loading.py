@@ -1,6 +1,7 @@
 """Grammars that are ready to mask with, inside an engine."""
 
 import threading
+import time
 from collections.abc import Callable
 
 import cachetools
@@ -18,8 +19,14 @@ _OVERHEAD_BYTES = 16 << 10
 class LoadedGrammars:
     """The grammars used last, bounded in bytes. Any thread may call it."""
 
-    def __init__(self, tokenizer_info: xgrammar.TokenizerInfo, max_bytes: int = LOADED_CACHE_BYTES) -> None:
+    def __init__(
+        self,
+        tokenizer_info: xgrammar.TokenizerInfo,
+        max_bytes: int = LOADED_CACHE_BYTES,
+        on_load: Callable[[float], None] = LOAD_SECONDS.observe,
+    ) -> None:
         self._tokenizer_info = tokenizer_info
+        self._on_load = on_load
         self._loaded: cachetools.LRUCache[str, xgrammar.CompiledGrammar] = cachetools.LRUCache(max_bytes, _size)
         self._lock = threading.Lock()
 
@@ -31,9 +38,10 @@ class LoadedGrammars:
         with self._lock:
             loaded = self._loaded.get(key)
             if loaded is None:
-                with LOAD_SECONDS.time():
-                    serialized = zstandard.decompress(read()).decode()
-                    loaded = xgrammar.CompiledGrammar.deserialize_json(serialized, self._tokenizer_info)
+                start = time.perf_counter()
+                serialized = zstandard.decompress(read()).decode()
+                loaded = xgrammar.CompiledGrammar.deserialize_json(serialized, self._tokenizer_info)
+                self._on_load(time.perf_counter() - start)
                 if _size(loaded) <= self._loaded.maxsize:
                     self._loaded[key] = loaded
             return loaded

@@ -1,0 +1,160 @@
+"""The engine for NVIDIA GPUs.
+
+Every request carries its whole EBNF text, which is all that correctness needs. The hook only spares the ranks from
+compiling it.
+"""
+
+import asyncio
+import contextlib
+import logging
+import threading
+from collections.abc import AsyncGenerator, Sequence
+from typing import Any
+
+from truecast.engines.interface import EngineConfig, EngineError, EngineStats, Finish, Sampling, Step
+from truecast.engines.tensorrt import checkpoint, options
+from truecast.engines.tensorrt.ranks import Ranks
+from truecast.grammars.compiled import CompiledGrammar, Vocabulary
+
+WATCH_SECONDS = 1.0
+SHUTDOWN_SECONDS = 20.0
+
+_FINISHES = {None: None, "stop": Finish.END, "length": Finish.LENGTH}
+
+logger = logging.getLogger(__name__)
+
+
+class TensorRTEngine:
+    def __init__(self, config: EngineConfig) -> None:
+        self.ranks = Ranks(config.gpus)
+        try:
+            self._api = _import_api()
+            self._llm = self._api.LLM(**options.llm_options(config, self._api))
+        except BaseException:
+            self.ranks.close()
+            raise
+        self.ranks.refresh()
+        tokenizer = self._llm.tokenizer.tokenizer
+        self._end_id: int = tokenizer.eos_token_id
+        self.vocabulary: Vocabulary = self.ranks.vocabulary() or checkpoint.likely_vocabulary(config.model, tokenizer)
+        self.context_length = config.tuning.context_length or checkpoint.context_length(config.model)
+        self.ignored_sampling = options.ignored_sampling(config.tuning)
+        self._fault: str | None = None
+        self._kv_cache_usage = 0.0
+        self._running = 0
+        self._waits: set[asyncio.Timeout] = set()
+        self._watchers: list[asyncio.Task[None]] = []
+
+    async def preload(self, grammar: CompiledGrammar) -> None:
+        """Only a request reaches the ranks, so this sends one for a single token."""
+        async for _ in self.generate([self._end_id], Sampling(max_tokens=1, temperature=0), grammar):
+            pass
+
+    async def generate(
+        self, prompt: Sequence[int], sampling: Sampling, grammar: CompiledGrammar | None
+    ) -> AsyncGenerator[Step, None]:
+        if grammar:
+            await self.ranks.offer(grammar)
+        request = self._submit(prompt, sampling, grammar)
+        self._running += 1
+        try:
+            while not request.finished:
+                output = await self._next_output(request)
+                if output.finish_reason not in _FINISHES:
+                    raise EngineError(f"the engine ended the request early ({output.finish_reason})")
+                tokens = [token for token in output.token_ids_diff if token != self._end_id]
+                yield Step(tokens, _FINISHES[output.finish_reason])
+        finally:
+            self._running -= 1
+            if not request.finished and not self._fault:
+                request.abort()
+
+    def stats(self) -> EngineStats:
+        # An idle engine sends no statistics, so its last figure would stand for ever.
+        usage = self._kv_cache_usage if self._running else 0.0
+        return EngineStats(kv_cache_usage=usage, fault=self._fault, degraded=self.ranks.degraded)
+
+    async def close(self) -> None:
+        self._fail("the engine was shut down")
+        for watcher in self._watchers:
+            watcher.cancel()
+        await asyncio.gather(*self._watchers, return_exceptions=True)
+        # A hung rank blocks the shutdown for ever, which must not keep this process from exiting.
+        shutdown = threading.Thread(target=self._llm.shutdown, daemon=True)
+        shutdown.start()
+        await asyncio.to_thread(shutdown.join, SHUTDOWN_SECONDS)
+        self.ranks.close()
+
+    def _submit(self, prompt: Sequence[int], sampling: Sampling, grammar: CompiledGrammar | None) -> Any:
+        if self._fault:
+            raise EngineError(self._fault)
+        if not prompt:
+            raise EngineError("the prompt is empty")
+        try:
+            parameters = self._api.SamplingParams(
+                **options.sampling_options(sampling, len(prompt), self._end_id),
+                guided_decoding=self._api.GuidedDecodingParams(grammar=grammar.ebnf) if grammar else None,
+            )
+            request = self._llm.generate_async(inputs=list(prompt), sampling_params=parameters, streaming=True)
+        except Exception as error:
+            raise self._explain(error) from error
+        if not self._watchers:  # the engine has statistics only after its first request
+            self._watchers = [asyncio.create_task(self._watch_ranks()), asyncio.create_task(self._watch_kv_cache())]
+        return request
+
+    async def _next_output(self, request: Any) -> Any:
+        """When a rank dies, the engine leaves its requests waiting, so `_fail` ends the wait."""
+        if self._fault:
+            raise EngineError(self._fault)
+        wait = asyncio.timeout(None)
+        try:
+            async with wait:
+                self._waits.add(wait)
+                return (await anext(request)).outputs[0]
+        except Exception as error:
+            failure = error
+        finally:
+            self._waits.discard(wait)
+        raise self._explain(failure) from failure
+
+    def _explain(self, error: Exception) -> EngineError:
+        """An engine that has shut itself down raises RuntimeError, at the latest on the next request."""
+        if isinstance(error, RuntimeError) and not isinstance(error, self._api.RequestError):
+            self._fail(f"the engine has stopped: {error}")
+        if self._fault:
+            return EngineError(self._fault)
+        logger.warning("the engine failed a request", extra={"cause": repr(error)})
+        return EngineError("the engine failed this request; the server's log has the cause")
+
+    def _fail(self, fault: str) -> None:
+        self._fault = self._fault or fault
+        while self._waits:
+            self._waits.pop().reschedule(0)
+
+    async def _watch_ranks(self) -> None:
+        while not self._fault:
+            with contextlib.suppress(OSError):
+                if dead := await asyncio.to_thread(self.ranks.refresh):
+                    self._fail(f"the engine has stopped: its process {dead[0]} died")
+            await asyncio.sleep(WATCH_SECONDS)
+
+    async def _watch_kv_cache(self) -> None:
+        while not self._fault:
+            try:
+                # In a thread, because some releases fetch the records before they return.
+                async for record in await asyncio.to_thread(self._llm.get_stats_async, timeout=WATCH_SECONDS):
+                    if (cache := record.get("kvCacheStats")) and cache["maxNumBlocks"]:
+                        self._kv_cache_usage = cache["usedNumBlocks"] / cache["maxNumBlocks"]
+            except Exception:
+                logger.debug("the engine gave no statistics", exc_info=True)
+            await asyncio.sleep(WATCH_SECONDS)
+
+
+def _import_api() -> Any:
+    try:
+        from tensorrt_llm import llmapi
+    except ImportError as error:
+        raise EngineError(
+            f"TensorRT-LLM cannot be imported ({error}): use the TensorRT-LLM image, or set spec.engine to Transformers"
+        ) from error
+    return llmapi

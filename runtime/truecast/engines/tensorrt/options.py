@@ -1,0 +1,105 @@
+"""Truecast's settings, in TensorRT-LLM's terms."""
+
+import secrets
+from collections.abc import Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from truecast.engines.interface import EngineConfig, Sampling
+from truecast.engines.tensorrt.checkpoint import draft_model_folder
+from truecast.spec.tuning import Speculation, SpeculationMethod, Tuning
+
+# The engine's default sampler accepts these settings and ignores them. Its C++ sampler honours them.
+_FULL_SAMPLER = "TRTLLMSampler"
+_FULL_SAMPLER_SETTINGS = frozenset({"seed", "min_p", "presence_penalty", "frequency_penalty", "repetition_penalty"})
+_SEED_BITS = 63
+
+
+def llm_options(config: EngineConfig, llmapi: ModuleType) -> dict[str, Any]:
+    """Arguments of LLM: our defaults, then the user's engineOptions, then what the guarantee rests on."""
+    tuning = config.tuning
+    options = {
+        "enable_chunked_prefill": True,  # or a prompt longer than max_num_tokens is refused
+        "enable_iter_perf_stats": True,
+        "sampler_type": _sampler(tuning),
+        **tuning.engine_options,
+    }
+    options |= {
+        "model": str(config.model),
+        "guided_decoding_backend": "xgrammar",
+        "tensor_parallel_size": config.gpus,
+        "trust_remote_code": config.trust_remote_code,
+        "max_batch_size": tuning.max_batch_size,
+        "max_seq_len": tuning.context_length,
+        "kv_cache_config": llmapi.KvCacheConfig(
+            **options.get("kv_cache_config", {}),
+            dtype=tuning.kv_cache.data_type.lower(),
+            free_gpu_memory_fraction=tuning.kv_cache.memory_percent / 100,
+            enable_block_reuse=tuning.kv_cache.reuse_prefixes,
+        ),
+        "scheduler_config": llmapi.SchedulerConfig(
+            **options.get("scheduler_config", {}),
+            capacity_scheduler_policy=llmapi.CapacitySchedulerPolicy.GUARANTEED_NO_EVICT,
+        ),
+    }
+    if tuning.speculation:
+        options |= _speculation_options(tuning.speculation, config.model, llmapi)
+    return options
+
+
+def ignored_sampling(tuning: Tuning) -> frozenset[str]:
+    """The fields of Sampling that the engine would accept and not act on."""
+    return frozenset() if _sampler(tuning) == _FULL_SAMPLER and not tuning.speculation else _FULL_SAMPLER_SETTINGS
+
+
+def sampling_options(sampling: Sampling, prompt_length: int, end_id: int) -> Mapping[str, Any]:
+    """Arguments of SamplingParams."""
+    options: dict[str, Any] = {
+        "max_tokens": sampling.max_tokens,
+        "end_id": end_id,  # left unset, it also brings in the stop tokens of generation_config.json
+        "detokenize": False,
+    }
+    if sampling.temperature == 0 or sampling.top_p == 0:
+        options["top_k"] = 1
+    else:
+        options |= {
+            "temperature": sampling.temperature,
+            "top_p": sampling.top_p,  # even at 1, since the C++ sampler is greedy without it
+            "top_k": sampling.top_k or None,
+            "min_p": sampling.min_p or None,
+            # Its default seed is a constant, with which a second sample would repeat the first.
+            "seed": secrets.randbits(_SEED_BITS) if sampling.seed is None else sampling.seed % 2**_SEED_BITS,
+        }
+    if sampling.repetition_penalty != 1:
+        options["repetition_penalty"] = sampling.repetition_penalty
+    if sampling.presence_penalty or sampling.frequency_penalty:
+        options |= {
+            "presence_penalty": sampling.presence_penalty,
+            "frequency_penalty": sampling.frequency_penalty,
+            "prompt_ignore_length": prompt_length,  # OpenAI's penalties count only the answer
+        }
+    return options
+
+
+def _sampler(tuning: Tuning) -> str:
+    return str(tuning.engine_options.get("sampler_type", "auto" if tuning.speculation else _FULL_SAMPLER))
+
+
+def _speculation_options(speculation: Speculation, model: Path, llmapi: ModuleType) -> dict[str, Any]:
+    length = speculation.max_draft_tokens
+    match speculation.method:
+        case SpeculationMethod.NGRAM:
+            # A public pool would draft one caller's answer from another's text, and grow without end.
+            drafting = llmapi.NGramDecodingConfig(
+                max_draft_len=length, max_matching_ngram_size=length, is_public_pool=False
+            )
+            return {"speculative_config": drafting, "disable_overlap_scheduler": True}
+        case SpeculationMethod.MTP:
+            return {"speculative_config": llmapi.MTPDecodingConfig(num_nextn_predict_layers=length)}
+        case SpeculationMethod.EAGLE3:
+            assert speculation.draft_model
+            folder = draft_model_folder(speculation.draft_model, model)
+            return {
+                "speculative_config": llmapi.EagleDecodingConfig(max_draft_len=length, speculative_model_dir=folder)
+            }

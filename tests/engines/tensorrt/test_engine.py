@@ -1,0 +1,165 @@
+"""The adapter and its hook, on the stand-in package with real rank processes."""
+
+import asyncio
+import contextlib
+import os
+import re
+import signal
+
+import pytest
+import pytest_asyncio
+from tokenizers import Tokenizer
+
+from tests.engines.tensorrt.stand_in import CONTEXT_LENGTH, END, running_engine
+from tests.grammars.support import compile_here
+from tests.support.waiting import eventually
+from truecast.engines.interface import EngineError, Finish, Sampling
+from truecast.grammars.compiled import CompiledGrammar
+from truecast.grammars.metrics import LOAD_SECONDS
+
+pytestmark = [pytest.mark.slow, pytest.mark.asyncio(loop_scope="module")]
+
+PROMPT = [1, 2, 3]
+DIGITS = "root ::= [0-9]{20}"
+LONG = Sampling(max_tokens=CONTEXT_LENGTH)
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def engine(tiny_model):
+    async with running_engine(tiny_model, gpus=2, STAND_IN_STEP_SECONDS="0.002", STAND_IN_END_CHANCE="0") as engine:
+        yield engine
+
+
+@pytest.fixture
+def answer(tiny_model):
+    tokenizer = Tokenizer.from_file(str(tiny_model / "tokenizer.json"))
+
+    async def answer(engine, grammar, prompt=PROMPT, **sampling):
+        if isinstance(grammar, str):
+            grammar = compile_here(engine.vocabulary, grammar)
+        steps = [step async for step in engine.generate(prompt, Sampling(**{"max_tokens": 99, **sampling}), grammar)]
+        tokens = [token for step in steps for token in step.token_ids]
+        assert END not in tokens
+        assert not any(step.finish for step in steps[:-1])
+        return tokenizer.decode(tokens), steps[-1].finish
+
+    return answer
+
+
+def work_done(engine):
+    """Each rank's loads and compiles."""
+    engine.ranks.refresh()
+    return [(report.loads, report.compiles) for report in engine.ranks.reports]
+
+
+def after(work, loads=0, compiles=0):
+    return [(loaded + loads, compiled + compiles) for loaded, compiled in work]
+
+
+async def test_on_a_release_that_the_hook_does_not_fit_it_answers_and_says_so(tiny_model, answer):
+    async with running_engine(tiny_model, gpus=1, STAND_IN_OTHER_RELEASE="1") as engine:
+        assert await answer(engine, 'root ::= "right"') == ("right", Finish.END)
+        assert "does not fit this release" in engine.stats().degraded
+
+
+class TestGenerating:
+    async def test_the_grammar_is_enforced_past_the_engines_default_of_32_tokens(self, engine, answer):
+        text, finish = await answer(engine, "root ::= [a-f]{50}")
+        assert re.fullmatch("[a-f]{50}", text)
+        assert finish is Finish.END
+
+    async def test_only_the_end_token_ends_an_answer(self, engine, answer):
+        assert await answer(engine, 'root ::= "a!b"') == ("a!b", Finish.END)
+
+    async def test_an_answer_cut_short_says_so(self, engine, answer):
+        assert await answer(engine, 'root ::= "abcdef"', max_tokens=3) == ("abc", Finish.LENGTH)
+
+    async def test_a_seed_repeats_and_no_seed_varies(self, engine, answer):
+        assert await answer(engine, DIGITS, seed=-7) == await answer(engine, DIGITS, seed=-7)
+        assert await answer(engine, DIGITS) != await answer(engine, DIGITS)
+        assert await answer(engine, DIGITS, temperature=0) == await answer(engine, DIGITS, temperature=0)
+
+    async def test_more_requests_than_the_batch_holds_keep_their_own_grammars(self, engine, answer):
+        answers = await asyncio.gather(*(answer(engine, f'root ::= "number {n}"') for n in range(10)))
+        assert [text for text, _ in answers] == [f"number {n}" for n in range(10)]
+
+    async def test_a_prompt_may_be_longer_than_one_step(self, engine, answer):
+        assert engine.context_length == CONTEXT_LENGTH
+        assert await answer(engine, 'root ::= "a"', prompt=[1] * 20_000) == ("a", Finish.END)
+
+    @pytest.mark.parametrize("bad", [{"prompt": []}, {"prompt": [1] * CONTEXT_LENGTH}, {"top_k": -1}])
+    async def test_a_bad_request_fails_alone(self, engine, answer, bad):
+        with pytest.raises(EngineError):
+            await answer(engine, None, **bad)
+        assert engine.stats().fault is None
+        assert await answer(engine, 'root ::= "a"') == ("a", Finish.END)
+
+    async def test_closed_and_cancelled_streams_give_up_their_place(self, engine, answer):
+        streams = [engine.generate(PROMPT, LONG, None) for _ in range(8)]
+        for stream in streams[:4]:
+            await anext(stream)
+            await stream.aclose()
+        for stream in streams[4:]:
+            await anext(stream)
+            waiting = asyncio.create_task(anext(stream))
+            await asyncio.sleep(0)
+            waiting.cancel()
+            await asyncio.wait([waiting])
+            await stream.aclose()
+        assert await asyncio.wait_for(answer(engine, 'root ::= "a"'), 60) == ("a", Finish.END)
+
+    async def test_kv_cache_use_rises_and_returns_to_zero(self, engine):
+        async with contextlib.aclosing(engine.generate([1] * 40_000, LONG, None)) as stream:
+            await anext(stream)
+            await eventually(lambda: 0.1 <= engine.stats().kv_cache_usage < 0.25)
+        assert engine.stats().kv_cache_usage == 0
+
+
+class TestTheHook:
+    async def test_each_rank_reports_the_padded_vocabulary(self, engine):
+        assert len({report.pid for report in engine.ranks.reports} - {os.getpid()}) == 2
+        assert '"vocab_size":258' in engine.vocabulary.serialized
+
+    async def test_each_rank_loads_a_grammar_once_and_compiles_nothing(self, engine, answer):
+        before = work_done(engine)
+        await engine.preload(compile_here(engine.vocabulary, 'root ::= "preloaded"'))
+        assert work_done(engine) == after(before, loads=1)
+        assert await answer(engine, 'root ::= "preloaded"') == ("preloaded", Finish.END)
+        assert work_done(engine) == after(before, loads=1)
+        assert engine.stats().degraded is None
+
+    async def test_load_times_reach_the_servers_metrics(self, engine, answer):
+        def loads_timed():
+            work_done(engine)
+            return next(s.value for s in LOAD_SECONDS.collect()[0].samples if s.name.endswith("_count"))
+
+        before = loads_timed()
+        await answer(engine, 'root ::= "timed"')
+        assert loads_timed() == before + 1
+
+    async def test_what_does_not_load_is_compiled_and_reported_until_a_load_works(self, engine, answer):
+        good = compile_here(engine.vocabulary, 'root ::= "damaged"')
+        before = work_done(engine)
+        assert await answer(engine, CompiledGrammar(good.key, good.ebnf, b"junk")) == ("damaged", Finish.END)
+        assert work_done(engine) == after(before, compiles=1)
+        assert "could not load" in engine.stats().degraded
+        await answer(engine, 'root ::= "whole"')
+        await eventually(lambda: engine.stats().degraded is None)
+
+    async def test_an_engines_error_is_not_shown_to_the_caller(self, engine, answer):
+        with pytest.raises(EngineError) as raised:
+            await answer(engine, CompiledGrammar("key", "root ::= undefined", b""))
+        assert ".cc" not in str(raised.value)
+
+
+async def test_a_dead_rank_is_a_fault_that_ends_running_requests(engine, answer):
+    """This ends the module's engine, so it comes last."""
+    stream = engine.generate(PROMPT, LONG, None)
+    await anext(stream)
+    os.kill(engine.ranks.reports[-1].pid, signal.SIGKILL)
+    with pytest.raises(EngineError, match="died"):
+        async for _ in stream:
+            pass
+    assert "died" in engine.stats().fault
+    with pytest.raises(EngineError, match="died"):
+        await answer(engine, None)

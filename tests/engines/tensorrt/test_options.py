@@ -1,0 +1,108 @@
+"""From the spec to the engine's arguments, checked by the stand-in's strict models."""
+
+import sys
+
+import pytest
+from pydantic import ValidationError
+
+from tests.engines.tensorrt.stand_in import fresh_stand_in
+from truecast.engines.interface import EngineConfig, EngineError, Sampling
+from truecast.engines.tensorrt.engine import TensorRTEngine
+from truecast.engines.tensorrt.options import ignored_sampling, llm_options, sampling_options
+from truecast.spec.tuning import Tuning
+
+
+@pytest.fixture
+def arguments(tmp_path):
+    (tmp_path / "model").mkdir()
+    (tmp_path / "eagle").mkdir()
+    with fresh_stand_in():
+        from tensorrt_llm import llmapi
+
+        def arguments(**tuning):
+            config = EngineConfig(tmp_path / "model", 2, Tuning.model_validate(tuning))
+            return llmapi.llm_args.TorchLlmArgs(**llm_options(config, llmapi))
+
+        yield arguments
+
+
+def test_typed_settings_and_further_options_are_merged(arguments):
+    args = arguments(
+        contextLength=4096,
+        kvCache={"memoryPercent": 80, "dataType": "FP8", "reusePrefixes": False},
+        engineOptions={
+            "enable_chunked_prefill": False,
+            "kv_cache_config": {"host_cache_size": 5},
+            "scheduler_config": {"context_chunking_policy": "EQUAL_PROGRESS"},
+        },
+    )
+    assert (args.guided_decoding_backend, args.tensor_parallel_size, args.max_seq_len) == ("xgrammar", 2, 4096)
+    assert not args.enable_chunked_prefill
+    assert args.scheduler_config.capacity_scheduler_policy == "GUARANTEED_NO_EVICT"
+    assert args.kv_cache_config.model_dump() == {
+        "dtype": "fp8",
+        "free_gpu_memory_fraction": 0.8,
+        "enable_block_reuse": False,
+        "host_cache_size": 5,
+    }
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"guided_decoding_backend": None}, "guided decoding off"),
+        ({"trust_remote_code": True}, "runs code"),
+        ({"kv_connector_config": {"connector_module": "x"}}, "runs code"),
+        ({"tokenizer": "other/model"}, "own tokenizer"),
+        ({"scheduler_config": {"capacity_scheduler_policy": "MAX_UTILIZATION"}}, "restarts its grammar"),
+        ({"scheduler_config": "MAX_UTILIZATION"}, "must be an object"),
+        ({"kv_cache_config": {"dtype": "fp8"}}, "tuning.kvCache"),
+        ({"_mpi_session": 1}, "private"),
+    ],
+)
+def test_an_option_that_is_not_the_users_to_set_is_refused(options, message):
+    with pytest.raises(ValidationError, match=message):
+        Tuning.model_validate({"engineOptions": options})
+
+
+class TestSpeculation:
+    def test_ngram_keeps_requests_apart(self, arguments):
+        drafting = arguments(speculation={"method": "NGram", "maxDraftTokens": 5}).speculative_config
+        assert (drafting.max_draft_len, drafting.is_public_pool) == (5, False)
+
+    def test_mtp(self, arguments):
+        assert arguments(speculation={"method": "MTP"}).speculative_config.num_nextn_predict_layers == 3
+
+    def test_a_draft_model_is_found_beside_the_model(self, arguments, tmp_path):
+        drafting = arguments(speculation={"method": "Eagle3", "draftModel": "../eagle"}).speculative_config
+        assert drafting.speculative_model_dir == tmp_path / "eagle"
+        with pytest.raises(ValueError, match="not a folder"):
+            arguments(speculation={"method": "Eagle3", "draftModel": "../missing"})
+
+    @pytest.mark.parametrize("speculation", [{"method": "Eagle3"}, {"method": "MTP", "draftModel": "a/b"}])
+    def test_only_eagle_has_a_draft_model(self, speculation):
+        with pytest.raises(ValidationError, match="draftModel"):
+            Tuning.model_validate({"speculation": speculation})
+
+
+class TestSampling:
+    @pytest.mark.parametrize(
+        ("tuning", "ignored"),
+        [
+            ({}, False),
+            ({"speculation": {"method": "MTP"}}, True),
+            ({"engineOptions": {"sampler_type": "TorchSampler"}}, True),
+        ],
+    )
+    def test_settings_that_the_sampler_would_ignore_are_known(self, tuning, ignored):
+        assert ("frequency_penalty" in ignored_sampling(Tuning.model_validate(tuning))) is ignored
+
+    def test_penalties_leave_the_prompt_out(self):
+        options = sampling_options(Sampling(max_tokens=1, presence_penalty=0.5), prompt_length=7, end_id=0)
+        assert (options["presence_penalty"], options["prompt_ignore_length"]) == (0.5, 7)
+
+
+def test_without_the_package_the_error_says_what_to_do(monkeypatch, tmp_path):
+    monkeypatch.setitem(sys.modules, "tensorrt_llm", None)
+    with pytest.raises(EngineError, match=r"set spec\.engine to Transformers"):
+        TensorRTEngine(EngineConfig(tmp_path, 1, Tuning()))

@@ -1,0 +1,38 @@
+"""A model with no knowledge: any legal token will do, with a leaning towards those that bring the answer to an end."""
+
+import os
+import random
+
+END_CHANCE = float(os.environ.get("STAND_IN_END_CHANCE", "0.2"))
+
+
+class Sampler:
+    def __init__(self, sampler_type, tokens):
+        self.native = sampler_type == "TRTLLMSampler"
+        self._size = len(tokens)
+        self._closers = [tokens.index(text) for text in '"]},' if text in tokens]
+        self._shared = random.Random(42)
+
+    def generator(self, request):
+        """A greedy request depends on its prompt alone. Only the native sampler knows of seeds, and defaults to 0."""
+        p = request.parameters
+        unset = p.top_k is None and p.top_p is None and (self.native or p.temperature is None)
+        if unset or p.top_k == 1 or p.temperature == 0:
+            return random.Random(str(request.prompt))
+        return random.Random(str((p.seed or 0, request.prompt))) if self.native else self._shared
+
+    def sample(self, generator, mask, end_id):
+        """The mask is an array of 32-bit words, or None to allow everything."""
+        if generator.random() < END_CHANCE:
+            for token in (end_id, *self._closers):
+                if mask is None or mask[token // 32] >> (token % 32) & 1:
+                    return token
+        if mask is None:
+            token = generator.randrange(self._size - 1)
+            return token + (token >= end_id)
+        (words,) = mask.nonzero()
+        if not len(words):
+            raise RuntimeError("no token is legal, which ends every rank")
+        word = int(words[generator.randrange(len(words))])
+        bits = int(mask[word])
+        return 32 * word + generator.choice([bit for bit in range(32) if bits >> bit & 1])

@@ -1,0 +1,21 @@
+from typing import NamedTuple
+
+from tensorrt_llm.sampling_params import SamplingParams
+
+
+class Request(NamedTuple):
+    id: int
+    prompt: list[int]
+    parameters: SamplingParams
+    streaming: bool
+
+
+class Abort(NamedTuple):
+    id: int
+
+
+class Response(NamedTuple):
+    id: int
+    tokens: list[int]
+    finish_reason: str | None = None
+    error: str | None = None

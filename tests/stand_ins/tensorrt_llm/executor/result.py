@@ -1,0 +1,43 @@
+import asyncio
+from dataclasses import dataclass, field
+
+
+class RequestError(RuntimeError):
+    """One request failed, and the engine goes on."""
+
+
+@dataclass(slots=True)
+class CompletionOutput:
+    token_ids: list[int] = field(default_factory=list)
+    token_ids_diff: list[int] = field(default_factory=list)
+    finish_reason: str | None = None
+
+
+class RequestOutput:
+    """Iterating yields the object itself. Leaving the loop does not abort the request."""
+
+    def __init__(self, request_id, proxy):
+        self.request_id = request_id
+        self.outputs = [CompletionOutput()]
+        self.finished = False
+        self.responses = asyncio.Queue()
+        self._proxy = proxy
+
+    def abort(self):
+        self._proxy.abort(self.request_id)
+
+    def __aiter__(self):
+        return self
+
+    async def __anext__(self):
+        if self.finished:
+            raise StopAsyncIteration
+        response = await self.responses.get()
+        if response.error:
+            raise RequestError(response.error)
+        (output,) = self.outputs
+        output.token_ids += response.tokens
+        output.token_ids_diff = response.tokens
+        output.finish_reason = response.finish_reason
+        self.finished = response.finish_reason is not None
+        return self
