@@ -1,9 +1,11 @@
 """What the tests of the grammar cache share."""
 
+import asyncio
 import functools
 
 import xgrammar
 
+from tests.support.waiting import eventually
 from truecast.grammars.compiled import CompiledGrammar, Vocabulary
 from truecast.grammars.compiler import Compiler
 from truecast.grammars.keys import GrammarKeys
@@ -29,3 +31,35 @@ def compile_here(vocabulary, ebnf):
 def accepts(grammar, text):
     matcher = xgrammar.GrammarMatcher(LoadedGrammars(TOKENIZER_INFO).get(grammar))
     return matcher.accept_string(text) and matcher.accept_token(256)
+
+
+class Server:
+    """A store and its metrics. It also stands between the store and the real pool, to count and to hold compiles."""
+
+    def __init__(self, registry, compilers):
+        self.registry = registry
+        self.store = None
+        self.compiles = 0
+        self.may_compile = asyncio.Event()
+        self.may_compile.set()
+        self.job_instead = None
+        self._compilers = compilers
+
+    async def run(self, *job):
+        self.compiles += 1
+        await self.may_compile.wait()
+        return await self._compilers.run(*(self.job_instead or job))
+
+    def metric(self, name, **labels):
+        return self.registry.get_sample_value(f"truecast_{name}", labels)
+
+    def lookups(self):
+        counts = {s: self.metric("grammar_lookups_total", source=s) for s in ("memory", "redis", "compiled")}
+        return {source: count for source, count in counts.items() if count}
+
+
+async def published(redis, grammar, prefix="truecast:"):
+    """Wait for the write in the background, and return the entry's name."""
+    name = f"{prefix}grammar:{grammar.key}"
+    await eventually(lambda: redis.client.exists(name) and not redis.client.keys(f"{prefix}lease:*"))
+    return name

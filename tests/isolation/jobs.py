@@ -5,6 +5,8 @@ import signal
 import time
 from pathlib import Path
 
+from truecast.isolation.errors import BusyError
+
 state = {}
 
 
@@ -38,3 +40,7 @@ def wait_for(gate: Path, started: Path):
     while not gate.exists():
         time.sleep(0.01)
     return "through"
+
+
+def be_busy():
+    raise BusyError

@@ -8,6 +8,8 @@ import zstandard
 from truecast.grammars import limits
 from truecast.grammars.compiled import Vocabulary
 from truecast.grammars.errors import GrammarError, TooCostlyError
+from truecast.grammars.rehearsal import rehearse
+from truecast.grammars.slimming import slim
 
 _SOURCE_LOCATION = re.compile(r"\[[\d:]+\] \S+:\d+: (Check failed: \(.*?\) is false: )?")
 _MAX_MESSAGE_LENGTH = 300
@@ -24,12 +26,14 @@ class Compiler:
         self._max_bytes = limits.MAX_SERIALIZED_BYTES * max(1, info.vocab_size / limits.REFERENCE_VOCABULARY)
 
     def compile(self, ebnf: str) -> bytes:
-        serialized = self._compile(ebnf).serialize_json().encode()
+        grammar = self._compile(ebnf)
+        serialized = slim(grammar.serialize_json())
         if len(serialized) > self._max_bytes:
             raise TooCostlyError(
                 f"the grammar compiles to {len(serialized) / limits.MIB:.1f} MiB, "
                 f"and loading more than {self._max_bytes / limits.MIB:.1f} MiB would stall other requests"
             )
+        rehearse(grammar)
         return zstandard.compress(serialized)
 
     def _compile(self, ebnf: str) -> Any:

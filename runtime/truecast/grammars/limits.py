@@ -8,6 +8,11 @@ REFERENCE_VOCABULARY = 128_256
 MAX_SERIALIZED_BYTES = 8 * MIB
 """The cost ceiling. An engine loads about 70 MB a second, and its whole batch waits meanwhile."""
 
+MAX_MASK_SECONDS = 0.02
+"""Processor time for one token's mask, on average over REHEARSED_TOKENS. A usual grammar takes a thousandth of it."""
+
+REHEARSED_TOKENS = 32
+
 MAX_COMPILE_SECONDS = 20.0
 """Processor time. A grammar at the ceiling on size takes about 4 s."""
 

@@ -108,6 +108,7 @@ async def open_link(settings: RedisSettings, metrics: RedisMetrics) -> AsyncIter
 def _new_client(settings: RedisSettings, stack: contextlib.AsyncExitStack) -> Redis:
     transport: dict[str, Any] = {
         "protocol": 2,
+        "driver_info": None,  # announcing the library is one more command that a tenant would need
         "socket_connect_timeout": EXCHANGE_SECONDS,
         "retry": Retry(NoBackoff(), 1, (exceptions.ConnectionError,)),  # for a connection that closed while idle
     }

@@ -85,10 +85,10 @@ class SharedGrammars:
         await self._link.send(*commands, ("DEL", self._lease(key)))
 
     def _open(self, key: str, entry: bytes | Exception) -> Outcome | None:
-        if isinstance(entry, Exception) or not entry:
-            return None
         try:
-            return unseal(self._secret, key, entry)
+            if isinstance(entry, Exception) and "WRONGTYPE" in str(entry):
+                raise RejectedEntryError("format")
+            return unseal(self._secret, key, entry) if entry and isinstance(entry, bytes) else None
         except RejectedEntryError as rejection:
             self._metrics.rejected_entries.labels(str(rejection)).inc()
             logger.warning("ignored an entry in Redis", extra={"grammar": key, "reason": str(rejection)})

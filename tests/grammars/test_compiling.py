@@ -1,0 +1,105 @@
+"""What a compiler process refuses, and what it hands to an engine."""
+
+import itertools
+import random
+
+import pytest
+import xgrammar
+
+from tests.grammars.support import BYTES, TOKENIZER_INFO, VOCABULARY, compile_here, tokenizer_info
+from truecast.grammars import limits, rehearsal, slimming
+from truecast.grammars.compiled import Vocabulary
+from truecast.grammars.compiler import Compiler
+from truecast.grammars.errors import GrammarError, TooCostlyError
+from truecast.grammars.loading import LoadedGrammars
+
+WORDS = tokenizer_info([*BYTES, b'",', b'":"', b"ab", b"1,", b"12", b"))", b"((", b"}]", "é".encode()], stop=265)
+MANY_RULES = "root ::= r0\nr200 ::= [0-9]\n" + "".join(f'r{n} ::= "{n}," r{n + 1} | "."\n' for n in range(200))
+
+
+class TestRefusals:
+    @pytest.mark.parametrize(
+        ("ebnf", "message"),
+        [
+            ('root ::= "a', r"^the grammar does not compile: EBNF lexer error at line 1, column 12"),
+            ("root ::= b", r'^the grammar does not compile: [^/]*Rule "b" is not defined$'),
+            ('root ::= "\ud800"', "lone surrogate"),
+            ('root ::= "a" loop\nloop ::= loop "b"', "none of this model's tokens"),
+        ],
+    )
+    def test_the_message_names_the_cause_and_no_source_file(self, ebnf, message):
+        with pytest.raises(GrammarError, match=message):
+            compile_here(VOCABULARY, ebnf)
+
+    def test_text_that_the_vocabulary_cannot_write(self):
+        vocabulary = Vocabulary(tokenizer_info([byte.replace(b"z", b"y") for byte in BYTES]).serialize_json())
+        with pytest.raises(GrammarError, match="none of this model's tokens"):
+            compile_here(vocabulary, 'root ::= "xyz"')
+
+    def test_too_large_to_load(self, monkeypatch):
+        monkeypatch.setattr(limits, "MAX_SERIALIZED_BYTES", 10_000)
+        compiler = Compiler(VOCABULARY)
+        assert compiler.compile('root ::= "a"')
+        with pytest.raises(TooCostlyError, match=r"would stall other requests; use fewer rules"):
+            compiler.compile(MANY_RULES)
+
+    def test_too_slow_to_mask(self, monkeypatch):
+        monkeypatch.setattr(rehearsal.time, "thread_time", itertools.count(step=0.03).__next__)
+        with pytest.raises(TooCostlyError, match="20 ms for each token"):
+            compile_here(VOCABULARY, "root ::= [a-z]{100}")
+
+
+class TestSlimming:
+    @pytest.fixture(autouse=True)
+    def always(self, monkeypatch):
+        monkeypatch.setattr(slimming, "_WORTHWHILE_BYTES", 0)
+
+    @pytest.mark.parametrize(
+        "ebnf",
+        [
+            'root ::= ""',
+            MANY_RULES,
+            str(xgrammar.Grammar.builtin_json_grammar()),
+            'root ::= sum\nsum ::= sum "+" term | term\nterm ::= "(" sum ")" | [0-9]+ | ""',
+            'root ::= ("ab" | [é-ü]){3,400} "," item{130,140}\nitem ::= [0-9] ","?',
+            'root ::= TagDispatch(("a", inner), loop_after_dispatch=true)\ninner ::= [0-9]+ ";"',
+        ],
+        ids=["empty", "many rules", "JSON", "left recursion", "repetitions", "tags"],
+    )
+    def test_every_mask_stays_the_same(self, ebnf):
+        original = xgrammar.GrammarCompiler(WORDS).compile_grammar(ebnf)
+        slimmed = xgrammar.CompiledGrammar.deserialize_json(slimming.slim(original.serialize_json()).decode(), WORDS)
+        masks = xgrammar.allocate_token_bitmask(2, WORDS.vocab_size)
+        for choices in map(random.Random, range(5)):
+            matchers = xgrammar.GrammarMatcher(original), xgrammar.GrammarMatcher(slimmed)
+            for _ in range(300):
+                for row, matcher in enumerate(matchers):
+                    matcher.fill_next_token_bitmask(masks, row)
+                expected, actual = masks.tolist()
+                assert actual == expected
+                token = choices.choice([t for t in range(WORDS.vocab_size) if expected[t // 32] >> t % 32 & 1])
+                assert all(matcher.accept_token(token) for matcher in matchers)
+                if matchers[0].is_terminated():
+                    break
+
+    def test_many_rules_shrink_a_lot(self):
+        serialized = xgrammar.GrammarCompiler(WORDS).compile_grammar(MANY_RULES).serialize_json()
+        assert len(slimming.slim(serialized)) < len(serialized) / 10
+
+    def test_another_format_is_left_alone(self):
+        serialized = xgrammar.GrammarCompiler(WORDS).compile_grammar(MANY_RULES).serialize_json()
+        newer = serialized.replace('"v9"', '"v10"')
+        assert slimming.slim(newer) == newer.encode()
+
+
+class TestLoadedGrammars:
+    def test_those_used_last_stay_loaded(self):
+        loads = []
+        loaded = LoadedGrammars(TOKENIZER_INFO, max_bytes=40_000, on_load=loads.append)
+        for letter in "abacab":
+            assert letter in str(loaded.get(compile_here(VOCABULARY, f'root ::= "{letter}"')).grammar)
+        assert len(loads) == len("abcb")
+
+    def test_one_larger_than_the_cache_still_loads(self):
+        grammar = compile_here(VOCABULARY, 'root ::= "a"')
+        assert xgrammar.GrammarMatcher(LoadedGrammars(TOKENIZER_INFO, max_bytes=1).get(grammar)).accept_string("a")
