@@ -1,0 +1,109 @@
+{{- define "truecast.name" -}}
+{{- ternary .Release.Name (printf "%s-truecast" .Release.Name) (contains "truecast" .Release.Name) | trunc 50 | trimSuffix "-" -}}
+{{- end }}
+
+{{- define "truecast.labels" -}}
+app.kubernetes.io/name: truecast
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{/* Takes (list $ COMPONENT). */}}
+{{- define "truecast.selector" -}}
+app.kubernetes.io/name: truecast
+app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
+app.kubernetes.io/component: {{ last . }}
+{{- end }}
+
+{{/* Takes (list $ COMPONENT). */}}
+{{- define "truecast.metadata" -}}
+name: {{ include "truecast.name" (first .) }}-{{ last . }}
+namespace: {{ (first .).Release.Namespace | quote }}
+labels:
+  {{- include "truecast.labels" (first .) | nindent 2 }}
+  app.kubernetes.io/component: {{ last . }}
+{{- end }}
+
+{{/* Takes (list $ IMAGE). A repository with a slash in it is complete; any other lies under imageRegistry. */}}
+{{- define "truecast.image" -}}
+{{- $root := first . }}
+{{- $image := last . }}
+{{- $repository := $image.repository }}
+{{- if and $root.Values.imageRegistry (not (contains "/" $repository)) }}
+{{- $repository = printf "%s/%s" (trimSuffix "/" $root.Values.imageRegistry) $repository }}
+{{- end }}
+{{- if $image.digest }}
+{{- printf "%s@%s" $repository $image.digest | quote }}
+{{- else }}
+{{- printf "%s:%s" $repository ($image.tag | default $root.Chart.AppVersion) | quote }}
+{{- end }}
+{{- end }}
+
+{{- define "truecast.secretName" -}}
+{{- .Values.existingSecret | default (printf "%s-master" (include "truecast.name" .)) -}}
+{{- end }}
+
+{{- define "truecast.bundledRedis" -}}
+{{- if and .Values.redis.enabled (not .Values.redis.external.url) }}true{{ end -}}
+{{- end }}
+
+{{/* Takes (list $ VALUES), the values of one component. */}}
+{{- define "truecast.placement" -}}
+{{- $fields := pick (last .) "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+{{- $_ := set $fields "imagePullSecrets" (first .).Values.imagePullSecrets }}
+{{- range $name, $value := $fields }}
+{{- if not $value }}{{ $_ := unset $fields $name }}{{ end }}
+{{- end }}
+{{- toYaml (set $fields "enableServiceLinks" false) }}
+{{- end }}
+
+{{- define "truecast.restricted" -}}
+runAsNonRoot: true
+allowPrivilegeEscalation: false
+readOnlyRootFilesystem: true
+capabilities: {drop: [ALL]}
+seccompProfile: {type: RuntimeDefault}
+{{- end }}
+
+{{- define "truecast.operatorEnv" -}}
+- name: TRUECAST_NAMESPACE
+  value: {{ .Release.Namespace | quote }}
+- name: TRUECAST_POD_NAME
+  valueFrom: {fieldRef: {fieldPath: metadata.name}}
+- name: TRUECAST_LEASE_NAME
+  value: {{ include "truecast.name" . }}-operator
+- name: TRUECAST_LOG_LEVEL
+  value: {{ .Values.operator.logLevel }}
+{{- with .Values.watchNamespaces }}
+- name: TRUECAST_WATCH_NAMESPACES
+  value: {{ join "," . | quote }}
+{{- end }}
+- name: TRUECAST_TENSORRT_IMAGE
+  value: {{ include "truecast.image" (list . .Values.runtime.images.tensorrt) }}
+- name: TRUECAST_TRANSFORMERS_IMAGE
+  value: {{ include "truecast.image" (list . .Values.runtime.images.transformers) }}
+- name: TRUECAST_IMAGE_PULL_POLICY
+  value: {{ .Values.imagePullPolicy }}
+- name: TRUECAST_ALLOW_REMOTE_CODE
+  value: {{ .Values.runtime.allowRemoteCode | quote }}
+- name: TRUECAST_MASTER_KEY
+  valueFrom: {secretKeyRef: {name: {{ include "truecast.secretName" . | quote }}, key: master-key}}
+{{- if include "truecast.bundledRedis" . }}
+- name: TRUECAST_REDIS_BUNDLED
+  value: "true"
+- name: TRUECAST_REDIS_URL
+  value: redis://{{ include "truecast.name" . }}-redis.{{ .Release.Namespace }}.svc:6379
+- name: TRUECAST_REDIS_PASSWORD
+  valueFrom: {secretKeyRef: {name: {{ include "truecast.secretName" . | quote }}, key: redis-password}}
+{{- else if .Values.redis.external.url }}
+- name: TRUECAST_REDIS_URL
+  value: {{ .Values.redis.external.url | quote }}
+{{- with $secret := .Values.redis.external.existingSecret }}
+{{- range $variable, $key := dict "USERNAME" "username" "PASSWORD" "password" "SENTINEL_PASSWORD" "sentinel-password" "CA" "ca.crt" }}
+- name: TRUECAST_REDIS_{{ $variable }}
+  valueFrom: {secretKeyRef: {name: {{ $secret | quote }}, key: {{ $key }}, optional: true}}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,34 @@
+{{- if .Values.prePull.enabled }}
+{{- $prePull := list . "pre-pull" }}
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  {{- include "truecast.metadata" $prePull | nindent 2 }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "truecast.selector" $prePull | nindent 6 }}
+  updateStrategy: {type: RollingUpdate, rollingUpdate: {maxUnavailable: 25%}}
+  template:
+    metadata:
+      labels:
+        {{- include "truecast.selector" $prePull | nindent 8 }}
+    spec:
+      automountServiceAccountToken: false
+      terminationGracePeriodSeconds: 1
+      {{- include "truecast.placement" (list . .Values.prePull) | nindent 6 }}
+      containers:
+        # It stays running, because kubelet never collects an image that is in use.
+        - name: image
+          image: {{ include "truecast.image" (list . .Values.runtime.images.tensorrt) }}
+          imagePullPolicy: {{ .Values.imagePullPolicy }}
+          command: [sleep, infinity]
+          env:
+            - {name: NVIDIA_VISIBLE_DEVICES, value: void}
+          resources:
+            requests: {cpu: 1m, memory: 8Mi}
+            limits: {memory: 64Mi}
+          securityContext:
+            {{- include "truecast.restricted" . | nindent 12 }}
+            runAsUser: 65532
+{{- end }}

@@ -1,0 +1,84 @@
+# The registry and path that you pushed Truecast's three images to, such as registry.example.com/ml.
+imageRegistry: ""
+# For the chart's own pods. Models name theirs in spec.pod.imagePullSecrets.
+imagePullSecrets: []
+imagePullPolicy: IfNotPresent
+
+# The namespaces whose models this release manages, with a Role in each. Empty means the whole cluster.
+watchNamespaces: []
+
+crds:
+  # Install and upgrade the CRD with the release. It is kept on uninstall.
+  install: true
+
+rbac:
+  # Let the built-in view, edit and admin roles see and change StructuredModels.
+  aggregateRoles: true
+
+# A Secret of your own in the release's namespace, with the keys master-key (32 characters or more) and, for the
+# bundled Redis, redis-password. Without it the chart makes one and keeps it. Set it for Argo CD and for anything else
+# that runs `helm template`, which cannot see the Secret and would change it on every sync.
+existingSecret: ""
+
+operator:
+  # An empty tag is the chart's appVersion. A digest replaces the tag.
+  image: {repository: truecast-operator, tag: "", digest: ""}
+  # One leads, and the others stand by.
+  replicas: 2
+  logLevel: info
+  resources:
+    requests: {cpu: 50m, memory: 192Mi}
+    limits: {memory: 768Mi}
+  podLabels: {}
+  podAnnotations: {}
+  nodeSelector: {}
+  tolerations: []
+  # Replaces the default, which prefers a node for each replica.
+  affinity: {}
+  priorityClassName: ""
+
+runtime:
+  # A change reaches a running model only when its owner asks: see docs/operations.md.
+  images:
+    tensorrt: {repository: truecast-tensorrt, tag: "", digest: ""}
+    transformers: {repository: truecast-cpu, tag: "", digest: ""}
+  # Honour spec.trustRemoteCode.
+  allowRemoteCode: false
+
+# Keep the TensorRT-LLM image (about 37 GB) on GPU nodes, so that a new pod does not wait for it.
+prePull:
+  enabled: false
+  nodeSelector: {nvidia.com/gpu.present: "true"}
+  tolerations:
+    - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
+
+# The cache of compiled grammars. It keeps nothing on disk: losing it costs compile time, never an answer.
+redis:
+  # Run a Redis in the release. With this off and no external.url, each pod compiles for itself.
+  enabled: true
+  image: {repository: docker.io/library/redis, tag: 8.2-alpine, digest: ""}
+  # Keep the memory limit well above this.
+  maxMemory: 512mb
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 768Mi}
+  # The image's own user. Set it to null where the platform assigns one.
+  runAsUser: 999
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+  external:
+    # Used instead of the bundled Redis: redis://HOST:PORT, rediss://HOST:PORT,
+    # redis+sentinel://HOST:PORT,HOST:PORT/SERVICE or rediss+sentinel://...
+    url: ""
+    # A Secret in the release's namespace with any of the keys username, password, sentinel-password and ca.crt.
+    # They are copied into every namespace that has a model.
+    existingSecret: ""
+
+networkPolicy:
+  # Admit only the operator and model pods to Redis, and only metricsFrom to the operator.
+  enabled: false
+  # NetworkPolicyPeers that may read the operator's metrics.
+  metricsFrom:
+    - namespaceSelector: {}

@@ -1,0 +1,51 @@
+"""The Deployment of a model, which keeps its pod template until the model's owner asks for a change."""
+
+import json
+
+from truecast.spec.resource import RolloutStrategy
+from truecast_operator.children.model import Model, child, pod_selector
+from truecast_operator.children.pod import INPUTS_ANNOTATION, inputs_digest
+from truecast_operator.kube.kinds import DEPLOYMENT, Object, annotation_of
+
+# The template as we last applied it. A newer operator would build another, and drift is repaired from this one.
+TEMPLATE_ANNOTATION = "truecast.dev/pod-template"
+# Time for a new pod to enter the Service on every node, before it counts as available.
+MIN_READY_SECONDS = 2
+# Time for scheduling and pulling a 37 GB image, before a rollout counts as stalled.
+PULL_SECONDS = 1800
+
+
+def deployment(model: Model, template: Object, *, old_pods_are_broken: bool = False) -> Object:
+    surge = int(model.spec.rollout_strategy is RolloutStrategy.SURGE_FIRST)
+    # A surge keeps even a crashing pod until its successor is ready, and the successor may need that pod's GPU.
+    unavailable = "100%" if old_pods_are_broken else 1 - surge
+    spec = {
+        "replicas": model.wanted_replicas,
+        "selector": {"matchLabels": pod_selector(model.key.name)},
+        "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": surge, "maxUnavailable": unavailable}},
+        "minReadySeconds": MIN_READY_SECONDS,
+        "progressDeadlineSeconds": model.spec.pod.startup_timeout_seconds + PULL_SECONDS,
+        "revisionHistoryLimit": 2,
+        "paused": False,
+        "template": template,
+    }
+    result = child(DEPLOYMENT, model, spec=spec)
+    result["metadata"]["annotations"] = {TEMPLATE_ANNOTATION: json.dumps(template, sort_keys=True)}
+    return result
+
+
+def applied_template(live: Object | None) -> Object | None:
+    try:
+        template = json.loads(annotation_of(live, TEMPLATE_ANNOTATION) or "null")
+    except ValueError:
+        return None
+    match template:
+        case {"metadata": {"annotations": dict()}, "spec": dict()}:
+            return dict(template)
+    return None
+
+
+def pinned_template(model: Model, live: Object | None) -> Object | None:
+    """The applied template, if nothing that it was built from has changed since."""
+    template = applied_template(live)
+    return template if annotation_of(template, INPUTS_ANNOTATION) == inputs_digest(model) else None

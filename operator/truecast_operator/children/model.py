@@ -1,0 +1,55 @@
+"""The resource as builders see it, and the metadata that all of its children share."""
+
+from dataclasses import dataclass
+
+from truecast.spec.resource import ModelSpec
+from truecast_operator.kube.kinds import STRUCTURED_MODEL, Key, Kind, Object
+from truecast_operator.names import COMPONENT_LABEL, MANAGED_BY_LABEL, MANAGER, MODEL_LABEL
+
+
+@dataclass(frozen=True, slots=True)
+class Model:
+    key: Key
+    uid: str
+    spec: ModelSpec
+    upgrade_request: str | None = None
+
+    @property
+    def wanted_replicas(self) -> int:
+        return 0 if self.spec.suspend else self.spec.replicas
+
+    @property
+    def owner_reference(self) -> Object:
+        kind = STRUCTURED_MODEL
+        return {"apiVersion": kind.api_version, "kind": kind.name, "name": self.key.name, "uid": self.uid}
+
+
+def pod_selector(name: str) -> dict[str, str]:
+    return {MODEL_LABEL: name, COMPONENT_LABEL: "model"}
+
+
+def pod_selector_text(name: str) -> str:
+    return ",".join(f"{label}={value}" for label, value in pod_selector(name).items())
+
+
+def labels(name: str) -> dict[str, str]:
+    return {"app.kubernetes.io/name": "truecast", MANAGED_BY_LABEL: MANAGER, **pod_selector(name)}
+
+
+def child(kind: Kind, model: Model, **content: object) -> Object:
+    return {
+        "apiVersion": kind.api_version,
+        "kind": kind.name,
+        "metadata": {
+            "name": model.key.name,
+            "namespace": model.key.namespace,
+            "labels": labels(model.key.name),
+            "ownerReferences": [model.owner_reference | {"controller": True, "blockOwnerDeletion": True}],
+        },
+        **content,
+    }
+
+
+def present(**fields: object) -> Object:
+    """The fields that are neither None nor empty."""
+    return {name: value for name, value in fields.items() if value not in (None, {}, [])}

@@ -1,0 +1,163 @@
+"""The template of a model's pods."""
+
+import json
+import math
+import posixpath
+
+from truecast.spec.pod import GPU_RESOURCE
+from truecast.spec.resource import EngineName, ModelSpec
+from truecast_operator.children.config_map import SCHEMAS_FILE
+from truecast_operator.children.model import Model, labels, present
+from truecast_operator.children.volumes import (
+    MANIFEST_ANNOTATION,
+    MANIFEST_FILE,
+    MANIFEST_FOLDER,
+    SCHEMAS_FOLDER,
+    WEIGHTS_FOLDER,
+    Volume,
+    volumes,
+)
+from truecast_operator.digests import digest
+from truecast_operator.kube.kinds import STRUCTURED_MODEL, Object
+from truecast_operator.names import ADMIN_PORT, API_PORT, CONTAINER, TENANT_SECRET
+from truecast_operator.settings import Settings
+
+INPUTS_ANNOTATION = "truecast.dev/inputs"
+
+# A stopping pod goes on accepting requests for this long, until every node has taken it out of the Service.
+SHUTDOWN_DELAY_SECONDS = 5
+EXIT_SECONDS = 15
+STARTUP_PROBE_SECONDS = 2
+DEFAULT_REQUESTS = {"cpu": "100m", "memory": "1Gi"}
+IMAGE_GROUP = 65532
+
+_RUNTIME_FIELDS = {"model", "revision", "trust_remote_code", "engine", "gpus", "tuning", "serving"}
+_POD_FIELDS = dict.fromkeys([*_RUNTIME_FIELDS, "hub", "pod"], True) | {
+    "access": {"api_keys_secret_name", "tls_secret_name"}
+}
+
+
+def inputs_digest(model: Model) -> str:
+    """Changes exactly when the owner asks for something that needs new pods.
+
+    Defaults are left out, so a release that adds a field does not change it.
+    """
+    fields = model.spec.model_dump(mode="json", by_alias=True, include=_POD_FIELDS, exclude_defaults=True)
+    return digest([{name: value for name, value in fields.items() if value != {}}, model.upgrade_request])
+
+
+def pod_template(model: Model, settings: Settings) -> Object:
+    spec, pod = model.spec, model.spec.pod
+    mounted = list(volumes(model))
+    gpu_toleration = {"key": GPU_RESOURCE, "operator": "Exists", "effect": "NoSchedule"}
+    annotations = {MANIFEST_ANNOTATION: _manifest(model), INPUTS_ANNOTATION: inputs_digest(model)}
+    return {
+        "metadata": {"labels": pod.labels | labels(model.key.name), "annotations": pod.annotations | annotations},
+        "spec": present(
+            containers=[_container(spec, settings, mounted)],
+            volumes=[{"name": volume.name, **volume.source} for volume in mounted],
+            securityContext=_pod_security(spec),
+            serviceAccountName=pod.service_account_name,
+            automountServiceAccountToken=False,
+            enableServiceLinks=False,  # a Service named truecast would set TRUECAST_ variables
+            terminationGracePeriodSeconds=SHUTDOWN_DELAY_SECONDS + spec.serving.drain_seconds + EXIT_SECONDS,
+            imagePullSecrets=[{"name": secret.name} for secret in pod.image_pull_secrets],
+            nodeSelector=pod.node_selector,
+            tolerations=[*([gpu_toleration] if spec.gpu_count else []), *pod.tolerations],
+            affinity=pod.affinity,
+            topologySpreadConstraints=list(pod.topology_spread_constraints),
+            priorityClassName=pod.priority_class_name,
+            runtimeClassName=pod.runtime_class_name,
+        ),
+    }
+
+
+def _manifest(model: Model) -> str:
+    """What `truecast serve` reads. Without defaults, an older image can read it unless a newer field is in use."""
+    spec = model.spec.model_dump(mode="json", by_alias=True, include=_RUNTIME_FIELDS, exclude_defaults=True)
+    if location := model.spec.claim_path:
+        spec["model"] = posixpath.join(WEIGHTS_FOLDER, location.path)
+    kind = STRUCTURED_MODEL
+    return json.dumps(
+        {"apiVersion": kind.api_version, "kind": kind.name, "metadata": model.key._asdict(), "spec": spec}
+    )
+
+
+def _container(spec: ModelSpec, settings: Settings, mounted: list[Volume]) -> Object:
+    on_cpu = spec.engine is EngineName.TRANSFORMERS
+    return {
+        "name": CONTAINER,
+        "image": spec.pod.image or (settings.transformers_image if on_cpu else settings.tensorrt_image),
+        "imagePullPolicy": settings.image_pull_policy,
+        # No `command`: NVIDIA's image finds its libraries only through its entry point.
+        "args": [
+            "serve",
+            f"{MANIFEST_FOLDER}/{MANIFEST_FILE}",
+            f"--schemas={SCHEMAS_FOLDER}/{SCHEMAS_FILE}",
+            "--host=0.0.0.0",
+            f"--port={API_PORT}",
+            f"--admin-port={ADMIN_PORT}",
+        ],
+        "ports": [
+            {"name": "api", "containerPort": API_PORT, "protocol": "TCP"},
+            {"name": "admin", "containerPort": ADMIN_PORT, "protocol": "TCP"},
+        ],
+        "envFrom": [{"secretRef": {"name": TENANT_SECRET}}],
+        "env": _environment(spec, mounted),
+        "resources": _resources(spec),
+        "volumeMounts": [
+            present(name=volume.name, mountPath=volume.path, readOnly=not volume.writable or None) for volume in mounted
+        ],
+        "startupProbe": _probe(
+            "/readyz", STARTUP_PROBE_SECONDS, math.ceil(spec.pod.startup_timeout_seconds / STARTUP_PROBE_SECONDS)
+        ),
+        "readinessProbe": _probe("/readyz", period=2, failures=3),
+        "livenessProbe": _probe("/healthz", period=10, failures=6),
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "securityContext": {
+            "allowPrivilegeEscalation": False,
+            "capabilities": {"drop": ["ALL"]},
+            "readOnlyRootFilesystem": on_cpu,  # TensorRT-LLM builds kernels while it runs
+        },
+    }
+
+
+def _probe(path: str, period: int, failures: int) -> Object:
+    request = {"path": path, "port": "admin"}
+    return {"httpGet": request, "periodSeconds": period, "timeoutSeconds": 5, "failureThreshold": failures}
+
+
+def _environment(spec: ModelSpec, mounted: list[Volume]) -> list[Object]:
+    values = {
+        "TRUECAST_SHUTDOWN_DELAY_SECONDS": str(SHUTDOWN_DELAY_SECONDS),
+        "TRUECAST_TERMINATION_LOG": "/dev/termination-log",
+    }
+    for volume in mounted:
+        values |= volume.variables
+    variables: dict[str, Object] = {name: {"value": value} for name, value in values.items()}
+    if spec.engine is EngineName.TRANSFORMERS:
+        variables["OMP_NUM_THREADS"] = {"valueFrom": {"resourceFieldRef": {"resource": "limits.cpu"}}}
+    else:
+        variables["PMIX_HOSTNAME"] = {"value": "truecast"}  # Open MPI 5 fails on a long pod name
+    if token := spec.hub.token_secret_ref:
+        variables["HF_TOKEN"] = {"valueFrom": {"secretKeyRef": {"name": token.name, "key": token.key}}}
+    for variable in spec.pod.env:
+        variables.pop(variable.name, None)  # the owner's keep their order, for $(REFERENCES)
+        variables[variable.name] = present(value=variable.value, valueFrom=variable.value_from)
+    return [{"name": name, **source} for name, source in variables.items()]
+
+
+def _resources(spec: ModelSpec) -> Object:
+    given = spec.pod.resources
+    defaults = {name: amount for name, amount in DEFAULT_REQUESTS.items() if name not in given.limits}
+    gpus = {GPU_RESOURCE: spec.gpu_count} if spec.gpu_count else {}
+    return present(requests={**defaults, **given.requests, **gpus}, limits={**given.limits, **gpus})
+
+
+def _pod_security(spec: ModelSpec) -> Object:
+    context: Object = {"seccompProfile": {"type": "RuntimeDefault"}}
+    if spec.engine is EngineName.TRANSFORMERS:
+        context["runAsNonRoot"] = True
+    if spec.hub.cache_claim_name:
+        context |= {"fsGroup": IMAGE_GROUP, "fsGroupChangePolicy": "OnRootMismatch"}
+    return context | (spec.pod.security_context or {})

@@ -1,0 +1,14 @@
+"""The Service in front of a model's pods."""
+
+from truecast_operator.children.model import Model, child, pod_selector
+from truecast_operator.kube.kinds import SERVICE, Object
+
+
+def service(model: Model) -> Object:
+    scheme = "https" if model.spec.access.tls_secret_name else "http"
+    port = {"name": scheme, "appProtocol": scheme, "protocol": "TCP", "port": service_port(model), "targetPort": "api"}
+    return child(SERVICE, model, spec={"type": "ClusterIP", "selector": pod_selector(model.key.name), "ports": [port]})
+
+
+def service_port(model: Model) -> int:
+    return 443 if model.spec.access.tls_secret_name else 80

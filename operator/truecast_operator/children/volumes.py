@@ -1,0 +1,55 @@
+"""What a model's pod mounts, and the variables that point the runtime to it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from truecast_operator.children.model import Model
+from truecast_operator.children.secret import CA_FOLDER, CA_KEY
+from truecast_operator.kube.kinds import Object
+from truecast_operator.names import TENANT_SECRET
+
+MANIFEST_ANNOTATION = "truecast.dev/manifest"
+MANIFEST_FOLDER = "/etc/truecast/manifest"
+MANIFEST_FILE = "model.json"
+SCHEMAS_FOLDER = "/etc/truecast/schemas"
+WEIGHTS_FOLDER = "/models"
+
+
+@dataclass(frozen=True, slots=True)
+class Volume:
+    name: str
+    path: str
+    source: Object
+    writable: bool = False
+    variables: dict[str, str] = field(default_factory=dict)
+
+
+def volumes(model: Model) -> Iterator[Volume]:
+    # The manifest travels in the pod itself, so that an old pod never reads settings that are meant for a new image.
+    manifest = {"path": MANIFEST_FILE, "fieldRef": {"fieldPath": f"metadata.annotations['{MANIFEST_ANNOTATION}']"}}
+    yield Volume("manifest", MANIFEST_FOLDER, {"downwardAPI": {"items": [manifest]}})
+    yield Volume("schemas", SCHEMAS_FOLDER, {"configMap": {"name": model.key.name}})
+    authority = {"secretName": TENANT_SECRET, "optional": True, "items": [{"key": CA_KEY, "path": CA_KEY}]}
+    yield Volume("cache", CA_FOLDER, {"secret": authority})
+    yield Volume("tmp", "/tmp", {"emptyDir": {}}, writable=True, variables={"HOME": "/tmp"})
+    yield Volume("shm", "/dev/shm", {"emptyDir": {"medium": "Memory"}}, writable=True)
+    yield _weights(model)
+
+    access = model.spec.access
+    for name, secret, variable in (
+        ("api-keys", access.api_keys_secret_name, "TRUECAST_API_KEYS"),
+        ("tls", access.tls_secret_name, "TRUECAST_TLS_DIR"),
+    ):
+        if secret:
+            path = f"/etc/truecast/{name}"
+            yield Volume(name, path, {"secret": {"secretName": secret}}, variables={variable: path})
+
+
+def _weights(model: Model) -> Volume:
+    if location := model.spec.claim_path:
+        claim = {"persistentVolumeClaim": {"claimName": location.claim, "readOnly": True}}
+        return Volume("weights", WEIGHTS_FOLDER, claim, variables={"HF_HUB_OFFLINE": "1"})
+    cache = model.spec.hub.cache_claim_name
+    source: Object = {"persistentVolumeClaim": {"claimName": cache}} if cache else {"emptyDir": {}}
+    path = "/var/cache/huggingface"
+    return Volume("downloads", path, source, writable=True, variables={"HF_HOME": path})

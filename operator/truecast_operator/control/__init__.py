@@ -1,0 +1,1 @@
+"""When reconciles run: watches, the queue, leadership and health."""

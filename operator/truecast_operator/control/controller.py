@@ -1,0 +1,86 @@
+"""Puts the parts together. Every replica watches, so a standby is warm; only the leader writes."""
+
+import asyncio
+import contextlib
+from typing import Any
+
+import aiohttp
+import kopf
+from aiohttp import web
+
+from truecast_operator import metrics
+from truecast_operator.control.following import ConfigMapFollower, follow_add_on
+from truecast_operator.control.health import health_app
+from truecast_operator.control.inventory import Inventory
+from truecast_operator.control.leader import Candidate
+from truecast_operator.control.queue import WorkQueue
+from truecast_operator.control.watches import kopf_registry, kopf_settings
+from truecast_operator.kube.api import Api
+from truecast_operator.kube.kinds import CHILD_KINDS, Key
+from truecast_operator.reconcile.reconciler import Reconciler
+from truecast_operator.schemas.checker import SchemaChecker
+from truecast_operator.settings import Settings
+from truecast_operator.tenants import redis_users
+
+# A reconcile mostly waits for the API server.
+WORKERS = 8
+
+
+async def run(settings: Settings) -> None:
+    """Until SIGTERM, which Kopf handles, or until any part fails: the pod's restart is the recovery."""
+    queue = WorkQueue()
+    inventory = Inventory(queue)
+    metrics.QUEUE_DEPTH.set_function(lambda: len(queue))
+    metrics.MODELS.set_function(lambda: len(inventory))
+
+    registry, stopped = kopf_registry(queue, inventory), asyncio.Event()
+    control = asyncio.create_task(_control(settings, queue, inventory))
+    control.add_done_callback(lambda _: stopped.set())
+
+    @kopf.on.cleanup(registry=registry)
+    async def stop_controlling(**_: Any) -> None:
+        control.cancel()
+        await stopped.wait()
+
+    await kopf.operator(
+        registry=registry,
+        settings=kopf_settings(),
+        standalone=True,  # Kopf's peering is not a lock
+        clusterwide=not settings.watch_namespaces,
+        namespaces=settings.watch_namespaces,
+        stop_flag=stopped,
+    )
+    control.cancel()
+    with contextlib.suppress(asyncio.CancelledError):
+        await control
+
+
+async def _control(settings: Settings, queue: WorkQueue, inventory: Inventory) -> None:
+    server = web.AppRunner(health_app(queue, inventory), access_log=None)
+    await server.setup()
+    try:
+        await web.TCPSite(server, port=settings.port).start()
+        async with Api.connect() as api, asyncio.TaskGroup() as tasks:
+            tasks.create_task(inventory.keep_auditing(api, settings.scopes))
+            candidate = Candidate(api, Key(settings.namespace, settings.lease_name), settings.pod_name)
+            await candidate.run(lambda: _lead(settings, api, queue, inventory))
+    finally:
+        await server.cleanup()
+
+
+async def _lead(settings: Settings, api: Api, queue: WorkQueue, inventory: Inventory) -> None:
+    inventory.sweep()  # the last leader may have stopped anywhere
+    async with (
+        aiohttp.ClientSession(auto_decompress=False) as http,
+        SchemaChecker.open(on_done=queue.add) as checker,
+        asyncio.TaskGroup() as tasks,
+    ):
+        reconciler = Reconciler(api, http, checker, ConfigMapFollower(api, queue, tasks).follow, settings)
+        for _ in range(WORKERS):
+            tasks.create_task(queue.work(reconciler.reconcile))
+        for kind in CHILD_KINDS:
+            for scope in settings.scopes if kind.add_on else ():
+                tasks.create_task(follow_add_on(api, kind, scope, queue, inventory))
+        if settings.redis_bundled:
+            async with redis_users.connect(settings) as redis:
+                await redis_users.keep_users(redis, settings.master_key, inventory.namespaces)

@@ -1,0 +1,31 @@
+"""The operator's probes and metrics."""
+
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from truecast_operator.control.inventory import Inventory
+from truecast_operator.control.queue import WorkQueue
+
+# Every request has a deadline, so an outage of the API server fails reconciles long before this.
+STUCK_RECONCILE_SECONDS = 300
+
+
+def health_app(queue: WorkQueue, inventory: Inventory) -> web.Application:
+    async def liveness(_: web.Request) -> web.Response:
+        if queue.longest_running_seconds() > STUCK_RECONCILE_SECONDS:
+            return web.Response(status=503, text="a reconcile is stuck\n")
+        if inventory.watch_is_stuck:
+            return web.Response(status=503, text="the watch on StructuredModels misses changes\n")
+        return web.Response(text="ok\n")
+
+    async def readiness(_: web.Request) -> web.Response:
+        if not inventory.audited:
+            return web.Response(status=503, text="StructuredModels have not been listed yet\n")
+        return web.Response(text="ok\n")
+
+    async def metrics(_: web.Request) -> web.Response:
+        return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+    app = web.Application()
+    app.add_routes([web.get("/healthz", liveness), web.get("/readyz", readiness), web.get("/metrics", metrics)])
+    return app

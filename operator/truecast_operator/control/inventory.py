@@ -1,0 +1,73 @@
+"""Which models exist, and whether the watch on them can be believed."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Mapping, Sequence
+
+from truecast_operator.control.queue import WorkQueue
+from truecast_operator.kube.api import Api, ApiError
+from truecast_operator.kube.kinds import STRUCTURED_MODEL, Key, key_of
+
+AUDIT_SECONDS = 60
+AUDIT_RETRY_SECONDS = 2
+# Every model is reconciled this often, for whatever a watch missed and for what pods report later on.
+SWEEP_SECONDS = 300
+
+logger = logging.getLogger(__name__)
+
+
+class Inventory:
+    def __init__(self, queue: WorkQueue) -> None:
+        self._queue = queue
+        self._watched: dict[Key, int] = {}
+        self._missed: dict[Key, int] = {}
+        self.audited = False
+        self.watch_is_stuck = False
+
+    def __len__(self) -> int:
+        return len(self._watched)
+
+    def saw(self, key: Key, generation: int) -> None:
+        self._watched[key] = generation
+        self._missed.pop(key, None)
+
+    def saw_deletion(self, key: Key) -> None:
+        self._watched.pop(key, None)
+        self._missed.pop(key, None)
+
+    def namespaces(self) -> set[str]:
+        return {key.namespace for key in self._watched}
+
+    def sweep(self, namespace: str | None = None) -> None:
+        for key in self._watched:
+            if namespace in (None, key.namespace):
+                self._queue.add_routine(key)
+
+    def audit(self, listed: Mapping[Key, int], known_before: set[Key]) -> None:
+        """Compare a fresh list with what the watch delivered. A change that it misses twice means that it is stuck."""
+        missed = {key: generation for key, generation in listed.items() if self._watched.get(key, 0) < generation}
+        self.watch_is_stuck = bool(missed.keys() & self._missed.keys())
+        self._missed = missed
+        vanished = known_before - listed.keys()
+        for key in vanished:
+            self._watched.pop(key, None)
+        for key in missed.keys() | vanished:
+            self._queue.add_routine(key)
+        self.audited = True
+
+    async def keep_auditing(self, api: Api, scopes: Sequence[str | None]) -> None:
+        swept = time.monotonic()
+        while True:
+            known = set(self._watched)
+            try:
+                listed = [item for scope in scopes for item in await api.find_metadata(STRUCTURED_MODEL, scope)]
+            except ApiError as error:
+                logger.warning("cannot list StructuredModels", extra={"error": str(error)})
+                await asyncio.sleep(AUDIT_RETRY_SECONDS)
+                continue
+            self.audit({key_of(item): item["metadata"]["generation"] for item in listed}, known)
+            if time.monotonic() - swept > SWEEP_SECONDS:
+                swept = time.monotonic()
+                self.sweep()
+            await asyncio.sleep(AUDIT_SECONDS)

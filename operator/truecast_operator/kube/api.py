@@ -1,0 +1,179 @@
+"""Requests to the API server.
+
+The `kubernetes` client supplies configuration, credentials and connections. Its typed APIs are left unused: importing
+three of them takes more memory than the rest of the operator.
+"""
+
+import contextlib
+import json
+import os
+from collections.abc import AsyncIterator, Iterator
+from http import HTTPStatus
+from typing import Any, Self
+
+import aiohttp
+from kubernetes.aio import client, config
+
+from truecast_operator import metrics
+from truecast_operator.kube.kinds import Key, Kind, Object, key_of
+from truecast_operator.names import MANAGER
+
+REQUEST_SECONDS = 15
+WATCH_SECONDS = 300
+
+_JSON = "application/json"
+_METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+_NO_ANSWER = 0
+
+
+class ApiError(Exception):
+    """A request failed. `code` is the HTTP status, or 0 when none came."""
+
+    def __init__(self, code: int, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+    @property
+    def is_refusal(self) -> bool:
+        """Whether the request itself is at fault, so that only a change to it or to the cluster will help."""
+        # Server-side apply answers an unknown field, or a value of the wrong type, with a 500.
+        return self.code in (400, 403, 404, 413, 422) or "failed to create typed patch object" in str(self)
+
+
+class Api:
+    def __init__(self, api_client: Any) -> None:
+        self._client = api_client
+
+    @classmethod
+    @contextlib.asynccontextmanager
+    async def connect(cls) -> AsyncIterator[Self]:
+        """With the pod's service account, or outside a cluster with the kubeconfig."""
+        configuration = client.Configuration()
+        if "KUBERNETES_SERVICE_HOST" in os.environ:
+            config.load_incluster_config(client_configuration=configuration)
+        else:
+            await config.load_kube_config(client_configuration=configuration)
+        configuration.connection_pool_maxsize = 0  # no limit, or watches would use up the connections
+        async with client.ApiClient(configuration) as api_client:
+            api_client.user_agent = "truecast-operator"
+            yield cls(api_client)
+
+    async def get(self, kind: Kind, key: Key) -> Object | None:
+        try:
+            return await self._request("GET", kind, kind.path(*key))
+        except ApiError as error:
+            if error.code == HTTPStatus.NOT_FOUND:
+                return None
+            raise
+
+    async def find(self, kind: Kind, namespace: str | None, **query: str) -> list[Object]:
+        return list((await self._request("GET", kind, kind.path(namespace), query=query))["items"])
+
+    async def find_metadata(self, kind: Kind, namespace: str | None) -> list[Object]:
+        return list((await self._request("GET", kind, kind.path(namespace), accept=_METADATA_LIST))["items"] or ())
+
+    async def create(self, kind: Kind, item: Object) -> Object:
+        return await self._request("POST", kind, kind.path(item["metadata"]["namespace"]), item)
+
+    async def replace(self, kind: Kind, item: Object) -> Object:
+        """Fails with a 409 if the object has changed since it was read."""
+        return await self._request("PUT", kind, kind.path(*key_of(item)), item)
+
+    async def apply(self, kind: Kind, item: Object, *, force: bool) -> Object:
+        query = {"fieldManager": MANAGER, "force": str(force).lower()}
+        path = kind.path(*key_of(item))
+        return await self._request("PATCH", kind, path, item, query, "application/apply-patch+yaml")
+
+    async def annotate(self, kind: Kind, item: Object, annotations: dict[str, str]) -> None:
+        patch = {"metadata": {"annotations": annotations}}
+        with _unless_gone():
+            await self._request("PATCH", kind, kind.path(*key_of(item)), patch, {}, "application/merge-patch+json")
+
+    async def set_status(self, kind: Kind, item: Object, status: Object) -> None:
+        patch = [
+            {"op": "test", "path": "/metadata/uid", "value": item["metadata"]["uid"]},
+            {"op": "add", "path": "/status", "value": status},
+        ]
+        path, query = kind.path(*key_of(item)) + "/status", {"fieldManager": MANAGER}
+        with _unless_gone():
+            await self._request("PATCH", kind, path, patch, query, "application/json-patch+json")
+
+    async def delete(self, kind: Kind, item: Object) -> None:
+        options = {"preconditions": {"uid": item["metadata"]["uid"]}}
+        with _unless_gone():
+            await self._request("DELETE", kind, kind.path(*key_of(item)), options)
+
+    @contextlib.asynccontextmanager
+    async def watch(self, kind: Kind, namespace: str | None, **query: str) -> AsyncIterator[AsyncIterator[Object]]:
+        """Every matching object, and then each one that changes or goes, until the server ends the watch."""
+        query |= {"watch": "true", "timeoutSeconds": str(WATCH_SECONDS)}
+        timeout = aiohttp.ClientTimeout(total=WATCH_SECONDS + REQUEST_SECONDS, sock_connect=REQUEST_SECONDS)
+        async with self._open("GET", kind.path(namespace), None, query, {"Accept": _JSON}, timeout) as response:
+            yield _watched_objects(response)
+
+    async def _request(
+        self,
+        method: str,
+        kind: Kind,
+        path: str,
+        body: object = None,
+        query: dict[str, str] | None = None,
+        content_type: str = _JSON,
+        accept: str = _JSON,
+    ) -> Object:
+        headers = {"Accept": accept, "Content-Type": content_type}
+        timeout = aiohttp.ClientTimeout(total=REQUEST_SECONDS)
+        try:
+            async with self._open(method, path, body, query or {}, headers, timeout) as response:
+                result: Object = json.loads(await response.read())
+        except ApiError as error:
+            metrics.API_REQUESTS.labels(method, kind.name, error.code).inc()
+            raise
+        metrics.API_REQUESTS.labels(method, kind.name, response.status).inc()
+        return result
+
+    @contextlib.asynccontextmanager
+    async def _open(
+        self,
+        method: str,
+        path: str,
+        body: object,
+        query: dict[str, str],
+        headers: dict[str, str],
+        timeout: aiohttp.ClientTimeout,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        _, url, headers, _, _ = await self._client.param_serialize(
+            method, path, query_params=list(query.items()), header_params=headers, auth_settings=["BearerToken"]
+        )
+        try:
+            reply = await self._client.call_api(method, url, headers, body, _request_timeout=timeout)
+            async with reply.response as response:
+                if not response.ok:
+                    raise ApiError(response.status, _message_of(await response.text()))
+                yield response
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise ApiError(_NO_ANSWER, f"{method} {path}: {str(error) or type(error).__name__}") from error
+
+
+async def _watched_objects(response: aiohttp.ClientResponse) -> AsyncIterator[Object]:
+    async for line in response.content:
+        event = json.loads(line)
+        if event["type"] == "ERROR":
+            raise ApiError(event["object"]["code"], event["object"]["message"])
+        yield event["object"]
+
+
+def _message_of(body: str) -> str:
+    try:
+        return str(json.loads(body)["message"])
+    except (ValueError, KeyError, TypeError):
+        return body.strip()
+
+
+@contextlib.contextmanager
+def _unless_gone() -> Iterator[None]:
+    try:
+        yield
+    except ApiError as error:
+        if error.code != HTTPStatus.NOT_FOUND:
+            raise

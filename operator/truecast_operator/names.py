@@ -1,0 +1,18 @@
+"""Labels, annotations and ports that more than one module knows."""
+
+MANAGER = "truecast"
+
+MODEL_LABEL = "truecast.dev/model"
+COMPONENT_LABEL = "app.kubernetes.io/component"
+MANAGED_BY_LABEL = "app.kubernetes.io/managed-by"
+MANAGED_SELECTOR = f"{MANAGED_BY_LABEL}={MANAGER}"
+
+# Set by users on a StructuredModel. Any new value moves its pods to the chart's current runtime.
+UPGRADE_ANNOTATION = "truecast.dev/upgrade"
+
+# One name in every namespace, so that RBAC can confine the operator to it.
+TENANT_SECRET = "truecast-cache"
+
+CONTAINER = "model"
+API_PORT = 8000
+ADMIN_PORT = 9090

@@ -1,0 +1,114 @@
+"""The writes that bring a model's children to its spec. Pure: at rest there are none."""
+
+from dataclasses import dataclass, field
+
+from truecast_operator.children.config_map import config_map
+from truecast_operator.children.deployment import applied_template, deployment, pinned_template
+from truecast_operator.children.disruption_budget import disruption_budget
+from truecast_operator.children.model import Model
+from truecast_operator.children.network_policy import network_policy
+from truecast_operator.children.pod import INPUTS_ANNOTATION, pod_template
+from truecast_operator.children.route import http_route
+from truecast_operator.children.secret import is_tenant_secret, tenant_secret
+from truecast_operator.children.service import service
+from truecast_operator.digests import digest
+from truecast_operator.kube import kinds
+from truecast_operator.kube.drift import is_current, stamped
+from truecast_operator.kube.kinds import CHILD_KINDS, CONFIG_MAP, DEPLOYMENT, SECRET, Kind, Object, annotation_of
+from truecast_operator.names import TENANT_SECRET
+from truecast_operator.schemas.selection import Selection
+from truecast_operator.settings import Settings
+from truecast_operator.status.facts import Observed, is_ready
+from truecast_operator.status.faults import pod_fault
+from truecast_operator.status.finding import Finding
+
+SCHEMAS_ANNOTATION = "truecast.dev/schemas"
+# No GPU is taken unless these are in order.
+NEEDED_BY_PODS = (SECRET, CONFIG_MAP, kinds.SERVICE, kinds.NETWORK_POLICY, DEPLOYMENT)
+
+_PAUSED = Finding("Paused", "The operator changes nothing until spec.paused is false.", warning=False)
+_NO_REMOTE_CODE = Finding(
+    "RemoteCodeNotAllowed",
+    "This installation does not run code that comes with a model. Unset spec.trustRemoteCode, or have the chart's "
+    "runtime.allowRemoteCode set.",
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    to_apply: dict[Kind, Object] = field(default_factory=dict)
+    to_delete: dict[Kind, Object] = field(default_factory=dict)
+    pods_to_annotate: tuple[Object, ...] = ()
+    """kubelet refreshes a pod's ConfigMap volume once a minute, and at once when the pod changes."""
+
+    pod_annotations: dict[str, str] = field(default_factory=dict)
+    pod_obstacle: Finding | None = None
+    other_obstacle: Finding | None = None
+    upgrade_available: bool = False
+
+
+def plan(model: Model, observed: Observed, secret: Object | None, schemas: Selection, settings: Settings) -> Plan:
+    running = observed.children.get(DEPLOYMENT)
+    newest = pod_template(model, settings)
+    template = pinned_template(model, running) or newest
+    upgrade_available = template != newest
+    if model.spec.paused:
+        return Plan(pod_obstacle=_PAUSED, upgrade_available=upgrade_available)
+
+    # None marks a child that is not wanted. One that is not listed is left as it is.
+    wanted: dict[Kind, Object | None] = {
+        SECRET: tenant_secret(model, settings, secret),
+        kinds.SERVICE: service(model),
+        kinds.NETWORK_POLICY: network_policy(model),
+        DEPLOYMENT: _deployment(model, observed, template),
+        kinds.DISRUPTION_BUDGET: disruption_budget(model),
+        kinds.HTTP_ROUTE: http_route(model),
+    }
+    if schemas.text is not None:
+        wanted[CONFIG_MAP] = config_map(model, schemas.text)
+
+    foreign = observed.foreign | ({SECRET} if secret and not is_tenant_secret(secret) else set())
+    conflicts = [kind for kind in (SECRET, *CHILD_KINDS) if kind in foreign and wanted.get(kind)]
+    conflict = _conflict(model, conflicts) if conflicts else None
+    obstacle = None
+    if model.spec.trust_remote_code and not settings.allow_remote_code:
+        obstacle = _NO_REMOTE_CODE
+        kept = applied_template(running)  # what already runs can still be scaled and suspended
+        wanted[DEPLOYMENT] = _deployment(model, observed, kept) if kept else None
+    if running is None and any(kind in NEEDED_BY_PODS for kind in conflicts):
+        obstacle = conflict
+    elif running is None and schemas.text is None:
+        obstacle = obstacle or schemas.problem
+    if obstacle and (running is None or wanted[DEPLOYMENT] is None):
+        del wanted[DEPLOYMENT]
+
+    live = {**observed.children, SECRET: secret}
+    ours = [kind for kind in (SECRET, *CHILD_KINDS) if kind in wanted and kind not in foreign]
+    version = digest(schemas.text)
+    stale_pods = [pod for pod in observed.pods if annotation_of(pod, SCHEMAS_ANNOTATION) != version]
+    return Plan(
+        to_apply={
+            kind: stamped(item) for kind in ours if (item := wanted[kind]) and not is_current(item, live.get(kind))
+        },
+        to_delete={kind: observed.children[kind] for kind in ours if not wanted[kind] and kind in observed.children},
+        pods_to_annotate=tuple(pod for pod in stale_pods if CONFIG_MAP in ours and pod["spec"].get("nodeName")),
+        pod_annotations={SCHEMAS_ANNOTATION: version},
+        pod_obstacle=obstacle,
+        other_obstacle=conflict,
+        upgrade_available=upgrade_available,
+    )
+
+
+def _deployment(model: Model, observed: Observed, template: Object) -> Object:
+    inputs = annotation_of(template, INPUTS_ANNOTATION)
+    old_pods = [pod for pod in observed.pods if annotation_of(pod, INPUTS_ANNOTATION) != inputs]
+    broken = not any(map(is_ready, old_pods)) and any(
+        pod_fault(pod, observed.pod_events.get(pod["metadata"]["name"], ())) for pod in old_pods
+    )
+    return deployment(model, template, old_pods_are_broken=broken)
+
+
+def _conflict(model: Model, conflicts: list[Kind]) -> Finding:
+    names = ", ".join(f"{kind.name} {TENANT_SECRET if kind is SECRET else model.key.name}" for kind in conflicts)
+    message = f"Already exists and does not belong to this resource: {names}. Delete it, or rename the resource."
+    return Finding("NameConflict", message)

@@ -1,0 +1,113 @@
+"""The one reconcile that every event leads to."""
+
+import logging
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import aiohttp
+from pydantic import ValidationError
+
+from truecast.spec.manifest import explain
+from truecast.spec.resource import ModelSpec
+from truecast.spec.status import ModelStatus
+from truecast_operator.children.model import Model
+from truecast_operator.kube.api import Api, ApiError
+from truecast_operator.kube.kinds import (
+    CONFIG_MAP,
+    DEPLOYMENT,
+    EVENT,
+    SECRET,
+    STRUCTURED_MODEL,
+    Key,
+    Object,
+    annotation_of,
+)
+from truecast_operator.names import TENANT_SECRET, UPGRADE_ANNOTATION
+from truecast_operator.reconcile.act import act
+from truecast_operator.reconcile.observe import observe
+from truecast_operator.reconcile.plan import plan
+from truecast_operator.schemas.checker import SchemaChecker
+from truecast_operator.schemas.references import referenced_names, resolved
+from truecast_operator.schemas.selection import select
+from truecast_operator.settings import Settings
+from truecast_operator.status.facts import Observed, Outcome
+from truecast_operator.status.finding import Finding
+from truecast_operator.status.report import report
+
+# For what no watch of ours sees: a pod's events and answers, somebody else's object, a quota.
+LOOK_AGAIN_SECONDS = 4.0
+RETRY_SECONDS = 30.0
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Reconciler:
+    api: Api
+    http: aiohttp.ClientSession
+    checker: SchemaChecker
+    follow: Callable[[Key, Collection[str]], None]
+    """Has a model reconciled whenever one of these ConfigMaps changes."""
+
+    settings: Settings
+
+    async def reconcile(self, key: Key) -> float | None:
+        """Returns the seconds after which to look again even without an event."""
+        resource = await self.api.get(STRUCTURED_MODEL, key)
+        if resource is None or "deletionTimestamp" in resource["metadata"]:
+            self.checker.forget(key)  # the garbage collector removes the children
+            self.follow(key, ())
+            return None
+
+        observed = await observe(self.api, self.http, resource)
+        try:
+            spec = ModelSpec.model_validate(resource["spec"])
+        except ValidationError as error:
+            invalid = Finding("InvalidSpec", f"Nothing is changed until this is corrected: {explain(error, ModelSpec)}")
+            outcome = Outcome(schema_problem=invalid, pod_obstacle=invalid)
+        else:
+            model = Model(key, resource["metadata"]["uid"], spec, annotation_of(resource, UPGRADE_ANNOTATION))
+            observed, outcome = await self._converge(model, observed)
+        await self._publish(observed, outcome)
+        return _next_look(observed, outcome)
+
+    async def _converge(self, model: Model, observed: Observed) -> tuple[Observed, Outcome]:
+        namespace, names = model.key.namespace, referenced_names(model.spec.schemas)
+        self.follow(model.key, names)
+        config_maps = {name: await self.api.get(CONFIG_MAP, Key(namespace, name)) for name in names}
+        schemas = [resolved(schema, config_maps) for schema in model.spec.schemas]
+        recorded = ModelStatus.model_validate(observed.resource.get("status", {})).schemas or ()
+        verdicts = self.checker.verdicts(model.key, schemas, recorded)
+        selection = select(schemas, verdicts, observed)
+
+        secret = await self.api.get(SECRET, Key(namespace, TENANT_SECRET))
+        steps = plan(model, observed, secret, selection, self.settings)
+        observed, refusals = await act(self.api, steps, observed)
+        return observed, Outcome(
+            schemas=verdicts,
+            schema_problem=selection.problem,
+            pod_obstacle=steps.pod_obstacle or refusals.get(DEPLOYMENT),
+            other_obstacle=steps.other_obstacle or next(iter(refusals.values()), None),
+            upgrade_available=steps.upgrade_available,
+        )
+
+    async def _publish(self, observed: Observed, outcome: Outcome) -> None:
+        new = report(observed, outcome, datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"))
+        for event in new.events:  # first, so that a crash in between repeats an Event instead of losing it
+            await self._announce(event)
+        if new.status != observed.resource.get("status"):
+            await self.api.set_status(STRUCTURED_MODEL, observed.resource, new.status)
+
+    async def _announce(self, event: Object) -> None:
+        try:
+            await self.api.create(EVENT, event)
+        except ApiError as error:
+            logger.warning("cannot post an Event", extra={"reason": event["reason"], "error": str(error)})
+
+
+def _next_look(observed: Observed, outcome: Outcome) -> float | None:
+    reasons = {obstacle.reason for obstacle in (outcome.pod_obstacle, outcome.other_obstacle) if obstacle}
+    if observed.pod_events or "NameConflict" in reasons:
+        return LOOK_AGAIN_SECONDS
+    return RETRY_SECONDS if "ChildRejected" in reasons or observed.degradations is None else None

@@ -1,0 +1,1 @@
+"""Examining declared schemas before a pod is given them."""

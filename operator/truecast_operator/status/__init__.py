@@ -1,0 +1,1 @@
+"""Pure functions from what is observed to the status of a StructuredModel."""

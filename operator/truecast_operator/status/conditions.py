@@ -1,0 +1,123 @@
+"""One function for each question that the status answers."""
+
+from typing import Literal, NamedTuple
+
+from truecast.spec.status import SchemaState
+from truecast_operator.children.pod import INPUTS_ANNOTATION
+from truecast_operator.kube.kinds import DEPLOYMENT, SERVICE, Object, annotation_of, condition_of
+from truecast_operator.names import UPGRADE_ANNOTATION
+from truecast_operator.status.facts import Observed, Outcome
+from truecast_operator.status.faults import creation_fault, pod_fault
+from truecast_operator.status.finding import Finding
+
+
+class Answer(NamedTuple):
+    status: Literal["True", "False", "Unknown"]
+    finding: Finding
+
+
+def answers(observed: Observed, outcome: Outcome) -> dict[str, Answer]:
+    return {
+        "Ready": ready(observed, outcome),
+        "Reconciled": reconciled(outcome),
+        "SchemasValid": schemas_valid(outcome),
+        "RolledOut": rolled_out(observed, outcome),
+        "Degraded": degraded(observed),
+        "UpToDate": up_to_date(outcome),
+    }
+
+
+def ready(observed: Observed, outcome: Outcome) -> Answer:
+    """Would a request to the Service be answered?"""
+    deployment = observed.children.get(DEPLOYMENT)
+    if deployment is None or SERVICE not in observed.children:
+        return Answer("False", outcome.pod_obstacle or outcome.other_obstacle or _STARTING)
+    if deployment["spec"]["replicas"] == 0:
+        if observed.resource["spec"].get("suspend"):
+            return Answer("False", _note("Suspended", "Set spec.suspend to false to start the model."))
+        return Answer("False", _note("ScaledToZero", "Raise spec.replicas to start the model."))
+    if observed.ready_pods and deployment.get("status", {}).get("availableReplicas"):
+        return Answer("True", _note("Serving", "The model answers requests."))
+    return Answer("False", _fault(observed, deployment) or _STARTING)
+
+
+def reconciled(outcome: Outcome) -> Answer:
+    """Do the children match the spec?"""
+    if obstacle := outcome.pod_obstacle or outcome.other_obstacle:
+        return Answer("False", obstacle)
+    return Answer("True", _note("Reconciled", "Every child matches the spec."))
+
+
+def schemas_valid(outcome: Outcome) -> Answer:
+    """Can every declared schema be enforced?"""
+    if problem := outcome.schema_problem:
+        return Answer("False" if problem.reason == "SchemaInvalid" else "Unknown", problem)
+    checked = [schema.name for schema in outcome.schemas if schema.state is SchemaState.CHECKED]
+    if checked:
+        message = f"Some keywords of {', '.join(checked)} are left to the validator; status.schemas lists them."
+        return Answer("True", _note("Checked", message))
+    return Answer("True", _note("Exact", "The grammar enforces every keyword of every declared schema."))
+
+
+def rolled_out(observed: Observed, outcome: Outcome) -> Answer:
+    """Are all the wanted pods available, on the current spec?"""
+    deployment = observed.children.get(DEPLOYMENT)
+    if outcome.pod_obstacle or deployment is None:
+        return Answer("False", outcome.pod_obstacle or _STARTING)
+    wanted, status = deployment["spec"]["replicas"], deployment.get("status", {})
+    existing, updated, available = (
+        status.get(count, 0) for count in ("replicas", "updatedReplicas", "availableReplicas")
+    )
+    seen = status.get("observedGeneration", 0) >= deployment["metadata"]["generation"]
+    if seen and existing == updated == available == len(observed.ready_pods) == wanted:
+        return Answer("True", _note("RolledOut", "Every pod is available and runs the current spec."))
+    if fault := _fault(observed, deployment):
+        surging = existing > wanted and updated < existing and observed.ready_pods
+        return Answer("False", _NO_SPARE_GPU if surging and fault.reason == "GpuUnavailable" else fault)
+    if seen and condition_of(deployment, "Progressing").get("reason") == "ProgressDeadlineExceeded":
+        return Answer("False", Finding("Stalled", "New pods are not becoming ready. Read their logs and events."))
+    return Answer("False", _note("RollingOut", "Pods are starting or stopping."))
+
+
+def degraded(observed: Observed) -> Answer:
+    """Does a pod answer correctly, but more slowly than it should?"""
+    if observed.degradations:
+        cause = min(observed.degradations).rstrip(". ")
+        message = f"{cause}. Answers are correct, but new grammars stall the batch. Run `truecast doctor` in the pod."
+        return Answer("True", Finding("HookDegraded", message))
+    if observed.degradations is None:
+        before = condition_of(observed.resource, "Degraded")
+        if before.get("status") == "True":
+            return Answer("True", Finding(before["reason"], before["message"]))
+        return Answer("Unknown", _note("PodUnreachable", "The operator cannot reach a pod's admin port."))
+    return Answer("False", _note("NotDegraded", "No pod reports a degradation."))
+
+
+def up_to_date(outcome: Outcome) -> Answer:
+    """Would the pods be the same if the model were created now?"""
+    if outcome.upgrade_available:
+        message = f"The chart has a newer runtime. To roll to it, give the annotation {UPGRADE_ANNOTATION} a new value."
+        return Answer("False", _note("UpgradeAvailable", message))
+    return Answer("True", _note("UpToDate", "New pods get the chart's current runtime."))
+
+
+def _fault(observed: Observed, deployment: Object) -> Finding | None:
+    """A fault of a pod that is being replaced is no longer news."""
+    inputs = annotation_of(deployment["spec"]["template"], INPUTS_ANNOTATION)
+    for pod in observed.pods:
+        events = observed.pod_events.get(pod["metadata"]["name"], ())
+        if annotation_of(pod, INPUTS_ANNOTATION) == inputs and (fault := pod_fault(pod, events)):
+            return fault
+    return creation_fault(deployment)
+
+
+def _note(reason: str, message: str) -> Finding:
+    return Finding(reason, message, warning=False)
+
+
+_STARTING = _note("Starting", "No pod is ready yet. A large model takes minutes to pull, download and load.")
+_NO_SPARE_GPU = Finding(
+    "NoSpareGpu",
+    "The new pod waits for a GPU while the old ones keep serving. Add GPUs, or set spec.rolloutStrategy to "
+    "ReplaceFirst to stop an old pod first.",
+)

@@ -1,0 +1,144 @@
+"""Why a pod is not ready, and what to do about it."""
+
+import json
+import re
+from collections.abc import Sequence
+
+from truecast.spec.pod import GPU_RESOURCE
+from truecast_operator.kube.kinds import Object, condition_of
+from truecast_operator.names import CONTAINER
+from truecast_operator.status.facts import is_ready
+from truecast_operator.status.finding import Finding
+
+MAX_DETAIL_LENGTH = 600
+# kubelet often fails a first mount while its caches fill.
+MOUNT_FAILURES_TO_REPORT = 3
+
+NEXT_STEPS = {
+    "GpuUnavailable": "Free or add GPUs, or lower spec.gpus or spec.replicas.",
+    "Unschedulable": "Check the resources, nodeSelector, affinity and tolerations in spec.pod.",
+    "ClaimMissing": "Create the claim in this namespace, or correct spec.model or spec.hub.cacheClaimName.",
+    "ClaimUnbound": "See why with `kubectl describe pvc`.",
+    "SecretMissing": "Create the Secret in this namespace, with that key, or correct the reference to it.",
+    "ConfigMapMissing": "Create the ConfigMap in this namespace, or correct spec.pod.env.",
+    "MountFailed": "See the pod's events with `kubectl describe pod`.",
+    "ImagePullFailed": "Check the chart's runtime.images or spec.pod.image, and spec.pod.imagePullSecrets.",
+    "ContainerRejected": "Check spec.pod.",
+    "PodRejected": "Check the namespace's quota and Pod Security level, and spec.pod.",
+    "OutOfMemory": "Raise the memory in spec.pod.resources, or choose a smaller model.",
+    "GpuOutOfMemory": "Raise spec.gpus, or lower contextLength or maxBatchSize in spec.tuning.",
+    "CrashLoop": "Read `kubectl logs --previous`. If the load is only slow, raise spec.pod.startupTimeoutSeconds.",
+    "ModelGated": "Accept the model's terms on Hugging Face, and set spec.hub.tokenSecretRef.",
+    "ModelNotFound": "Check spec.model and spec.revision. A private model needs spec.hub.tokenSecretRef.",
+    "ModelLoadFailed": "Read `kubectl logs --previous`, and check that the engine supports the model.",
+    "SchemaInvalid": "Correct it in spec.schemas.",
+    "ConfigInvalid": "Correct the spec.",
+}
+# What the runtime may write to its termination log.
+_RUNTIME_REASONS = ("ModelGated", "ModelNotFound", "ModelLoadFailed", "SchemaInvalid", "ConfigInvalid")
+_PULL_REASONS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "ImageInspectError")
+_MISSING = (
+    ("SecretMissing", re.compile(r'secret "[^"]+" not found|couldn\'t find key \S+ in Secret \S+')),
+    ("ConfigMapMissing", re.compile(r'configmap "[^"]+" not found|couldn\'t find key \S+ in ConfigMap \S+')),
+    ("ClaimMissing", re.compile(r'persistentvolumeclaim "[^"]+" not found')),
+)
+
+
+def pod_fault(pod: Object, events: Sequence[Object] = ()) -> Finding | None:
+    """None for a pod that is ready, or on its way there."""
+    if is_ready(pod):
+        return None
+    return _scheduling_fault(pod) or _waiting_fault(pod) or _exit_fault(pod) or _mount_fault(events)
+
+
+def creation_fault(deployment: Object) -> Finding | None:
+    failure = condition_of(deployment, "ReplicaFailure")
+    if failure.get("status") != "True":
+        return None
+    return _fault("PodRejected", re.sub(r'^pods "[^"]*" is ', "The pod is ", failure.get("message", "")))
+
+
+def is_being_created(pod: Object) -> bool:
+    """What holds up such a pod shows only in its events."""
+    return _waiting(pod).get("reason") == "ContainerCreating"
+
+
+def _scheduling_fault(pod: Object) -> Finding | None:
+    scheduled = condition_of(pod, "PodScheduled")
+    if scheduled.get("reason") != "Unschedulable":
+        return None
+    cause = re.split(r" (?:no new claims to deallocate|preemption:)", scheduled.get("message", ""))[0]
+    if f"Insufficient {GPU_RESOURCE}" in cause:
+        return _fault("GpuUnavailable", cause)
+    return _missing(cause) or _fault("ClaimUnbound" if "unbound" in cause else "Unschedulable", cause)
+
+
+def _waiting_fault(pod: Object) -> Finding | None:
+    waiting = _waiting(pod)
+    if waiting.get("reason") in _PULL_REASONS:
+        # kubelet's own message alternates between the error and its back-off.
+        image = pod["spec"]["containers"][0]["image"]
+        return _fault("ImagePullFailed", f"Cannot pull {image}; `kubectl describe pod` has the registry's answer")
+    if waiting.get("reason") in ("CreateContainerConfigError", "CreateContainerError"):
+        cause = waiting.get("message", "")
+        return _missing(cause) or _fault("ContainerRejected", cause)
+    return None
+
+
+def _exit_fault(pod: Object) -> Finding | None:
+    """The last exit counts until the pod is ready again, or the reason would come and go with every restart."""
+    container = _container_status(pod)
+    ended = container.get("state", {}).get("terminated") or container.get("lastState", {}).get("terminated")
+    if not ended:
+        return None
+    if ended.get("reason") == "OOMKilled":
+        return _fault("OutOfMemory", "The pod was killed for using too much memory")
+    reason, cause = _last_words(ended.get("message", ""))
+    if "CUDA out of memory" in cause:
+        return _fault("GpuOutOfMemory", cause)
+    if reason:
+        return _fault(reason, cause)
+    return _fault("CrashLoop", f"The pod exited with code {ended.get('exitCode')}")
+
+
+def _last_words(message: str) -> tuple[str | None, str]:
+    try:
+        report = json.loads(message)
+    except ValueError:
+        report = None
+    match report:
+        case {"reason": str(reason), "message": str(cause)} if reason in _RUNTIME_REASONS:
+            return reason, cause
+    return None, "CUDA out of memory" if "CUDA out of memory" in message else ""
+
+
+def _mount_fault(events: Sequence[Object]) -> Finding | None:
+    if any(event.get("reason") in ("Pulling", "Pulled") for event in events):
+        return None  # the pull starts once everything is mounted
+    for event in events:
+        if event.get("reason") in ("FailedMount", "FailedAttachVolume"):
+            if missing := _missing(event.get("message", "")):
+                return missing
+            if event.get("count", 1) >= MOUNT_FAILURES_TO_REPORT:
+                return _fault("MountFailed", event.get("message", ""))
+    return None
+
+
+def _missing(message: str) -> Finding | None:
+    for reason, pattern in _MISSING:
+        if found := pattern.search(message):
+            return _fault(reason, found[0])
+    return None
+
+
+def _waiting(pod: Object) -> dict[str, str]:
+    return dict(_container_status(pod).get("state", {}).get("waiting", {}))
+
+
+def _container_status(pod: Object) -> Object:
+    statuses: list[Object] = pod.get("status", {}).get("containerStatuses", [])
+    return next((status for status in statuses if status["name"] == CONTAINER), {})
+
+
+def _fault(reason: str, cause: str) -> Finding:
+    return Finding(reason, f"{cause[:MAX_DETAIL_LENGTH].rstrip('., ')}. {NEXT_STEPS[reason]}")

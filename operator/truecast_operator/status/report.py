@@ -1,0 +1,83 @@
+"""The status to write, and the Events that announce what changed in it."""
+
+from dataclasses import dataclass
+
+from truecast.spec.status import Condition, ModelStatus
+from truecast_operator.children.model import pod_selector_text
+from truecast_operator.kube.kinds import DEPLOYMENT, EVENT, SERVICE, STRUCTURED_MODEL, Object, condition_of, key_of
+from truecast_operator.status.conditions import Answer, answers
+from truecast_operator.status.facts import Observed, Outcome
+from truecast_operator.status.finding import Finding
+
+MAX_MESSAGE_LENGTH = 2000
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    status: Object
+    events: tuple[Object, ...]
+
+
+def report(observed: Observed, outcome: Outcome, now: str) -> Report:
+    resource, current = observed.resource, answers(observed, outcome)
+    deployment, service = observed.children.get(DEPLOYMENT), observed.children.get(SERVICE)
+    status = ModelStatus(
+        observedGeneration=resource["metadata"]["generation"],
+        conditions=tuple(_condition(resource, question, answer, now) for question, answer in current.items()),
+        endpoint=_endpoint(service) if service else None,
+        replicas=len(observed.pods),
+        readyReplicas=len(observed.ready_pods),
+        selector=pod_selector_text(key_of(resource).name),
+        image=deployment["spec"]["template"]["spec"]["containers"][0]["image"] if deployment else None,
+        schemas=outcome.schemas or None,
+    )
+    events = tuple(_event(resource, finding, now) for finding in _news(resource, current))
+    return Report(status.model_dump(mode="json", by_alias=True, exclude_none=True), events)
+
+
+def _condition(resource: Object, question: str, answer: Answer, now: str) -> Condition:
+    before = condition_of(resource, question)
+    return Condition(
+        type=question,
+        status=answer.status,
+        reason=answer.finding.reason,
+        message=answer.finding.message[:MAX_MESSAGE_LENGTH],
+        observedGeneration=resource["metadata"]["generation"],
+        lastTransitionTime=before["lastTransitionTime"] if before.get("status") == answer.status else now,
+    )
+
+
+def _endpoint(service: Object) -> str:
+    namespace, name = key_of(service)
+    scheme = "https" if any(port["port"] == 443 for port in service["spec"].get("ports", ())) else "http"
+    return f"{scheme}://{name}.{namespace}.svc/v1"
+
+
+def _news(resource: Object, current: dict[str, Answer]) -> list[Finding]:
+    """Each new warning once, and each time that the model comes into service."""
+    told = {(before["reason"], before["message"]) for before in resource.get("status", {}).get("conditions", ())}
+    findings = [
+        answer.finding
+        for question, answer in current.items()
+        if answer.finding.warning or (question, answer.status) == ("Ready", "True")
+    ]
+    return [new for new in dict.fromkeys(findings) if (new.reason, new.message[:MAX_MESSAGE_LENGTH]) not in told]
+
+
+def _event(resource: Object, finding: Finding, now: str) -> Object:
+    namespace, name = key_of(resource)
+    kind = STRUCTURED_MODEL
+    subject = {"namespace": namespace, "name": name, "uid": resource["metadata"]["uid"]}
+    return {
+        "apiVersion": EVENT.api_version,
+        "kind": EVENT.name,
+        "metadata": {"namespace": namespace, "generateName": f"{name}-"},
+        "involvedObject": {"apiVersion": kind.api_version, "kind": kind.name, **subject},
+        "type": "Warning" if finding.warning else "Normal",
+        "reason": finding.reason,
+        "message": finding.message[:MAX_MESSAGE_LENGTH],
+        "source": {"component": "truecast-operator"},
+        "firstTimestamp": now,
+        "lastTimestamp": now,
+        "count": 1,
+    }

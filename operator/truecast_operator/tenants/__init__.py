@@ -1,0 +1,1 @@
+"""Keeping namespaces apart in the shared grammar cache."""
