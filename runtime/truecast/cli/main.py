@@ -2,12 +2,18 @@
 
 import typer
 
+from truecast.cli.serve import serve
+
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 
 @app.callback()
 def truecast() -> None:
     """Serve language models so that every successful answer matches its schema."""
+
+
+for command in (serve,):
+    app.command()(command)
 
 
 def main() -> None:

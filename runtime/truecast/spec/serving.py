@@ -17,6 +17,7 @@ class ToolSyntaxName(StrEnum):
     HERMES = "Hermes"
     LLAMA3 = "Llama3"
     DEEPSEEK = "DeepSeek"
+    DEEPSEEK_R1 = "DeepSeekR1"
     GENERIC = "Generic"
 
 
@@ -36,6 +37,9 @@ class Reasoning(SpecPart):
     max_tokens: int = Field(default=2048, ge=1)
     """The most tokens spent on thinking when a request sets no budget."""
 
+    answer_tokens: int = Field(default=1024, ge=1)
+    """How much of a request's token limit thinking must leave for the answer: this many, or half if that is less."""
+
 
 class Serving(SpecPart):
     """Defaults and limits of the HTTP server."""
@@ -54,6 +58,9 @@ class Serving(SpecPart):
 
     drain_seconds: int = Field(default=120, ge=0)
     """How long a pod that was told to stop lets its requests finish."""
+
+    engine_stall_seconds: int = Field(default=120, ge=1)
+    """How long the engine may hold requests without any progress before the pod fails its liveness probe."""
 
     on_token_limit: TokenLimitPolicy = TokenLimitPolicy.TRUNCATE
     """Truncate ends the answer where it is. Close stops early, appends the shortest valid ending and marks the answer

@@ -1,0 +1,49 @@
+"""An answer, and the events through which it is streamed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from truecast.answers.question import Call
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    reasoning: str
+    content: str
+    calls: tuple[Call, ...]
+    truncated: bool
+    force_closed: bool
+    tokens: int
+    reasoning_tokens: int
+
+    @property
+    def finish_reason(self) -> Literal["stop", "tool_calls", "length"]:
+        if self.truncated:
+            return "length"
+        return "tool_calls" if self.calls else "stop"
+
+
+class ReasoningDelta(NamedTuple):
+    text: str
+
+
+class ContentDelta(NamedTuple):
+    text: str
+
+
+class CallStart(NamedTuple):
+    position: int
+    id: str
+    name: str
+
+
+class ArgumentsDelta(NamedTuple):
+    position: int
+    text: str
+
+
+Delta = ReasoningDelta | ContentDelta | CallStart | ArgumentsDelta
+
+Listener = Callable[[int, Delta | Answer], None]
+"""Gets a choice's index with each of its deltas, and then with its answer, once that is validated."""

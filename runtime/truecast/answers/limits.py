@@ -1,0 +1,24 @@
+"""Every limit that the server puts on a request. Those on a constraint itself are in truecast.constraints.limits."""
+
+MAX_BODY_BYTES = 8 << 20
+MAX_MESSAGES = 8192
+MAX_CONTENT_PARTS = 1024
+MAX_TOOLS = 512
+MAX_CHOICES = 128
+MAX_STOP_STRINGS = 16
+MAX_STOP_LENGTH = 256
+MAX_TAG_FORMATS = 4096
+
+BODY_SECONDS = 30
+"""To send the whole request body."""
+
+UNREAD_STREAM_SECONDS = 15
+"""How long a stream may stay blocked on a caller that does not read."""
+
+# Processor time and memory of one job in a worker process.
+GRAMMAR_WRITING_SECONDS = 20
+CHECK_SECONDS = 10
+WORKER_MEMORY_BYTES = 1 << 30
+
+BLUEPRINT_CACHE_BYTES = 32 << 20
+WORKER_CACHE_BYTES = 8 << 20

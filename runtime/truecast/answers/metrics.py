@@ -1,0 +1,51 @@
+"""What the server counts about answers. The `schema` label is a declared name, or one of two fixed values."""
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+
+INLINE_SCHEMA = "(request)"
+NO_SCHEMA = "(none)"
+OUTCOMES = ("success", "truncated", "force_closed", "refused", "invalid", "overloaded", "timeout", "cancelled", "error")
+
+_WAIT_BUCKETS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 5, 10, 20, 30, 60, 120, 300, 600)
+_TOKEN_BUCKETS = (0.005, 0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.25, 0.5, 1, 2.5)
+
+
+class Metrics:
+    def __init__(self, registry: CollectorRegistry) -> None:
+        def counter(name: str, meaning: str, *labels: str) -> Counter:
+            return Counter(f"truecast_{name}", meaning, labels, registry=registry)
+
+        def gauge(name: str, meaning: str) -> Gauge:
+            return Gauge(f"truecast_{name}", meaning, registry=registry)
+
+        def seconds(name: str, meaning: str, buckets: tuple[float, ...] = _WAIT_BUCKETS) -> Histogram:
+            return Histogram(f"truecast_{name}_seconds", meaning, buckets=buckets, registry=registry)
+
+        self.requests = counter("requests", "Requests for an answer, by how they ended.", "schema", "outcome")
+        self.validation_failures = counter("validation_failures", "Answers that the validator rejected.", "schema")
+        self.resamples = counter("resamples", "Answers sampled again after a validation failure.", "schema")
+        self.constraint_refusals = counter("constraint_refusals", "Requests whose constraint cannot be enforced.")
+        self.prompt_tokens = counter("prompt_tokens", "Tokens sent to the engine.")
+        self.generated_tokens = counter("generated_tokens", "Tokens that the engine wrote.")
+        self.in_flight = gauge("requests_in_flight", "Admitted requests that are not waiting for the batch.")
+        self.queued = gauge("requests_queued", "Requests waiting for a place in the batch.")
+        self.queue_capacity = gauge("queue_capacity", "How many requests may wait before further ones get a 429.")
+        self.duration = seconds("request_duration", "From a request's arrival to the end of its answer.")
+        self.queue_wait = seconds("queue_wait", "Time spent waiting for a place in the batch.")
+        self.first_token = seconds("time_to_first_token", "From a request's arrival to its first token.")
+        self.per_token = seconds("time_per_token", "Mean time between the tokens of an answer.", _TOKEN_BUCKETS)
+        self.start_counting(INLINE_SCHEMA)
+        self.start_counting(NO_SCHEMA)
+
+    def start_counting(self, schema: str) -> None:
+        """Export zeros, because `rate` misses the event that creates a series."""
+        for outcome in OUTCOMES:
+            self.requests.labels(schema, outcome)
+        self.validation_failures.labels(schema)
+        self.resamples.labels(schema)
+
+    def stop_counting(self, schema: str) -> None:
+        for outcome in OUTCOMES:
+            self.requests.remove(schema, outcome)
+        self.validation_failures.remove(schema)
+        self.resamples.remove(schema)

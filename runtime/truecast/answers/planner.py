@@ -1,0 +1,103 @@
+"""Everything that can refuse a question happens here, before the first byte of a response."""
+
+import asyncio
+from dataclasses import replace
+
+from truecast.answers.budget import thinking_budget, token_limit
+from truecast.answers.errors import ContextLengthError, RequestError
+from truecast.answers.lexicon import Lexicon
+from truecast.answers.plan import Plan
+from truecast.answers.prompt.writer import PromptWriter
+from truecast.answers.question import Conversation, Question, RawPrompt
+from truecast.answers.shape.parts import THINKING_CUT, Calls, Shape
+from truecast.answers.workshop import Workshop
+from truecast.spec.serving import Serving, TokenLimitPolicy
+
+
+class Planner:
+    def __init__(
+        self, serving: Serving, context_length: int, lexicon: Lexicon, writer: PromptWriter | None, workshop: Workshop
+    ) -> None:
+        """`writer` is None for a model with no chat template."""
+        self._serving = serving
+        self._context_length = context_length
+        self._lexicon = lexicon
+        self._writer = writer
+        self._workshop = workshop
+        self._thinking_cut_tokens = len(lexicon.encode(THINKING_CUT))
+
+    async def plan(self, question: Question) -> list[Plan]:
+        """One plan for each prompt."""
+        is_chat = isinstance(question.prompts[0], tuple)
+        shape = self._chat_shape(question) if is_chat else Shape(question.format)
+        if question.stop and shape.constrained:
+            raise RequestError("stop would cut an answer short of its constraint or its tool call; remove it", "stop")
+        # The prompt comes first: one that is too long is refused without waiting for a compile.
+        prompts = await asyncio.to_thread(lambda: [self._tokens(each, shape, question) for each in question.prompts])
+        asked, default = question.sampling.max_tokens, self._serving.default_max_tokens
+        token_limits = [token_limit(asked, default, len(prompt), self._context_length) for prompt in prompts]
+        guide = await self._workshop.guide(shape) if shape.constrained else None
+        shortest = None
+        if guide is not None and self._closes(question):
+            shortest = await self._workshop.ending(guide.blueprint.answer_ebnf, "")
+        shortest_tokens = len(await asyncio.to_thread(self._lexicon.encode, shortest)) if shortest else 0
+        return [
+            Plan(
+                prompt=prompt,
+                sampling=replace(question.sampling, max_tokens=limit),
+                shape=shape,
+                guide=guide,
+                thinking_budget=self._thinking_budget(question, shape, limit, shortest_tokens),
+                stop=question.stop,
+                shortest_answer=shortest,
+                is_chat=is_chat,
+            )
+            for prompt, limit in zip(prompts, token_limits, strict=True)
+        ]
+
+    def _chat_shape(self, question: Question) -> Shape:
+        if self._writer is None:
+            raise RequestError("the model has no chat template; use /v1/completions")
+        toolbox, enabled = question.toolbox, question.thinking.enabled
+        calls = Calls(toolbox.callable, self._writer.syntax, toolbox.required, toolbox.parallel)
+        return Shape(
+            # A turn that must call a tool has no content. The constraint is for the turn that follows.
+            format=None if toolbox.required else question.format,
+            calls=calls if toolbox.callable else None,
+            thinking=self._writer.thinks_by_default if enabled is None else enabled,
+        )
+
+    def _tokens(self, prompt: Conversation | RawPrompt, shape: Shape, question: Question) -> list[int]:
+        if isinstance(prompt, list):
+            if not all(0 <= token < len(self._lexicon.spellings) for token in prompt):
+                raise RequestError("the prompt has a token id that is not in the model's vocabulary", "prompt")
+            tokens = prompt
+        elif isinstance(prompt, str):
+            tokens = self._encode(prompt, with_start_token=True)
+        else:
+            assert self._writer is not None
+            tokens = self._encode(self._writer.write(prompt, shape, question.toolbox.tools), with_start_token=False)
+        if not tokens:
+            raise RequestError("the prompt is empty", "prompt")
+        return tokens
+
+    def _encode(self, text: str, *, with_start_token: bool) -> list[int]:
+        if len(text) > self._context_length * self._lexicon.longest_spelling:
+            raise ContextLengthError(
+                f"the prompt has {len(text)} characters, and the model's context holds {self._context_length} tokens"
+            )
+        return self._lexicon.encode(text, with_start_token=with_start_token)
+
+    def _closes(self, question: Question) -> bool:
+        if question.close_at_limit is None:
+            return self._serving.on_token_limit is TokenLimitPolicy.CLOSE
+        return question.close_at_limit
+
+    def _thinking_budget(self, question: Question, shape: Shape, limit: int, shortest_tokens: int) -> int:
+        overhead = self._thinking_cut_tokens if shape.thinking else 0
+        if shortest_tokens and shortest_tokens + overhead > limit:
+            raise RequestError(
+                f"the shortest valid answer takes {shortest_tokens + overhead} tokens, and the limit is {limit}",
+                "max_tokens",
+            )
+        return thinking_budget(question.thinking, self._serving.reasoning, limit - overhead, shortest_tokens)

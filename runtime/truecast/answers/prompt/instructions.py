@@ -1,0 +1,36 @@
+"""What the model is told beyond the caller's messages. A grammar forces form, but the model has to know the meaning."""
+
+import json
+from typing import Any
+
+from truecast.answers.shape.call_syntax import CallSyntax
+from truecast.answers.shape.parts import THINKING_END, THINKING_START, Format, StructuralTag, Tool
+from truecast.constraints.source import Kind
+
+THINK_FIRST = f"First think step by step between {THINKING_START} and {THINKING_END}. Then give your answer."
+
+_INTRODUCTIONS: dict[Kind, str] = {
+    "json_schema": "Answer with JSON that matches this JSON Schema:",
+    "regex": "Answer only with text that matches this regular expression:",
+    "choices": "Answer with exactly one of these:",
+    "ebnf": "Answer only with text that matches this grammar:",
+}
+
+
+def describe_format(content: Format) -> str:
+    source = content.source
+    if isinstance(source, StructuralTag):
+        return ""  # it frames the answer in a way that only its author can explain
+    is_json = source.kind in ("json_schema", "choices")
+    text = json.dumps(json.loads(source.text), ensure_ascii=False) if is_json else source.text
+    return "\n".join(filter(None, (content.description, _INTRODUCTIONS[source.kind], text)))
+
+
+def describe_tools(tools: tuple[Tool, ...], syntax: CallSyntax) -> str:
+    listing = "\n".join(json.dumps(function_of(tool), ensure_ascii=False) for tool in tools)
+    example = syntax.write([("TOOL_NAME", '{"PARAMETER": VALUE}')])
+    return f"You can call these tools:\n{listing}\nTo call one, write:\n{example}"
+
+
+def function_of(tool: Tool) -> dict[str, Any]:
+    return {"name": tool.name, "description": tool.description or "", "parameters": json.loads(tool.parameters.text)}

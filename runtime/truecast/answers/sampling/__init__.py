@@ -1,0 +1,1 @@
+"""Reading what the model writes, a token at a time."""

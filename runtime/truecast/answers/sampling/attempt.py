@@ -1,0 +1,125 @@
+"""Sampling one answer once: its thinking within a budget, then its content or calls."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Callable, Sequence
+from contextlib import aclosing
+from dataclasses import replace
+
+from truecast.answers.events import Answer, Delta, ReasoningDelta
+from truecast.answers.lexicon import Lexicon
+from truecast.answers.plan import Plan
+from truecast.answers.sampling.closer import Closer
+from truecast.answers.sampling.pieces import Piece, Pieces, only, read_pieces, starting_with, without_leading
+from truecast.answers.sampling.reader import reader_for
+from truecast.answers.sampling.scanner import Scanner
+from truecast.answers.shape.parts import AFTER_THINKING, THINKING_CUT, THINKING_END
+from truecast.answers.workshop import Workshop
+from truecast.engines.interface import Finish, Sampling, Step
+from truecast.grammars.compiled import CompiledGrammar
+
+Generate = Callable[[Sequence[int], Sampling, CompiledGrammar | None], AsyncGenerator[Step, None]]
+
+
+class Attempt:
+    def __init__(
+        self, plan: Plan, generate: Generate, lexicon: Lexicon, workshop: Workshop, emit: Callable[[Delta], None]
+    ) -> None:
+        self._plan = plan
+        self._generate = generate
+        self._lexicon = lexicon
+        self._workshop = workshop
+        self._emit = emit
+        self._reasoning: list[str] = []
+        self._thinking_tokens: list[int] = []
+        self.well_formed = True
+        """False when the text ended in the middle of a call."""
+
+    async def run(self) -> Answer:
+        plan = self._plan
+        reader = reader_for(plan.shape, plan.stop, self._emit)
+        async with aclosing(self._pieces(plan.prompt, plan.guide and plan.guide.grammar, plan.shape.thinking)) as first:
+            pieces = await self._think(first) if plan.shape.thinking else first
+            if plan.is_chat and plan.guide is None and self._lexicon.starts_with_space:
+                pieces = without_leading(" ", pieces)
+            closer = await self._closer()
+            tokens, finish = len(self._thinking_tokens), None
+            async with aclosing(closer.watch(pieces) if closer else pieces) as answer:
+                async for text, piece_tokens, finish in answer:
+                    tokens += len(piece_tokens)
+                    reader.feed(text)
+                    if finish or reader.stopped:
+                        break
+        self.well_formed = reader.finish()
+        closed = closer is not None and closer.closed
+        # Prose has nothing to close: at the limit it is simply cut off.
+        cut_prose = closed and plan.shape.allows_prose and not reader.calls
+        return Answer(
+            reasoning="".join(self._reasoning),
+            content=reader.content,
+            calls=reader.calls,
+            truncated=finish is Finish.LENGTH or cut_prose,
+            force_closed=closed and not cut_prose,
+            tokens=tokens,
+            reasoning_tokens=len(self._thinking_tokens),
+        )
+
+    @property
+    def _room(self) -> int:
+        return self._plan.sampling.max_tokens - len(self._thinking_tokens)
+
+    def _pieces(self, prompt: Sequence[int], grammar: CompiledGrammar | None, thinking: bool) -> Pieces:
+        guide = self._plan.guide
+
+        async def may_end(text: str) -> bool:
+            if guide is None or (thinking and THINKING_END not in text):
+                return True  # in the thinking, it ends only that
+            ebnf = guide.blueprint.ebnf if thinking else guide.blueprint.answer_ebnf
+            return await self._workshop.ending(ebnf, text) == ""
+
+        steps = self._generate(prompt, replace(self._plan.sampling, max_tokens=self._room), grammar)
+        return read_pieces(steps, self._lexicon, may_end)
+
+    async def _think(self, pieces: Pieces) -> Pieces:
+        """Read the thinking, and return the pieces of the answer."""
+        scanner = Scanner([THINKING_END])
+        budget = self._plan.thinking_budget
+        while len(self._thinking_tokens) < budget:
+            piece = await anext(pieces)
+            if piece.finish or len(self._thinking_tokens) + len(piece.tokens) > budget:
+                break
+            self._thinking_tokens += piece.tokens
+            scan = scanner.feed(piece.text)
+            self._add_reasoning(scan.before)
+            if scan.delimiter is not None:
+                return without_leading(AFTER_THINKING, starting_with(Piece(scan.after), pieces))
+        await pieces.aclose()
+        self._add_reasoning(scanner.flush())
+        return await self._resume_with_the_answer()
+
+    async def _resume_with_the_answer(self) -> Pieces:
+        """XGrammar cannot count tokens, so end the thinking for the model. The prefix cache makes that cheap."""
+        guide = self._plan.guide
+        grammar = guide and await self._workshop.grammar(guide.blueprint.answer_ebnf)
+        self._thinking_tokens += self._lexicon.encode(THINKING_CUT)[: self._room]
+        if not self._room:
+            return only(Piece("", (), Finish.LENGTH))
+        return self._pieces([*self._plan.prompt, *self._thinking_tokens], grammar, thinking=False)
+
+    def _add_reasoning(self, text: str) -> None:
+        if text:
+            self._reasoning.append(text)
+            self._emit(ReasoningDelta(text))
+
+    async def _closer(self) -> Closer | None:
+        guide, shortest = self._plan.guide, self._plan.shortest_answer
+        if guide is None or shortest is None:
+            return None
+
+        async def as_piece(text: str) -> Piece:
+            return Piece(text, tuple(await asyncio.to_thread(self._lexicon.encode, text)))
+
+        async def find_ending(text: str) -> Piece | None:
+            ending = await self._workshop.ending(guide.blueprint.answer_ebnf, text)
+            return None if ending is None else await as_piece(ending)
+
+        return Closer(find_ending, await as_piece(shortest), self._room)

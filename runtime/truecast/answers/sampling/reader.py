@@ -1,0 +1,159 @@
+"""Telling an answer's content from its tool calls as the text arrives. Plain and streamed answers are read alike."""
+
+import secrets
+from collections.abc import Callable, Mapping
+
+from truecast.answers.events import ArgumentsDelta, CallStart, ContentDelta, Delta
+from truecast.answers.question import Call
+from truecast.answers.sampling.scanner import Scanner
+from truecast.answers.shape.parts import Calls, Shape
+
+State = Callable[[str], str]
+"""Takes text, and returns the part of it that is for the next state."""
+
+
+class Reader:
+    """Reads content alone. Subclasses read more."""
+
+    def __init__(self, emit: Callable[[Delta], None]) -> None:
+        self._emit = emit
+        self._content: list[str] = []
+        self.stopped = False
+
+    @property
+    def content(self) -> str:
+        return "".join(self._content)
+
+    @property
+    def calls(self) -> tuple[Call, ...]:
+        return ()
+
+    def feed(self, text: str) -> None:
+        self._add_content(text)
+
+    def finish(self) -> bool:
+        """Release what was held back, and say whether the text ended where an answer can end."""
+        return True
+
+    def _add_content(self, text: str) -> None:
+        if text:
+            self._content.append(text)
+            self._emit(ContentDelta(text))
+
+
+class StoppingReader(Reader):
+    def __init__(self, emit: Callable[[Delta], None], stop: tuple[str, ...]) -> None:
+        super().__init__(emit)
+        self._scanner = Scanner(stop)
+
+    def feed(self, text: str) -> None:
+        scan = self._scanner.feed(text)
+        self._add_content(scan.before)
+        self.stopped = scan.delimiter is not None
+
+    def finish(self) -> bool:
+        self._add_content(self._scanner.flush())
+        return True
+
+
+class CallReader(Reader):
+    def __init__(self, emit: Callable[[Delta], None], calls: Calls, *, prose: bool) -> None:
+        super().__init__(emit)
+        syntax = calls.syntax
+        heads = {syntax.head(tool.name): tool.name for tool in calls.tools}
+        self._first_heads = {opening + head: name for opening in syntax.openings for head, name in heads.items()}
+        between = syntax.after_arguments + (syntax.separator or "")
+        self._later_heads = {between + head: name for head, name in heads.items()}
+        self._ending = syntax.after_arguments + syntax.closing
+        self._prose = Scanner(syntax.triggers)
+        self._may_be_content = not prose and not calls.required
+        self._state: State = self._read_prose if prose else self._read_first_head
+        self._held = ""
+        self._started: list[tuple[CallStart, list[str]]] = []
+        self._arguments = _JsonExtent()
+
+    @property
+    def calls(self) -> tuple[Call, ...]:
+        return tuple(Call(start.id, start.name, "".join(parts)) for start, parts in self._started)
+
+    def feed(self, text: str) -> None:
+        while text:
+            text = self._state(text)
+
+    def finish(self) -> bool:
+        if self._started:
+            return self._state == self._read_later_head and self._held == self._ending
+        if self._held and not self._may_be_content:
+            return False
+        self._add_content(self._prose.flush() + self._held)
+        return True
+
+    def _read_prose(self, text: str) -> str:
+        scan = self._prose.feed(text)
+        self._add_content(scan.before)
+        if scan.delimiter is None:
+            return ""
+        self._state = self._read_first_head
+        return scan.delimiter + scan.after
+
+    def _read_first_head(self, text: str) -> str:
+        rest = self._read_head(text, self._first_heads)
+        if self._may_be_content and self._held and not any(head.startswith(self._held) for head in self._first_heads):
+            rest, self._held, self._state = self._held, "", self._read_content
+        return rest
+
+    def _read_later_head(self, text: str) -> str:
+        return self._read_head(text, self._later_heads)
+
+    def _read_head(self, text: str, heads: Mapping[str, str]) -> str:
+        self._held += text
+        head = next(filter(self._held.startswith, heads), None)
+        if head is None:
+            return ""
+        start = CallStart(len(self._started), f"call_{secrets.token_hex(12)}", heads[head])
+        self._started.append((start, []))
+        self._emit(start)
+        rest, self._held, self._state = self._held[len(head) :], "", self._read_arguments
+        return rest
+
+    def _read_arguments(self, text: str) -> str:
+        end = self._arguments.end_within(text)
+        start, parts = self._started[-1]
+        parts.append(text[:end])
+        self._emit(ArgumentsDelta(start.position, parts[-1]))
+        if end is None:
+            return ""
+        self._state = self._read_later_head
+        return text[end:]
+
+    def _read_content(self, text: str) -> str:
+        self._add_content(text)
+        return ""
+
+
+class _JsonExtent:
+    """Finds the end of an object, so that a call's closing text inside one of its strings stays a string."""
+
+    def __init__(self) -> None:
+        self._depth = 0
+        self._in_string = False
+        self._escaped = False
+
+    def end_within(self, text: str) -> int | None:
+        for index, character in enumerate(text):
+            if self._in_string:
+                self._in_string = self._escaped or character != '"'
+                self._escaped = not self._escaped and character == "\\"
+            elif character == '"':
+                self._in_string = True
+            elif character in "{}":
+                self._depth += 1 if character == "{" else -1
+                if self._depth == 0:
+                    return index + 1
+        return None
+
+
+def reader_for(shape: Shape, stop: tuple[str, ...], emit: Callable[[Delta], None]) -> Reader:
+    if shape.calls is not None:
+        return CallReader(emit, shape.calls, prose=shape.allows_prose)
+    return StoppingReader(emit, stop) if stop else Reader(emit)

@@ -1,0 +1,110 @@
+"""Work on constraints, done in worker processes so that no constraint can hold up the event loop."""
+
+import asyncio
+import importlib
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
+
+from cachetools import LRUCache
+
+from truecast.answers import limits
+from truecast.answers.errors import InvalidAnswerError, OverloadedError, RefusedConstraintError, RequestError
+from truecast.answers.plan import Guide
+from truecast.answers.shape.blueprint import Blueprint, draw_blueprint
+from truecast.answers.shape.parts import Shape
+from truecast.answers.shape.verdict import find_fault
+from truecast.constraints.ebnf import shortest_ending
+from truecast.grammars.compiled import CompiledGrammar
+from truecast.grammars.errors import GrammarError
+from truecast.grammars.store import GrammarStore
+from truecast.isolation.errors import BusyError, IsolationError
+from truecast.isolation.pool import WorkerPool
+
+_WORKERS_PER_POOL = 2
+_ENTRY_BYTES = 1024
+
+
+class Workshop:
+    def __init__(self, store: GrammarStore, drawing: WorkerPool, checking: WorkerPool) -> None:
+        self._store = store
+        self._drawing = drawing
+        self._checking = checking
+        # A refusal is kept too, so that a client that retries a costly schema cannot keep the workers busy.
+        self._drawn: LRUCache[Shape, tuple[Blueprint | RefusedConstraintError, int]] = LRUCache(
+            limits.BLUEPRINT_CACHE_BYTES, getsizeof=lambda entry: entry[1]
+        )
+        self._underway: dict[Shape, asyncio.Task[Blueprint | RequestError]] = {}
+
+    async def guide(self, shape: Shape) -> Guide:
+        drawn = self._drawn[shape][0] if shape in self._drawn else await asyncio.shield(self._drawing_of(shape))
+        if isinstance(drawn, RequestError):
+            raise type(drawn)(*drawn.args)  # a new one, or its traceback would grow with every request
+        return Guide(drawn, await self.grammar(drawn.ebnf))
+
+    async def grammar(self, ebnf: str) -> CompiledGrammar:
+        with _reporting("compiling the constraint", RefusedConstraintError):
+            try:
+                return await self._store.get(ebnf)
+            except GrammarError as error:
+                raise RefusedConstraintError(str(error)) from None
+
+    async def fault(self, shape: Shape, content: str, calls: Sequence[tuple[str, str]]) -> str | None:
+        with _reporting("validating the answer", InvalidAnswerError):
+            return await self._checking.run(find_fault, shape, content, calls)
+
+    async def ending(self, ebnf: str, text: str) -> str | None:
+        """The shortest text that completes the answer, or None when nothing does."""
+        with _reporting("finding the answer's ending", InvalidAnswerError):
+            return await self._checking.run(shortest_ending, ebnf, text)
+
+    def _drawing_of(self, shape: Shape) -> asyncio.Task[Blueprint | RequestError]:
+        if shape not in self._underway:
+            self._underway[shape] = asyncio.create_task(self._draw(shape))
+        return self._underway[shape]
+
+    async def _draw(self, shape: Shape) -> Blueprint | RequestError:
+        drawn: Blueprint | RefusedConstraintError
+        try:
+            with _reporting("compiling the constraint", RefusedConstraintError):
+                drawn = await self._drawing.run(draw_blueprint, shape)
+        except RefusedConstraintError as error:
+            drawn = RefusedConstraintError(*error.args)
+        except OverloadedError as error:
+            return error
+        finally:
+            del self._underway[shape]
+        size = _ENTRY_BYTES + shape.size + (drawn.size if isinstance(drawn, Blueprint) else len(drawn.message))
+        if size <= self._drawn.maxsize:
+            self._drawn[shape] = (drawn, size)
+        return drawn
+
+
+@asynccontextmanager
+async def open_workshop(store: GrammarStore) -> AsyncIterator[Workshop]:
+    # Two pools, so that a flood of new schemas does not delay the answers that are waiting to be validated.
+    drawing = _pool("constraints", draw_blueprint, limits.GRAMMAR_WRITING_SECONDS, low_priority=True)
+    checking = _pool("validation", find_fault, limits.CHECK_SECONDS, low_priority=False)
+    async with drawing, checking:
+        yield Workshop(store, drawing, checking)
+
+
+def _pool(name: str, job: Callable[..., object], seconds: float, *, low_priority: bool) -> WorkerPool:
+    return WorkerPool(
+        name,
+        size=_WORKERS_PER_POOL,
+        seconds=seconds,
+        memory_bytes=limits.WORKER_MEMORY_BYTES,
+        initializer=importlib.import_module,
+        initargs=(job.__module__,),
+        low_priority=low_priority,
+    )
+
+
+@contextmanager
+def _reporting(work: str, failure: type[RequestError]) -> Iterator[None]:
+    try:
+        yield
+    except BusyError as error:
+        raise OverloadedError(f"{work} {error}") from None
+    except IsolationError as error:
+        raise failure(f"{work} {error}") from None

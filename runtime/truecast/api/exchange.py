@@ -1,0 +1,124 @@
+"""One request for an answer, from its first byte to its line in the log."""
+
+import asyncio
+import logging
+import time
+from dataclasses import dataclass
+
+from starlette.datastructures import Headers
+from starlette.types import Receive, Scope, Send
+
+from truecast.answers.errors import RefusedConstraintError, RequestError, ServerError
+from truecast.answers.events import Answer, Delta
+from truecast.answers.metrics import NO_SCHEMA
+from truecast.answers.question import Question
+from truecast.api.caller import Caller
+from truecast.api.fields.base import parse
+from truecast.api.fields.common import Request
+from truecast.api.json_responses import error_response, json_response
+from truecast.api.reply import Occasion, Reply
+from truecast.api.service import Service
+
+# Reading a larger body takes long enough to be felt between the tokens of other streams.
+INLINE_BODY_BYTES = 64 << 10
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """An ASGI application for one dialect."""
+
+    service: Service
+    dialect: type[Request]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        caller = Caller(Headers(scope=scope), receive, send)
+        exchange = _Exchange(self.service, self.dialect, caller)
+        self.service.callers.add(caller)
+        try:
+            result = await exchange.result()
+        finally:
+            self.service.callers.discard(caller)
+        exchange.record(scope["path"], result)
+        reply = exchange.reply
+        if reply and exchange.streaming:
+            await caller.end_stream(
+                reply.failure(result) if isinstance(result, RequestError) else reply.closing(result)
+            )
+        elif isinstance(result, RequestError):
+            await error_response(result)(scope, receive, send)
+        else:
+            assert reply is not None
+            await json_response(reply.whole(result))(scope, receive, send)
+
+
+class _Exchange:
+    def __init__(self, service: Service, dialect: type[Request], caller: Caller) -> None:
+        self._service = service
+        self._dialect = dialect
+        self._caller = caller
+        self._arrived = time.monotonic()
+        self._schema = NO_SCHEMA
+        self.reply: Reply | None = None
+        self.streaming = False
+
+    async def result(self) -> list[Answer] | RequestError:
+        try:
+            return await self._answers()
+        except RequestError as error:
+            return error
+        except Exception:
+            logger.exception("a request failed")
+            return ServerError("the server failed; its log has the cause under this request's id")
+
+    def record(self, path: str, result: list[Answer] | RequestError) -> None:
+        """An error's message may repeat the caller's text, so only its code is logged."""
+        metrics, seconds = self._service.metrics, time.monotonic() - self._arrived
+        details: dict[str, object]
+        if isinstance(result, RequestError):
+            outcome, details = result.outcome, {"status": result.status, "code": result.code}
+            metrics.constraint_refusals.inc(isinstance(result, RefusedConstraintError))
+        else:
+            outcome, details = _outcome(result), {"status": 200, "tokens": sum(answer.tokens for answer in result)}
+            metrics.duration.observe(seconds)
+        metrics.requests.labels(self._schema, outcome).inc()
+        details |= {"path": path, "schema": self._schema, "outcome": outcome, "seconds": round(seconds, 3)}
+        logger.info("request", extra=details)
+
+    async def _answers(self) -> list[Answer]:
+        service, caller = self._service, self._caller
+        service.authorize(caller.headers.get("authorization"))
+        planner, responder = service.loaded()
+        body = await caller.body()
+        request, question = (
+            self._read(body) if len(body) < INLINE_BODY_BYTES else await asyncio.to_thread(self._read, body)
+        )
+        with service.admission.admit(len(question.prompts) * question.choices_per_prompt):
+            async with caller.waiting(service.timeout_seconds):
+                plans = await planner.plan(question)
+                choices = [plan for plan in plans for _ in range(question.choices_per_prompt)]
+                checked = plans[0].guide.blueprint.checked if plans[0].guide else None
+                prompt_tokens = sum(len(plan.prompt) for plan in plans)
+                self.reply = reply = request.reply(Occasion(request.model, len(choices), prompt_tokens, checked))
+
+                def listener(choice: int, news: Delta | Answer) -> None:
+                    caller.stream(reply.progress(choice, news))
+
+                if request.stream:
+                    self.streaming = True
+                    caller.stream(reply.opening())
+                return await responder.answer(
+                    choices, self._schema, self._arrived, listener if request.stream else None
+                )
+
+    def _read(self, body: bytes) -> tuple[Request, Question]:
+        request = parse(body, self._dialect)
+        question, self._schema = self._service.catalog.question(request)
+        return request, question
+
+
+def _outcome(answers: list[Answer]) -> str:
+    if any(answer.truncated for answer in answers):
+        return "truncated"
+    return "force_closed" if any(answer.force_closed for answer in answers) else "success"

@@ -1,0 +1,1 @@
+"""The groups of request fields that the dialects share."""

@@ -1,0 +1,106 @@
+"""How a request's JSON becomes typed fields, and how a fault in it is reported."""
+
+import difflib
+import functools
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
+
+import pydantic_core
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from truecast.answers.errors import RequestError
+from truecast.answers.limits import MAX_CONTENT_PARTS
+from truecast.answers.locations import path_within
+
+
+class Lenient(BaseModel):
+    """For the history, which clients send back with fields of their own. A null is the same as no field."""
+
+    model_config = ConfigDict(extra="ignore", allow_inf_nan=False, protected_namespaces=())
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, given: Any) -> Any:
+        return {name: value for name, value in given.items() if value is not None} if isinstance(given, dict) else given
+
+
+class Strict(Lenient):
+    """For settings. An unknown one may be a misspelt constraint, so it is refused."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    harmless: ClassVar[frozenset[str]] = frozenset()
+    """Fields that ask nothing of the answer."""
+
+    unsupported: ClassVar[dict[str, tuple[tuple[object, ...], str]]] = {}
+    """For each field that cannot be honoured: the values that ask for nothing, and why others are refused."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _only_known(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        known = _names(cls)
+        for name, value in given.items():
+            if value is not None and name not in known and (reason := cls._refusal(name, value)):
+                raise pydantic_core.PydanticCustomError("refused_field", "{reason}", {"reason": reason, "field": name})
+        return {name: value for name, value in given.items() if name in known}
+
+    @classmethod
+    def _refusal(cls, name: str, value: object) -> str | None:
+        if name in cls.unsupported:
+            neutral, reason = cls.unsupported[name]
+            return None if value in neutral else reason
+        if name in cls.harmless:
+            return None
+        close = difflib.get_close_matches(name[:64], _names(cls), n=1)
+        return f"unknown field (did you mean {close[0]}?)" if close else "unknown field"
+
+
+@functools.cache
+def _names(form: type[BaseModel]) -> frozenset[str]:
+    return frozenset(field.alias or name for name, field in form.model_fields.items())
+
+
+Fields = TypeVar("Fields", bound=Strict)
+
+
+def parse(body: bytes, form: type[Fields]) -> Fields:
+    try:
+        document = pydantic_core.from_json(body.removeprefix(b"\xef\xbb\xbf"), allow_inf_nan=False)
+    except ValueError as error:
+        raise RequestError(f"the body is not JSON: {error}") from None
+    if not isinstance(document, dict):
+        raise RequestError("the body must be a JSON object")
+    try:
+        return form.model_validate(document)
+    except ValidationError as error:
+        fault = error.errors(include_input=False, include_url=False)[0]
+        refused = [fault["ctx"]["field"][:64]] if fault["type"] == "refused_field" else []
+        steps = [*path_within(document, fault["loc"]), *refused]
+        param = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps).lstrip(".")
+        raise RequestError(f"{param or 'the body'}: {fault['msg'].removeprefix('Value error, ')}", param) from None
+
+
+def one_or_many(value: object) -> object:
+    return value if isinstance(value, list) else [value]
+
+
+class _TextPart(Lenient):
+    type: Literal["text", "input_text", "output_text", "reasoning_text", "refusal"]
+    text: str = ""
+    refusal: str = ""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_text(cls, given: Any) -> Any:
+        if isinstance(given, dict) and any(medium in str(given.get("type")) for medium in ("image", "audio", "file")):
+            raise ValueError("only text is supported")
+        return {"type": "text", "text": given} if isinstance(given, str) else given
+
+
+Text = Annotated[list[_TextPart], Field(max_length=MAX_CONTENT_PARTS), BeforeValidator(one_or_many)]
+"""A string, or a list of parts."""
+
+
+def joined(parts: list[_TextPart]) -> str:
+    return "\n".join(part.text or part.refusal for part in parts)

@@ -1,0 +1,97 @@
+"""The fields that every endpoint takes."""
+
+from abc import abstractmethod
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import BeforeValidator, Field
+
+from truecast.answers import limits
+from truecast.answers.errors import RequestError
+from truecast.answers.question import Conversation, Question, RawPrompt, Thinking, Toolbox
+from truecast.api.fields.base import Strict, one_or_many
+from truecast.api.fields.formats import FormatFields
+from truecast.api.reply import Occasion, Reply
+from truecast.engines.interface import Sampling
+
+# Dividing logits by less overflows, and the answer would be the greedy one anyway.
+MIN_TEMPERATURE = 1e-5
+MIN_TOP_P = 1e-6
+_MAX_TOP_K = 2**31 - 1
+
+_FIGHTS_THE_GRAMMAR = "it could forbid the only token that a constraint allows"
+_NO_LOGPROBS = "log probabilities are not supported"
+_ALWAYS_ENDS = "an answer ends at the model's end token, so that it can be validated"
+
+TokenLimit = Annotated[int | None, Field(ge=1)]
+_StopString = Annotated[str, Field(min_length=1, max_length=limits.MAX_STOP_LENGTH)]
+
+
+class _StreamOptions(Strict):
+    harmless = frozenset({"include_obfuscation", "continuous_usage_stats"})
+    include_usage: bool = False
+
+
+class Request(FormatFields):
+    harmless = frozenset(
+        {"user", "metadata", "store", "service_tier", "safety_identifier", "verbosity", "prediction", "priority"}
+        | {"prompt_cache_key", "prompt_cache_retention", "request_id", "skip_special_tokens", "separate_reasoning"}
+    )
+    unsupported: ClassVar = FormatFields.unsupported | {
+        "logit_bias": (({},), _FIGHTS_THE_GRAMMAR),
+        "min_tokens": ((0,), _FIGHTS_THE_GRAMMAR),
+        "bad_words": (([],), _FIGHTS_THE_GRAMMAR),
+        "allowed_token_ids": ((), _FIGHTS_THE_GRAMMAR),
+        "ignore_eos": ((False,), _ALWAYS_ENDS),
+        "stop_token_ids": (([],), _ALWAYS_ENDS),
+        "logprobs": ((False,), _NO_LOGPROBS),
+        "top_logprobs": ((0,), _NO_LOGPROBS),
+        "prompt_logprobs": ((), _NO_LOGPROBS),
+        "best_of": ((1,), "use n, and choose among the answers"),
+        "use_beam_search": ((False,), "beam search does not work with a grammar"),
+        "echo": ((False,), "the answer would no longer match its constraint"),
+    }
+
+    model: str
+    stream: bool = False
+    stream_options: _StreamOptions = _StreamOptions()
+    n: int = Field(default=1, ge=1, le=limits.MAX_CHOICES)
+    temperature: float = Field(default=1, ge=0, le=2)
+    top_p: float = Field(default=1, ge=0, le=1)
+    top_k: int = Field(default=0, ge=-1, le=_MAX_TOP_K)
+    min_p: float = Field(default=0, ge=0, le=1)
+    seed: int | None = None
+    presence_penalty: float = Field(default=0, ge=-2, le=2)
+    frequency_penalty: float = Field(default=0, ge=-2, le=2)
+    repetition_penalty: float = Field(default=1, ge=0.01, le=10)
+    stop: Annotated[list[_StopString], Field(max_length=limits.MAX_STOP_STRINGS), BeforeValidator(one_or_many)] = []
+    on_token_limit: Annotated[Literal["truncate", "close"] | None, BeforeValidator(lambda v: str(v).lower())] = None
+
+    @abstractmethod
+    def question(self) -> Question:
+        """Without its format, which also depends on the model's name."""
+
+    @abstractmethod
+    def reply(self, occasion: Occasion) -> Reply: ...
+
+    def _question(
+        self,
+        prompts: tuple[Conversation | RawPrompt, ...],
+        max_tokens: int | None,
+        toolbox: Toolbox = Toolbox(),  # noqa: B008 (frozen)
+        thinking: Thinking = Thinking(),  # noqa: B008
+    ) -> Question:
+        if len(prompts) * self.n > limits.MAX_CHOICES:
+            raise RequestError(f"n: a request may ask for {limits.MAX_CHOICES} answers in all", "n")
+        sampling = Sampling(
+            max_tokens=max_tokens or 0,
+            temperature=self.temperature if self.temperature >= MIN_TEMPERATURE else 0,
+            top_p=max(self.top_p, MIN_TOP_P),
+            top_k=max(self.top_k, 0),
+            min_p=self.min_p,
+            seed=self.seed,
+            presence_penalty=self.presence_penalty,
+            frequency_penalty=self.frequency_penalty,
+            repetition_penalty=self.repetition_penalty,
+        )
+        closes = None if self.on_token_limit is None else self.on_token_limit == "close"
+        return Question(prompts, sampling, self.n, None, toolbox, thinking, tuple(self.stop), closes)

@@ -1,0 +1,166 @@
+"""Every spelling of a constraint: OpenAI's, vLLM's, SGLang's and trtllm-serve's."""
+
+import json
+from collections.abc import Iterator
+from typing import Annotated, Any, ClassVar, Literal
+
+import pydantic_core
+from pydantic import BeforeValidator, Field
+
+from truecast.answers.errors import RequestError
+from truecast.answers.shape.parts import Format, StructuralTag
+from truecast.api.fields.base import Strict
+from truecast.constraints.source import Source
+
+ANY_OBJECT = Source.json_schema({"type": "object"})
+
+
+def _decoded(value: object) -> object:
+    value = pydantic_core.from_json(value, allow_inf_nan=False) if isinstance(value, str) else value
+    if not isinstance(value, dict | bool):
+        raise ValueError("must be a JSON object, or the text of one")
+    return value
+
+
+Document = Annotated[Any, BeforeValidator(_decoded)]
+
+
+class _NamedSchema(Strict):
+    harmless = frozenset({"name", "strict"})  # a schema is enforced whether it is strict or not
+    description: str | None = None
+    schema_: Document = Field(alias="schema")
+
+
+class ResponseFormat(Strict):
+    """`response_format`, and the flatter `text.format` of the Responses API."""
+
+    harmless = _NamedSchema.harmless
+    type: Literal["text", "json_object", "json_schema", "json", "regex", "ebnf", "structural_tag"]
+    json_schema: _NamedSchema | None = None
+    description: str | None = None
+    schema_: Document = Field(default=None, alias="schema")
+    regex: str | None = None
+    ebnf: str | None = None
+    format: dict[str, Any] | None = None
+    structures: list[Any] | None = None
+    triggers: list[Any] | None = None
+
+    def formats(self, param: str) -> Iterator[Format]:
+        tag = self.model_dump(include={"format", "structures", "triggers"}, exclude_unset=True)
+        given = [
+            *_formats(param, schema=_json(self.schema_), regex=_regex(self.regex), ebnf=_ebnf(self.ebnf)),
+            *([Format(_structural_tag(tag), param)] if tag else []),
+        ]
+        given = [Format(each.source, each.param, description=self.description) for each in given]
+        if named := self.json_schema:
+            source = Source.json_schema(named.schema_)
+            given.append(Format(source, f"{param}.json_schema.schema", description=named.description))
+        if self.type == "json_object":
+            given.append(Format(ANY_OBJECT, param))
+        if bool(given) == (self.type == "text"):
+            raise RequestError(
+                f"{param}: the type {self.type} {'takes no' if given else 'lacks its'} constraint", param
+            )
+        yield from given
+
+
+_FIXED_WHITESPACE = "the grammar allows compact JSON and single spaces, and that cannot be changed"
+
+
+class _StructuredOutputs(Strict):
+    harmless = frozenset({"disable_fallback", "disable_any_whitespace"})
+    unsupported: ClassVar = {
+        "whitespace_pattern": ((), _FIXED_WHITESPACE),
+        "disable_additional_properties": ((False,), "set additionalProperties to false in the schema"),
+    }
+    json_: Document = Field(default=None, alias="json")
+    regex: str | None = None
+    choice: list[str] | None = None
+    grammar: str | None = None
+    structural_tag: Document = None
+    json_object: bool = False
+
+    def formats(self) -> Iterator[Format]:
+        return _formats(
+            "structured_outputs",
+            json=_json(self.json_),
+            regex=_regex(self.regex),
+            choice=_choices(self.choice),
+            grammar=_ebnf(self.grammar),
+            structural_tag=None if self.structural_tag is None else _structural_tag(self.structural_tag),
+            json_object=ANY_OBJECT if self.json_object else None,
+        )
+
+
+class FormatFields(Strict):
+    unsupported: ClassVar = {
+        "guided_whitespace_pattern": ((), _FIXED_WHITESPACE),
+        "guided_decoding_backend": (("auto", "xgrammar"), "the only backend is xgrammar"),
+    }
+    response_format: ResponseFormat | None = None
+    structured_outputs: _StructuredOutputs | None = None
+    guided_json: Document = None
+    guided_regex: str | None = None
+    guided_choice: list[str] | None = None
+    guided_grammar: str | None = None
+    structural_tag: Document = None
+    json_schema: Document = None
+    regex: str | None = None
+    ebnf: str | None = None
+
+    def formats(self) -> Iterator[Format]:
+        if self.response_format:
+            yield from self.response_format.formats("response_format")
+        if self.structured_outputs:
+            yield from self.structured_outputs.formats()
+        yield from _formats(
+            "",
+            guided_json=_json(self.guided_json),
+            guided_regex=_regex(self.guided_regex),
+            guided_choice=_choices(self.guided_choice),
+            guided_grammar=_ebnf(self.guided_grammar),
+            structural_tag=None if self.structural_tag is None else _structural_tag(self.structural_tag),
+            json_schema=_json(self.json_schema),
+            regex=_regex(self.regex),
+            ebnf=_ebnf(self.ebnf),
+        )
+
+
+def only_format(formats: list[Format]) -> Format | None:
+    """The one constraint that they all amount to."""
+    if not formats:
+        return None
+    chosen = next((each for each in formats if each.source != ANY_OBJECT), formats[0])
+    for other in formats:
+        if other.source != chosen.source and not (other.source == ANY_OBJECT and _is_object_schema(chosen.source)):
+            raise RequestError(f"{chosen.param} and {other.param} ask for different constraints; keep one", other.param)
+    return chosen
+
+
+def _is_object_schema(source: Source | StructuralTag) -> bool:
+    schema = json.loads(source.text) if isinstance(source, Source) and source.kind == "json_schema" else None
+    return isinstance(schema, dict) and schema.get("type") == "object"
+
+
+def _formats(parent: str, **sources: Source | StructuralTag | None) -> Iterator[Format]:
+    return (Format(source, f"{parent}.{name}".lstrip(".")) for name, source in sources.items() if source is not None)
+
+
+def _json(schema: object) -> Source | None:
+    return None if schema is None else Source.json_schema(schema)
+
+
+def _regex(pattern: str | None) -> Source | None:
+    return None if pattern is None else Source("regex", pattern)
+
+
+def _ebnf(grammar: str | None) -> Source | None:
+    return None if grammar is None else Source("ebnf", grammar)
+
+
+def _choices(choices: list[str] | None) -> Source | None:
+    return None if choices is None else Source.choices(choices)
+
+
+def _structural_tag(document: object) -> StructuralTag:
+    return StructuralTag(json.dumps(document))

@@ -1,0 +1,107 @@
+"""The items of a response's `output`, each with the events that stream it."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, Literal
+
+from truecast.api.reply import Json, new_id
+
+Status = Literal["in_progress", "completed", "incomplete"]
+Event = tuple[str, Json]
+
+
+class Item(ABC):
+    id_prefix: ClassVar[str]
+
+    def __init__(self, index: int) -> None:
+        self.id = new_id(self.id_prefix)
+        self.status: Status = "in_progress"
+        self._index = index
+        self._pieces: list[str] = []
+
+    @property
+    def text(self) -> str:
+        return "".join(self._pieces)
+
+    def whole(self) -> Json:
+        return {"id": self.id, "status": self.status, **self._fields()}
+
+    def start(self) -> list[Event]:
+        return [("output_item.added", {"output_index": self._index, "item": self.whole()})]
+
+    @abstractmethod
+    def extend(self, text: str) -> Event: ...
+
+    def finish(self, status: Status) -> list[Event]:
+        self.status = status
+        return [*self._last_events(), ("output_item.done", {"output_index": self._index, "item": self.whole()})]
+
+    @abstractmethod
+    def _fields(self) -> Json: ...
+
+    @abstractmethod
+    def _last_events(self) -> list[Event]: ...
+
+    def _event(self, name: str, **fields: object) -> Event:
+        return name, {"item_id": self.id, "output_index": self._index, **fields}
+
+
+class _TextItem(Item):
+    """It has one content part."""
+
+    part_type: ClassVar[str]
+    item_fields: ClassVar[Json]
+    part_fields: ClassVar[Json] = {}
+    event_fields: ClassVar[Json] = {}
+
+    def start(self) -> list[Event]:
+        added = ("output_item.added", {"output_index": self._index, "item": self.whole() | {"content": []}})
+        return [added, self._event("content_part.added", content_index=0, part=self._part())]
+
+    def extend(self, text: str) -> Event:
+        self._pieces.append(text)
+        return self._event(f"{self.part_type}.delta", content_index=0, delta=text, **self.event_fields)
+
+    def _fields(self) -> Json:
+        return {**self.item_fields, "content": [self._part()]}
+
+    def _last_events(self) -> list[Event]:
+        return [
+            self._event(f"{self.part_type}.done", content_index=0, text=self.text, **self.event_fields),
+            self._event("content_part.done", content_index=0, part=self._part()),
+        ]
+
+    def _part(self) -> Json:
+        return {"type": self.part_type, "text": self.text, **self.part_fields}
+
+
+class ReasoningItem(_TextItem):
+    id_prefix = "rs_"
+    part_type = "reasoning_text"
+    item_fields: ClassVar[Json] = {"type": "reasoning", "summary": []}
+
+
+class MessageItem(_TextItem):
+    id_prefix = "msg_"
+    part_type = "output_text"
+    item_fields: ClassVar[Json] = {"type": "message", "role": "assistant"}
+    part_fields: ClassVar[Json] = {"annotations": [], "logprobs": []}
+    event_fields: ClassVar[Json] = {"logprobs": []}
+
+
+class CallItem(Item):
+    id_prefix = "fc_"
+
+    def __init__(self, index: int, call_id: str, name: str) -> None:
+        super().__init__(index)
+        self._call_id = call_id
+        self._name = name
+
+    def extend(self, text: str) -> Event:
+        self._pieces.append(text)
+        return self._event("function_call_arguments.delta", delta=text)
+
+    def _fields(self) -> Json:
+        return {"type": "function_call", "call_id": self._call_id, "name": self._name, "arguments": self.text}
+
+    def _last_events(self) -> list[Event]:
+        return [self._event("function_call_arguments.done", name=self._name, arguments=self.text)]

@@ -1,0 +1,114 @@
+"""A response, whole or as events."""
+
+import itertools
+from collections.abc import Iterator
+
+import orjson
+from pydantic_core import to_json
+
+from truecast.answers.errors import RequestError
+from truecast.answers.events import Answer, ArgumentsDelta, CallStart, ContentDelta, Delta, ReasoningDelta
+from truecast.api.reply import Json, Occasion, data_event, error_body, new_id
+from truecast.api.responses.items import CallItem, Event, Item, MessageItem, ReasoningItem
+
+
+class ResponseReply:
+    def __init__(self, occasion: Occasion, settings: Json) -> None:
+        """`settings` are the request's fields that the response repeats."""
+        self._occasion = occasion
+        self._items: list[Item] = []
+        self._sequence = itertools.count()
+        self._response: Json = {
+            "id": new_id("resp_"),
+            "object": "response",
+            "created_at": occasion.created,
+            "model": occasion.model,
+            "status": "in_progress",
+            "error": None,
+            "incomplete_details": None,
+            "usage": None,
+            "store": False,
+            # A schema may hold an integer that is too large for orjson.
+            **{name: orjson.Fragment(to_json(value, inf_nan_mode="null")) for name, value in settings.items()},
+            **occasion.checked_field,
+        }
+
+    def whole(self, answers: list[Answer]) -> Json:
+        (answer,) = answers
+        for news in (*_deltas(answer), answer):
+            self._advance(news)
+        return self._snapshot()
+
+    def opening(self) -> bytes:
+        return self._written([(name, {"response": self._snapshot()}) for name in ("created", "in_progress")])
+
+    def progress(self, choice: int, news: Delta | Answer) -> bytes:
+        return self._written(self._advance(news))
+
+    def closing(self, answers: list[Answer]) -> bytes:
+        return self._written([(self._response["status"], {"response": self._snapshot()})])
+
+    def failure(self, error: RequestError) -> bytes:
+        body = error_body(error)
+        self._response |= {"status": "failed", "error": {"code": "server_error", "message": body["error"]["message"]}}
+        # OpenAI documents the flat fields, and its client raises only on the nested ones.
+        event = self._event("error", body["error"] | body)
+        return event + self._written([("failed", {"response": self._snapshot()})])
+
+    def _advance(self, news: Delta | Answer) -> list[Event]:
+        if isinstance(news, Answer):
+            return self._finish(news)
+        last, index = self._items[-1] if self._items else None, len(self._items)
+        match news:
+            case CallStart():
+                return self._start(CallItem(index, news.id, news.name))
+            case ReasoningDelta() if not isinstance(last, ReasoningItem):
+                return [*self._start(ReasoningItem(index)), self._items[-1].extend(news.text)]
+            case ContentDelta() if not isinstance(last, MessageItem):
+                return [*self._start(MessageItem(index)), self._items[-1].extend(news.text)]
+        return [self._items[-1].extend(news.text)]
+
+    def _start(self, item: Item) -> list[Event]:
+        """Only thinking ends here. Clients act on a finished message or call, so those wait for the validator."""
+        thinking = self._items[-1] if self._items and isinstance(self._items[-1], ReasoningItem) else None
+        self._items.append(item)
+        return [*(thinking.finish("completed") if thinking else []), *item.start()]
+
+    def _finish(self, answer: Answer) -> list[Event]:
+        events = [] if answer.content or answer.calls else self._start(MessageItem(len(self._items)))
+        for item in self._items:
+            if item.status == "in_progress":
+                events += item.finish("incomplete" if answer.truncated else "completed")
+        self._response |= {
+            "status": "incomplete" if answer.truncated else "completed",
+            "incomplete_details": {"reason": "max_output_tokens"} if answer.truncated else None,
+            "force_closed": answer.force_closed,
+            "usage": {
+                "input_tokens": self._occasion.prompt_tokens,
+                "input_tokens_details": {"cached_tokens": 0},
+                "output_tokens": answer.tokens,
+                "output_tokens_details": {"reasoning_tokens": answer.reasoning_tokens},
+                "total_tokens": self._occasion.prompt_tokens + answer.tokens,
+            },
+        }
+        return events
+
+    def _snapshot(self) -> Json:
+        return self._response | {"output": [item.whole() for item in self._items]}
+
+    def _written(self, events: list[Event]) -> bytes:
+        return b"".join(self._event(f"response.{name}", fields) for name, fields in events)
+
+    def _event(self, kind: str, fields: Json) -> bytes:
+        payload = {**fields, "type": kind, "sequence_number": next(self._sequence)}
+        return b"event: %b\n%b" % (kind.encode(), data_event(payload))
+
+
+def _deltas(answer: Answer) -> Iterator[Delta]:
+    if answer.reasoning:
+        yield ReasoningDelta(answer.reasoning)
+    if answer.content:
+        yield ContentDelta(answer.content)
+    for position, call in enumerate(answer.calls):
+        yield CallStart(position, call.id, call.name)
+        yield ArgumentsDelta(position, call.arguments)

@@ -1,0 +1,40 @@
+"""What the API serves. The server fills it in as the model loads and as its schemas change."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from truecast.answers.admission import Admission
+from truecast.answers.errors import NotReadyError, UnauthorizedError
+from truecast.answers.metrics import Metrics
+from truecast.answers.planner import Planner
+from truecast.answers.responder import Responder
+from truecast.api.caller import Caller
+from truecast.api.catalog import Catalog
+from truecast.keys import ApiKeys
+
+
+class Answering(NamedTuple):
+    planner: Planner
+    responder: Responder
+
+
+@dataclass
+class Service:
+    catalog: Catalog
+    metrics: Metrics
+    admission: Admission
+    timeout_seconds: float
+    keys: ApiKeys | None = None
+    answering: Answering | None = None
+    callers: set[Caller] = field(default_factory=set)
+    stopping: bool = False
+
+    def authorize(self, authorization: str | None) -> None:
+        if self.keys is not None and not self.keys.admits(authorization):
+            cause = "the API key is not valid" if authorization else "an API key is needed"
+            raise UnauthorizedError(f"{cause}; send one in the header `Authorization: Bearer KEY`")
+
+    def loaded(self) -> Answering:
+        if self.answering is None:
+            raise NotReadyError("the model is still loading")
+        return self.answering

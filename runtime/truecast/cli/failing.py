@@ -1,0 +1,10 @@
+"""Ending a command with a message instead of a traceback."""
+
+from typing import NoReturn
+
+import typer
+
+
+def fail(message: object) -> NoReturn:
+    typer.echo(f"error: {message}", err=True)
+    raise typer.Exit(1)

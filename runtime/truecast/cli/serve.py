@@ -1,0 +1,47 @@
+"""`truecast serve`."""
+
+import logging
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from truecast import logs
+from truecast.cli.failing import fail
+from truecast.server.failures import StartError, write_termination_log
+
+Port = Annotated[int, typer.Option(min=0, max=65535, help="The API's port. With 0, the log names a free one.")]
+
+
+def serve(
+    manifest: Annotated[Path, typer.Argument(help="The file that `kubectl apply` takes.")],
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Port = 8000,
+    admin_port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="A further port for health and metrics, never behind TLS.")
+    ] = None,
+    schemas: Annotated[
+        Path | None, typer.Option(help="The operator's file of schemas, followed in place of the manifest's.")
+    ] = None,
+    redis: Annotated[
+        str | None, typer.Option(metavar="URL", help="Share compiled grammars. The default is TRUECAST_REDIS_URL.")
+    ] = None,
+) -> None:
+    """Serve a StructuredModel over an OpenAI-compatible API."""
+    logs.configure()
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "0" if os.isatty(2) else "1")
+    try:
+        from truecast.server.lifecycle import Server
+        from truecast.server.listening import bind
+        from truecast.server.process import run_until_signalled
+        from truecast.server.settings import read_settings
+    except ModuleNotFoundError as error:
+        fail(f"serving needs {error.name}: install truecast[cpu], or truecast[tensorrt] beside TensorRT-LLM")
+    try:
+        server = Server(read_settings(manifest, schemas, redis))
+        run_until_signalled(server, bind(host, port), bind(host, admin_port) if admin_port else None)
+    except StartError as error:
+        logging.getLogger(__name__).error(error, extra={"reason": error.reason})
+        write_termination_log(error)
+        raise typer.Exit(1) from None

@@ -1,0 +1,85 @@
+"""The running batch, which sequences join and leave between any two steps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import torch
+
+from truecast.engines.cpu.kv_cache import KvCache, PrefixCache
+from truecast.engines.cpu.model import Chunk, PackedModel
+from truecast.engines.cpu.sampler import Sampler
+from truecast.engines.interface import EngineError, Finish, Step
+
+# A long prompt is read a part at a time, so that the other sequences keep getting tokens.
+PROMPT_TOKENS_PER_STEP = 256
+
+
+@dataclass(eq=False)
+class Generation:
+    tokens: list[int]
+    """The prompt, then what has been sampled."""
+
+    sampler: Sampler
+    tokens_left: int
+    cache: KvCache = field(default_factory=KvCache)
+    aborted: bool = False
+
+
+class Batch:
+    def __init__(self, model: PackedModel, end_token: int) -> None:
+        self._model = model
+        self._end_token = end_token
+        self._prefixes = PrefixCache()
+        self._running: list[Generation] = []
+
+    def __len__(self) -> int:
+        return len(self._running)
+
+    def join(self, generation: Generation) -> None:
+        self._running.append(generation)
+
+    @torch.inference_mode()
+    def step(self) -> list[tuple[Generation, Step | EngineError]]:
+        """Advance every sequence. One that is still reading its prompt gets an empty step, as a sign of life."""
+        self._remove([generation for generation in self._running if generation.aborted])
+        scheduled = self._schedule()
+        if not scheduled:
+            return []
+        logits = self._model.forward(list(scheduled.values()))
+        results = [
+            (generation, self._sample(generation, row)) for generation, row in zip(scheduled, logits, strict=True)
+        ]
+        self._remove([generation for generation, result in results if isinstance(result, EngineError) or result.finish])
+        return results
+
+    def _schedule(self) -> dict[Generation, Chunk]:
+        scheduled = {}
+        budget = PROMPT_TOKENS_PER_STEP
+        for generation in self._running:
+            if budget and not generation.cache.tokens:
+                generation.cache = self._prefixes.longest(generation.tokens, [other.cache for other in self._running])
+            unread = generation.tokens[len(generation.cache.tokens) :]
+            if len(unread) > 1:
+                unread = unread[:budget]
+                budget -= len(unread)
+            if unread:
+                scheduled[generation] = Chunk(generation.cache, unread)
+        return scheduled
+
+    def _sample(self, generation: Generation, logits: torch.Tensor) -> Step | EngineError:
+        if len(generation.cache.tokens) < len(generation.tokens):
+            return Step(())
+        try:
+            token = generation.sampler.next_token(logits)
+        except EngineError as error:
+            return error
+        if token == self._end_token:
+            return Step((), Finish.END)
+        generation.tokens.append(token)
+        generation.tokens_left -= 1
+        return Step((token,), None if generation.tokens_left else Finish.LENGTH)
+
+    def _remove(self, generations: Sequence[Generation]) -> None:
+        for generation in generations:
+            self._running.remove(generation)
+            self._prefixes.keep(generation.cache)

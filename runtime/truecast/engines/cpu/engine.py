@@ -1,0 +1,103 @@
+"""The Transformers engine: a thread that steps the batch, and the bridge from it to the event loop."""
+
+import asyncio
+import logging
+import queue
+import threading
+from collections.abc import AsyncGenerator, Sequence
+
+import xgrammar
+from transformers import AutoTokenizer
+
+from truecast.engines.cpu.batch import Batch, Generation
+from truecast.engines.cpu.model import PackedModel
+from truecast.engines.cpu.sampler import Sampler
+from truecast.engines.interface import EngineConfig, EngineError, EngineStats, Sampling, Step
+from truecast.grammars.compiled import CompiledGrammar, Vocabulary
+from truecast.grammars.loading import LoadedGrammars
+
+logger = logging.getLogger(__name__)
+
+
+class CpuEngine:
+    def __init__(self, config: EngineConfig) -> None:
+        model = PackedModel(config.model, trust_remote_code=config.trust_remote_code)
+        tokenizer = AutoTokenizer.from_pretrained(config.model, trust_remote_code=config.trust_remote_code)
+        tokenizer_info = xgrammar.TokenizerInfo.from_huggingface(
+            tokenizer, vocab_size=model.logits_width, stop_token_ids=[tokenizer.eos_token_id]
+        )
+        self.vocabulary = Vocabulary(tokenizer_info.serialize_json())
+        self.context_length = config.tuning.context_length or model.context_length
+        self._grammars = LoadedGrammars(tokenizer_info)
+        self._batch = Batch(model, tokenizer.eos_token_id)
+        self._arrivals: queue.SimpleQueue[Generation | None] = queue.SimpleQueue()
+        self._readers: dict[Generation, asyncio.Queue[Step | EngineError]] = {}
+        self._thread: threading.Thread | None = None
+        self._fault: str | None = None
+
+    async def preload(self, grammar: CompiledGrammar) -> None:
+        await asyncio.to_thread(self._grammars.get, grammar)
+
+    async def generate(
+        self, prompt: Sequence[int], sampling: Sampling, grammar: CompiledGrammar | None
+    ) -> AsyncGenerator[Step, None]:
+        loaded = None if grammar is None else await asyncio.to_thread(self._grammars.get, grammar)
+        generation = Generation(list(prompt), Sampler(sampling, prompt, loaded), sampling.max_tokens)
+        results = self._submit(generation)
+        try:
+            while True:
+                result = await results.get()
+                if isinstance(result, EngineError):
+                    raise result
+                yield result
+                if result.finish:
+                    return
+        finally:
+            generation.aborted = True
+            del self._readers[generation]
+
+    def stats(self) -> EngineStats:
+        return EngineStats(fault=self._fault)
+
+    async def close(self) -> None:
+        self._stop("the engine is shut down")
+        if self._thread is not None:
+            self._arrivals.put(None)
+            await asyncio.to_thread(self._thread.join)
+
+    def _submit(self, generation: Generation) -> asyncio.Queue[Step | EngineError]:
+        if self._fault is not None:
+            raise EngineError(self._fault)
+        if self._thread is None:
+            loop = asyncio.get_running_loop()
+            self._thread = threading.Thread(target=self._run, args=(loop,), name="engine", daemon=True)
+            self._thread.start()
+        self._readers[generation] = asyncio.Queue()
+        self._arrivals.put(generation)
+        return self._readers[generation]
+
+    def _run(self, loop: asyncio.AbstractEventLoop) -> None:
+        try:
+            while self._admit_arrivals():
+                loop.call_soon_threadsafe(self._deliver, self._batch.step())
+        except Exception as error:
+            logger.exception("the engine died")
+            loop.call_soon_threadsafe(self._stop, f"the engine died of {type(error).__name__}")
+
+    def _admit_arrivals(self) -> bool:
+        """Sleeps while there is nothing to do. False once the engine is closed."""
+        while not self._batch or not self._arrivals.empty():
+            generation = self._arrivals.get()
+            if generation is None:
+                return False
+            self._batch.join(generation)
+        return True
+
+    def _deliver(self, results: list[tuple[Generation, Step | EngineError]]) -> None:
+        for generation, result in results:
+            if reader := self._readers.get(generation):
+                reader.put_nowait(result)
+
+    def _stop(self, fault: str) -> None:
+        self._fault = fault
+        self._deliver([(generation, EngineError(fault)) for generation in self._readers])

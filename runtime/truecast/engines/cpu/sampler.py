@@ -1,0 +1,70 @@
+"""Choosing one sequence's next token."""
+
+import math
+import random
+from collections import Counter
+from collections.abc import Sequence
+
+import torch
+import xgrammar
+
+from truecast.engines.interface import EngineError, Sampling
+from truecast.grammars.metrics import MASK_SECONDS
+
+
+class Sampler:
+    """The mask comes first, and every later filter keeps the likeliest token, so a legal token always remains."""
+
+    def __init__(self, settings: Sampling, prompt: Sequence[int], grammar: xgrammar.CompiledGrammar | None) -> None:
+        self._settings = settings
+        self._prompt = prompt
+        self._written: Counter[int] = Counter()
+        self._random = random.Random(settings.seed)
+        self._matcher = None if grammar is None else xgrammar.GrammarMatcher(grammar)
+
+    def next_token(self, logits: torch.Tensor) -> int:
+        """Changes `logits` in place."""
+        self._mask(logits)
+        self._penalize(logits)
+        token = int(logits.argmax()) if self._settings.temperature == 0 else self._draw(logits)
+        if not math.isfinite(logits[token]) or (self._matcher is not None and not self._matcher.accept_token(token)):
+            raise EngineError("the model has no token that continues the answer")
+        self._written[token] += 1
+        return token
+
+    def _mask(self, logits: torch.Tensor) -> None:
+        if self._matcher is None:
+            return
+        mask = xgrammar.allocate_token_bitmask(1, len(logits))
+        with MASK_SECONDS.time():
+            self._matcher.fill_next_token_bitmask(mask)
+        xgrammar.apply_token_bitmask_inplace(logits, mask)
+
+    def _penalize(self, logits: torch.Tensor) -> None:
+        settings = self._settings
+        if settings.repetition_penalty != 1:
+            seen = torch.tensor(list({*self._prompt, *self._written}))
+            scores = logits[seen]
+            logits[seen] = torch.where(
+                scores > 0, scores / settings.repetition_penalty, scores * settings.repetition_penalty
+            )
+        if self._written and (settings.presence_penalty or settings.frequency_penalty):
+            counts = torch.tensor(list(self._written.values()))
+            logits[list(self._written)] -= settings.presence_penalty + settings.frequency_penalty * counts
+
+    def _draw(self, logits: torch.Tensor) -> int:
+        settings = self._settings
+        weights = torch.softmax(logits / settings.temperature, dim=0)
+        if settings.min_p > 0:
+            weights[weights < settings.min_p * weights.max()] = 0
+        if settings.top_k == 0 and settings.top_p == 1:
+            return self._pick(weights)
+        weights, tokens = weights.topk(min(settings.top_k or len(weights), len(weights)))
+        kept = int(torch.searchsorted(weights.cumsum(0), settings.top_p * weights.sum())) + 1
+        return int(tokens[self._pick(weights[:kept])])
+
+    def _pick(self, weights: torch.Tensor) -> int:
+        totals = weights.cumsum(0, dtype=torch.float64)
+        # A point above zero cannot fall on a masked token at the start. The bound is for weights that are not numbers.
+        point = (1 - self._random.random()) * totals[-1]
+        return min(int(torch.searchsorted(totals, point)), len(weights) - 1)

@@ -1,0 +1,1 @@
+"""The life of a serving process: listen, load, follow its schemas, drain."""

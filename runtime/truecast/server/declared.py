@@ -1,0 +1,96 @@
+"""Keeping the declared schemas compiled, and up to date without a restart."""
+
+import asyncio
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from truecast.answers.errors import OverloadedError, RefusedConstraintError
+from truecast.answers.metrics import Metrics
+from truecast.answers.shape.parts import Shape
+from truecast.answers.workshop import Workshop
+from truecast.api.catalog import Catalog, declared_format
+from truecast.constraints.source import Source
+from truecast.server.loading import LoadedModel
+from truecast.spec.documents import DocumentError, read_text
+from truecast.spec.manifest import explain
+from truecast.spec.schemas import SchemaSet, sources_by_name
+
+POLL_SECONDS = 1
+COMPILED_AT_ONCE = 4
+
+logger = logging.getLogger(__name__)
+
+
+def parse_schemas(text: str) -> dict[str, Source]:
+    """The operator's file. Raises DocumentError."""
+    try:
+        return sources_by_name(SchemaSet.model_validate_json(text).schemas)
+    except ValidationError as error:
+        raise DocumentError(explain(error, SchemaSet)) from None
+
+
+class DeclaredSchemas:
+    def __init__(self, catalog: Catalog, metrics: Metrics, model: LoadedModel, workshop: Workshop) -> None:
+        self._catalog = catalog
+        self._metrics = metrics
+        self._model = model
+        self._workshop = workshop
+        self._turns = asyncio.Semaphore(COMPILED_AT_ONCE)
+        self._wanted: Mapping[str, Source] = {}
+        self.refused: dict[str, str] = {}
+
+    async def declare(self, sources: Mapping[str, Source]) -> None:
+        """Each schema is served as soon as it is compiled. One that is refused does not hold up the others."""
+        changed = {name: source for name, source in sources.items() if self._wanted.get(name) != source}
+        for name in self._wanted.keys() - sources.keys():
+            self._metrics.stop_counting(name)
+            self.refused.pop(name, None)
+        self._catalog.schemas = {name: source for name, source in self._catalog.schemas.items() if name in sources}
+        self._wanted = sources
+        await asyncio.gather(*(self._add(name, source) for name, source in changed.items()))
+
+    async def follow(self, path: Path) -> None:
+        seen = None
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            try:
+                text = await asyncio.to_thread(read_text, path)
+                if text != seen:
+                    seen = text
+                    await self.declare(await asyncio.to_thread(parse_schemas, text))
+            except DocumentError as error:
+                logger.error("cannot read the schemas; keeping the last", extra={"cause": str(error)})
+
+    async def _add(self, name: str, source: Source) -> None:
+        try:
+            async with self._turns:
+                await self._compile_when_free(source)
+        except RefusedConstraintError as error:
+            self.refused[name] = error.message.removeprefix("model: ")
+            logger.error("a declared schema was refused", extra={"schema": name, "cause": self.refused[name]})
+            # Its last good version stays. Without one, its requests get the refusal, which says more than a 404.
+            source = self._catalog.schemas.get(name, source)
+        else:
+            self.refused.pop(name, None)
+            logger.info("a declared schema is ready", extra={"schema": name})
+        self._metrics.start_counting(name)
+        served = self._catalog.schemas | {name: source}
+        self._catalog.schemas = {each: served[each] for each in self._wanted if each in served}
+
+    async def _compile_when_free(self, source: Source) -> None:
+        while True:
+            try:
+                return await self._compile(source)
+            except OverloadedError:
+                await asyncio.sleep(POLL_SECONDS)
+
+    async def _compile(self, source: Source) -> None:
+        writer = self._model.writer
+        shape = Shape(declared_format(source), thinking=writer is not None and writer.thinks_by_default)
+        guide = await self._workshop.guide(shape)
+        await self._model.engine.preload(guide.grammar)
+        if shape.thinking:
+            await self._model.engine.preload(await self._workshop.grammar(guide.blueprint.answer_ebnf))

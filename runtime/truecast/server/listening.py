@@ -1,0 +1,64 @@
+"""Serving an ASGI application on a socket."""
+
+import asyncio
+import contextlib
+import socket
+import ssl
+from collections.abc import AsyncIterator, Iterator
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from truecast.server.failures import Reason, StartError
+
+# Longer than clients and proxies keep an idle connection, so that they never send into one that is being closed.
+KEEP_ALIVE_SECONDS = 620
+BACKLOG = 4096
+LAST_WRITE_SECONDS = 2
+
+
+def bind(host: str, port: int) -> socket.socket:
+    """Raises StartError. All of IPv4 also means all of IPv6, where there is any, so that one setting fits any cluster."""
+    both = host in ("0.0.0.0", "::") and socket.has_dualstack_ipv6()
+    family = socket.AF_INET6 if both or ":" in host else socket.AF_INET
+    try:
+        return socket.create_server(("::" if both else host, port), family=family, backlog=BACKLOG, dualstack_ipv6=both)
+    except OSError as error:
+        raise StartError(Reason.CONFIG_INVALID, f"cannot listen on port {port} of {host}: {error.strerror}") from None
+
+
+class Listener(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # the process has one handler, for all its listeners
+
+    def stop_accepting(self) -> None:
+        for server in self.servers:
+            server.close()
+
+
+@contextlib.asynccontextmanager
+async def listening(app: ASGIApp, bound: socket.socket, tls: ssl.SSLContext | None = None) -> AsyncIterator[Listener]:
+    config = uvicorn.Config(
+        app,
+        interface="asgi3",
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        log_level="warning",
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        backlog=BACKLOG,
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=LAST_WRITE_SECONDS,
+    )
+    config.load()
+    config.ssl = tls
+    listener = Listener(config)
+    serving = asyncio.create_task(listener.serve([bound]))
+    try:
+        yield listener
+    finally:
+        listener.should_exit = True
+        await serving

@@ -1,0 +1,29 @@
+"""A server as a process: its event loop and its signals."""
+
+import asyncio
+import os
+import signal
+import socket
+
+import uvloop
+
+from truecast.server.lifecycle import Server
+
+
+def run_until_signalled(server: Server, api: socket.socket, admin: socket.socket | None) -> None:
+    """The first SIGTERM or SIGINT drains, and a second one exits at once. Raises StartError."""
+
+    async def run() -> None:
+        stop = asyncio.Event()
+
+        def on_signal(number: int) -> None:
+            # A load cannot be interrupted, and until it ends there is nothing to drain.
+            if stop.is_set() or not server.loaded:
+                os._exit(128 + number)
+            stop.set()
+
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, on_signal, number)
+        await server.run(api, admin, stop)
+
+    uvloop.run(run())

@@ -1,0 +1,84 @@
+"""What a server is told beyond its manifest."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from truecast.constraints.source import Source
+from truecast.grammars.settings import CacheSettings, SettingsError
+from truecast.keys import ApiKeys
+from truecast.server.failures import Reason, StartError
+from truecast.spec.documents import DocumentError
+from truecast.spec.manifest import declared_sources, load_manifest
+from truecast.spec.resource import StructuredModel
+from truecast.tls import RotatingCertificate
+
+
+@dataclass(frozen=True)
+class Settings:
+    resource: StructuredModel
+    schemas: dict[str, Source] | Path = field(default_factory=dict)
+    """The declared schemas, or the operator's file of them, which is followed."""
+
+    cache: CacheSettings = field(default_factory=CacheSettings)
+    keys: ApiKeys | None = None
+    certificate: RotatingCertificate | None = None
+    shutdown_delay_seconds: float = 0
+    """How long a stopping server goes on accepting requests, until every node has taken it out of the Service."""
+
+
+def read_settings(manifest: Path, schemas: Path | None, redis_url: str | None) -> Settings:
+    """Raises StartError."""
+    try:
+        resource = load_manifest(manifest)
+        settings = Settings(
+            resource=resource,
+            schemas=schemas or declared_sources(manifest),
+            cache=CacheSettings.from_environment(redis_url),
+            keys=_keys(),
+            certificate=_certificate(),
+            shutdown_delay_seconds=_seconds("TRUECAST_SHUTDOWN_DELAY_SECONDS"),
+        )
+        _check_protected(settings)
+    except (DocumentError, SettingsError) as error:
+        raise StartError(Reason.CONFIG_INVALID, str(error)) from None
+    return settings
+
+
+def _check_protected(settings: Settings) -> None:
+    """Outside a cluster there is no Secret to mount, and a manifest that asks for protection must not run without."""
+    access = settings.resource.spec.access
+    if access.api_keys_secret_name and settings.keys is None:
+        raise SettingsError("the manifest asks for API keys: set TRUECAST_API_KEYS to a file with one key a line")
+    if access.tls_secret_name and settings.certificate is None:
+        raise SettingsError("the manifest asks for TLS: set TRUECAST_TLS_DIR to a folder with tls.crt and tls.key")
+
+
+def _keys() -> ApiKeys | None:
+    if not (path := os.environ.get("TRUECAST_API_KEYS")):
+        return None
+    keys = ApiKeys(Path(path))
+    try:
+        keys.reload()
+    except (OSError, UnicodeError) as error:
+        # Not the value: someone may have put the key itself there.
+        cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
+        raise SettingsError(f"TRUECAST_API_KEYS must name a file with one key a line: {cause}") from None
+    if not len(keys):
+        raise SettingsError("the API keys' file or Secret holds no key")
+    return keys
+
+
+def _certificate() -> RotatingCertificate | None:
+    folder = os.environ.get("TRUECAST_TLS_DIR")
+    try:
+        return RotatingCertificate(Path(folder)) if folder else None
+    except OSError as error:
+        raise SettingsError(f"TRUECAST_TLS_DIR must hold a matching tls.crt and tls.key: {error}") from None
+
+
+def _seconds(name: str) -> int:
+    value = os.environ.get(name) or "0"
+    if not value.isdecimal():
+        raise SettingsError(f"{name} must be a whole number of seconds, not {value!r}")
+    return int(value)
