@@ -31,10 +31,11 @@ async def start_server(compilers, monkeypatch):
     monkeypatch.setattr(link, "EXCHANGE_SECONDS", 2)  # a loaded machine is no outage
     async with contextlib.AsyncExitStack() as stack:
 
-        async def start_server(url=None, vocabulary=VOCABULARY, **settings):
+        async def start_server(url=None, vocabulary=VOCABULARY, busy=False, **settings):
             defaults = CacheSettings(RedisSettings.from_url(url) if url else None, signing_key=b"key")
             server = Server(CollectorRegistry(), compilers)
-            store = GrammarStore(vocabulary, dataclasses.replace(defaults, **settings), server.registry, server)
+            chosen = dataclasses.replace(defaults, **settings)
+            store = GrammarStore(vocabulary, chosen, server.registry, server, engine_is_busy=lambda: busy)
             server.store = await stack.enter_async_context(store)
             return server
 

@@ -84,3 +84,15 @@ async def test_being_busy_is_not_held_against_the_grammar(start_server):
         await server.store.get(YES)
     server.job_instead = None
     assert accepts(await server.store.get(YES), "yes")
+
+
+async def test_beside_a_busy_engine_a_second_costly_grammar_waits_its_turn(start_server, monkeypatch):
+    monkeypatch.setattr(limits, "UNPACED_BYTES", 0)
+    monkeypatch.setattr(limits, "LOAD_BYTES_PER_SECOND", 1)
+    server = await start_server(busy=True)
+    await server.store.get(YES)
+    second = asyncio.create_task(server.store.get('root ::= "no"'))
+    await eventually(lambda: server.metric("grammar_waiting_loads") == 1)
+    assert accepts(await server.store.get(YES), "yes")
+    assert not second.done()
+    second.cancel()

@@ -42,6 +42,9 @@ def test_a_bad_url_is_refused_without_being_repeated(url):
         ("rediss://cache", "TRUECAST_REDIS_CA_FILE", "/missing"),
         ("redis://cache", "TRUECAST_REDIS_CA_FILE", __file__),
         (None, "TRUECAST_COMPILERS", "0"),
+        (None, "TRUECAST_GRAMMAR_LOAD_PERCENT", "0"),
+        (None, "TRUECAST_GRAMMAR_LOAD_PERCENT", "nan"),
+        (None, "TRUECAST_GRAMMAR_LOAD_PERCENT", "5%"),
     ],
 )
 def test_a_bad_variable_is_named(monkeypatch, url, name, value):

@@ -168,3 +168,15 @@ class TestPopularGrammars:
         assert await (await start_server(redis.url, vocabulary(stop=257))).store.popular() == []
         redis.client.delete(*redis.client.keys("truecast:grammar:*"))
         assert await (await start_server(redis.url)).store.popular() == []
+
+    async def test_one_that_is_used_from_memory_is_kept_in_redis_and_restored_to_it(self, redis, start_server):
+        server = await start_server(redis.url)
+        await self.use(redis, server, YES)
+        (entry,) = redis.client.keys("truecast:grammar:*")
+        redis.client.expire(entry, 100)
+        await self.use(redis, server, YES)
+        assert redis.client.ttl(entry) > 100
+        redis.client.flushall()
+        await self.use(redis, server, YES)
+        assert [grammar.ebnf for grammar in await (await start_server(redis.url)).store.popular()] == [YES]
+        assert server.compiles == 1

@@ -6,7 +6,22 @@ REFERENCE_VOCABULARY = 128_256
 """Llama 3's. The ceiling on size grows in step with a larger vocabulary, as the grammars themselves do."""
 
 MAX_SERIALIZED_BYTES = 8 * MIB
-"""The cost ceiling. An engine loads about 70 MB a second, and its whole batch waits meanwhile."""
+"""The cost ceiling. An engine's whole batch waits while it loads a grammar."""
+
+LOAD_BYTES_PER_SECOND = 60_000_000
+"""How fast an engine loads the serialized form, as an estimate."""
+
+UNPACED_BYTES = 1 * MIB
+"""A grammar up to this size loads while the GPU runs one step, and is never held back."""
+
+LOAD_PERCENT = 1.5
+"""How much of a busy engine's time goes to loading larger ones. At this share, fewer than 1 step in 100 is stretched
+by more than half, whatever a step takes."""
+
+LOAD_BURST_SECONDS = 0.1
+"""How far loading may run ahead of its share, so that the odd costly grammar never waits."""
+
+MAX_WAITING_LOADS = 16
 
 MAX_MASK_SECONDS = 0.02
 """Processor time for one token's mask, on average over REHEARSED_TOKENS. A usual grammar takes a thousandth of it."""
@@ -27,6 +42,9 @@ MEMORY_CACHE_BYTES = 64 * MIB
 
 LOADED_CACHE_BYTES = 256 * MIB
 """Grammars that are ready to mask, in each process of an engine."""
+
+LOADED_OVERHEAD_BYTES = 16 << 10
+"""What XGrammar's own count of a loaded grammar leaves out, which matters when they are many and small."""
 
 OFFERED_BYTES = 64 * MIB
 """Compressed grammars in the temporary folder that TensorRT-LLM's ranks load from."""

@@ -9,11 +9,8 @@ import xgrammar
 import zstandard
 
 from truecast.grammars.compiled import CompiledGrammar
-from truecast.grammars.limits import LOADED_CACHE_BYTES
+from truecast.grammars.limits import LOADED_CACHE_BYTES, LOADED_OVERHEAD_BYTES
 from truecast.grammars.metrics import LOAD_SECONDS
-
-# What XGrammar's own count leaves out matters when the grammars are many and small.
-_OVERHEAD_BYTES = 16 << 10
 
 
 class LoadedGrammars:
@@ -48,4 +45,4 @@ class LoadedGrammars:
 
 
 def _size(grammar: xgrammar.CompiledGrammar) -> int:
-    return int(grammar.memory_size_bytes) + _OVERHEAD_BYTES
+    return int(grammar.memory_size_bytes) + LOADED_OVERHEAD_BYTES

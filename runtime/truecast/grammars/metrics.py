@@ -42,6 +42,9 @@ class StoreMetrics:
         self.memory_bytes = Gauge(
             "truecast_grammar_cache_bytes", "Size of the grammars in the server's memory.", registry=registry
         )
+        self.waiting_loads = Gauge(
+            "truecast_grammar_waiting_loads", "Costly grammars that wait for their turn to load.", registry=registry
+        )
 
 
 class RedisMetrics:

@@ -4,8 +4,9 @@ import asyncio
 import re
 import time
 from collections import Counter
+from collections.abc import Awaitable, Callable
 
-from truecast.grammars.limits import ENTRY_SECONDS
+from truecast.grammars.limits import ENTRY_SECONDS, POPULAR_GRAMMARS
 from truecast.grammars.link import RedisLink
 
 REPORT_SECONDS = 5.0
@@ -16,8 +17,10 @@ _KEY = re.compile(rb"[0-9a-f]{64}")
 
 
 class Popularity:
-    def __init__(self, link: RedisLink, prefix: str, scope: str) -> None:
+    def __init__(self, link: RedisLink, prefix: str, scope: str, keep: Callable[[list[str]], Awaitable[None]]) -> None:
+        """Before each report, `keep` is given the keys that this server has used most since the last one."""
         self._link = link
+        self._keep = keep
         self._stem = f"{prefix}popular:{scope}:"
         self._uses: Counter[str] = Counter()
 
@@ -32,6 +35,7 @@ class Popularity:
     async def report(self) -> None:
         uses, self._uses = self._uses, Counter()
         if uses:
+            await self._keep([key for key, _ in uses.most_common(POPULAR_GRAMMARS)])
             today = self._ranking(days_ago=0)
             await self._link.send(
                 *(("ZINCRBY", today, count, key) for key, count in uses.most_common(REPORTED_GRAMMARS)),

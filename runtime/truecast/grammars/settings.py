@@ -1,12 +1,13 @@
 """Where the shared cache is, and the credentials for it."""
 
 import os
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 from urllib.parse import unquote, urlsplit
 
-from truecast.grammars.limits import MEMORY_CACHE_BYTES
+from truecast.grammars.limits import LOAD_PERCENT, MEMORY_CACHE_BYTES
 
 _URL_FORMS = "redis://HOST[:PORT][/DB], rediss://..., or redis+sentinel://HOST[:PORT][,HOST[:PORT]]/SERVICE[/DB]"
 _REDIS_PORT = 6379
@@ -79,6 +80,8 @@ class CacheSettings:
     compilers: int = 1
     """How many costly grammars compile at once. As many cheap ones compile beside them."""
 
+    load_percent: float = LOAD_PERCENT
+
     @classmethod
     def from_environment(cls, redis_url: str | None = None) -> Self:
         url = redis_url or _variable("TRUECAST_REDIS_URL")
@@ -88,6 +91,7 @@ class CacheSettings:
             signing_key=os.fsencode(key) if key else None,
             prefix=_variable("TRUECAST_CACHE_PREFIX") or cls().prefix,
             compilers=_count("TRUECAST_COMPILERS") or cls().compilers,
+            load_percent=_percent("TRUECAST_GRAMMAR_LOAD_PERCENT") or cls().load_percent,
         )
 
 
@@ -101,6 +105,13 @@ def _count(name: str) -> int | None:
     if value is not None and not (value.isdecimal() and int(value) > 0):
         raise SettingsError(f"{name} must be a whole number above zero, not {value!r}")
     return int(value) if value else None
+
+
+def _percent(name: str) -> float | None:
+    value = _variable(name)
+    if value is not None and not (re.fullmatch(r"\d+(\.\d+)?", value) and 0 < float(value) <= 100):
+        raise SettingsError(f"{name} must be a number above 0 and at most 100, not {value!r}")
+    return float(value) if value else None
 
 
 def _address(host: str, default_port: int) -> tuple[str, int]:

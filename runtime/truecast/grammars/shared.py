@@ -50,6 +50,16 @@ class SharedGrammars:
             self._write(self._publish_and_release(key, outcome))
         return outcome
 
+    async def keep(self, grammars: list[CompiledGrammar]) -> None:
+        """Renew these entries, and publish again those that Redis has lost.
+
+        Servers find the grammars that they use most in their own memory, so Redis would take just those for unused.
+        """
+        renewals = (("PEXPIRE", self._entry(grammar.key), _lifetime(grammar)) for grammar in grammars)
+        for grammar, found in zip(grammars, await self._link.send(*renewals) or [], strict=False):
+            if found == 0 and await self._link.send(*self._publish(grammar.key, grammar)) not in ([], [True]):
+                return  # Redis is full or gone, and the rest would fare no better
+
     async def finish_writes(self) -> None:
         await asyncio.gather(*self._writes)
 
@@ -79,10 +89,12 @@ class SharedGrammars:
             await asyncio.shield(self._link.send(("PEXPIRE", self._lease(key), _milliseconds(LEASE_SECONDS))))
 
     async def _publish_and_release(self, key: str, outcome: Outcome | None) -> None:
-        commands: list[Command] = []
+        await self._link.send(*self._publish(key, outcome), ("DEL", self._lease(key)))
+
+    def _publish(self, key: str, outcome: Outcome | None) -> list[Command]:
         if outcome and len(entry := seal(self._secret, key, outcome)) <= limits.MAX_ENTRY_BYTES:
-            commands.append(("SET", self._entry(key), entry, "PX", _lifetime(outcome)))
-        await self._link.send(*commands, ("DEL", self._lease(key)))
+            return [("SET", self._entry(key), entry, "PX", _lifetime(outcome))]
+        return []
 
     def _open(self, key: str, entry: bytes | Exception) -> Outcome | None:
         try:

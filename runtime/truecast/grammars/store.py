@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import sys
+from collections.abc import Callable
 from typing import Self
 
 import cachetools
@@ -17,6 +18,7 @@ from truecast.grammars.keys import GrammarKeys
 from truecast.grammars.link import open_link
 from truecast.grammars.local_key import local_signing_key
 from truecast.grammars.metrics import RedisMetrics, StoreMetrics
+from truecast.grammars.pacing import LoadPacer
 from truecast.grammars.popularity import Popularity
 from truecast.grammars.settings import CacheSettings, RedisSettings
 from truecast.grammars.shared import SharedGrammars
@@ -53,8 +55,12 @@ class GrammarStore:
         settings: CacheSettings,
         registry: CollectorRegistry,
         compilers: WorkerPool | None = None,
+        engine_is_busy: Callable[[], bool] = lambda: False,
     ) -> None:
-        """`compilers` is an open `compiler_pool` to borrow. Without it the store runs its own."""
+        """`compilers` is an open `compiler_pool` to borrow; without it the store runs its own.
+
+        While `engine_is_busy`, grammars that are slow to load are handed out at a pace that its requests can bear.
+        """
         self._settings = settings
         self._registry = registry
         self._compilers = compilers or compiler_pool(vocabulary, settings.compilers)
@@ -67,7 +73,9 @@ class GrammarStore:
         self._lookups: dict[str, asyncio.Task[Outcome]] = {}
         self._shared: SharedGrammars | None = None
         self._popularity: Popularity | None = None
+        self._pacer = LoadPacer(settings.load_percent / 100, engine_is_busy)
         self._metrics = StoreMetrics(registry)
+        self._metrics.waiting_loads.set_function(lambda: self._pacer.waiting)
         self._metrics.memory_bytes.set_function(lambda: self._memory.currsize)
         self._stack = contextlib.AsyncExitStack()
 
@@ -87,7 +95,7 @@ class GrammarStore:
         await self._stack.aclose()
 
     async def get(self, ebnf: str) -> CompiledGrammar:
-        """Raises GrammarError, or BusyError while too many other grammars are waiting to be compiled."""
+        """Raises GrammarError, or BusyError while too many other grammars are waiting to be compiled or loaded."""
         key = self._keys.of(ebnf)
         outcome = self._memory.get(key) or self._refusals.get(key)
         first = outcome is None and key not in self._lookups
@@ -101,6 +109,7 @@ class GrammarStore:
             self._metrics.lookups.labels("memory").inc()
         if self._popularity:
             self._popularity.count(key)
+        await self._pacer.admit(outcome)
         return outcome
 
     async def popular(self) -> list[CompiledGrammar]:
@@ -114,6 +123,7 @@ class GrammarStore:
                 self._metrics.lookups.labels("redis").inc()
                 self._remember(key, grammar)
             if grammar:
+                await self._pacer.admit(grammar)
                 grammars.append(grammar)
         return grammars
 
@@ -122,10 +132,14 @@ class GrammarStore:
         secret = self._settings.signing_key or await asyncio.to_thread(local_signing_key)
         link = await stack.enter_async_context(open_link(redis, metrics))
         self._shared = SharedGrammars(link, secret, self._settings.prefix, metrics)
-        self._popularity = Popularity(link, self._settings.prefix, self._keys.scope)
+        self._popularity = Popularity(link, self._settings.prefix, self._keys.scope, self._keep_shared)
         stack.push_async_callback(self._shared.finish_writes)
         stack.push_async_callback(self._popularity.report)
         stack.callback(asyncio.create_task(self._popularity.keep_reporting()).cancel)
+
+    async def _keep_shared(self, keys: list[str]) -> None:
+        assert self._shared
+        await self._shared.keep([self._memory[key] for key in keys if key in self._memory])
 
     def _start_lookup(self, key: str, ebnf: str) -> None:
         def finish(lookup: asyncio.Task[Outcome]) -> None:
