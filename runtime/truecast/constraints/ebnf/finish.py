@@ -1,0 +1,36 @@
+"""The last stage of every constraint: refuse the grammar if it cannot be served, and write it."""
+
+from dataclasses import dataclass
+
+from truecast.constraints.ebnf.analysis import shortest_derivations
+from truecast.constraints.ebnf.cost import Cost, estimate
+from truecast.constraints.ebnf.grammar import ROOT, Grammar
+from truecast.constraints.ebnf.writer import write_ebnf
+from truecast.constraints.errors import ConstraintError
+from truecast.constraints.limits import MAX_COMPILE_MS, MAX_GRAMMAR_STATES, MAX_SHORTEST_ANSWER_BYTES
+
+
+@dataclass(frozen=True, slots=True)
+class Compiled:
+    ebnf: str
+    checked: tuple[str, ...]
+    cost: Cost
+
+
+def finish(grammar: Grammar, checked: tuple[str, ...] = ()) -> Compiled:
+    """`grammar` must be simplified."""
+    if not grammar.rules[ROOT]:
+        raise ConstraintError("no text satisfies the constraint", hint="Every recursion needs a way out.")
+    cost = estimate(grammar)
+    if cost.edges > MAX_GRAMMAR_STATES:
+        raise ConstraintError(f"the grammar has more than {MAX_GRAMMAR_STATES:,} states", hint="Split the constraint.")
+    if cost.compile_ms > MAX_COMPILE_MS:
+        raise ConstraintError(
+            f"the grammar would take about {cost.compile_ms / 1000:.0f} s to compile",
+            hint="Each place that accepts most characters is costly: use fewer of them.",
+        )
+    if shortest_derivations(grammar)[ROOT][0] > MAX_SHORTEST_ANSWER_BYTES:
+        raise ConstraintError(
+            f"the shortest answer is longer than {MAX_SHORTEST_ANSWER_BYTES:,} bytes", hint="Lower the minimum counts."
+        )
+    return Compiled(write_ebnf(grammar), checked, cost)

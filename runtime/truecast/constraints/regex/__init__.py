@@ -1,0 +1,1 @@
+"""The one dialect of regular expressions, shared by the grammar and the validator."""

@@ -1,0 +1,195 @@
+"""Reads ECMA-262 patterns over code points, with the lenient forms that browsers accept."""
+
+import re
+from functools import lru_cache
+from typing import NoReturn
+
+from truecast.constraints.automata.charset import ANY, LAST_CODE_POINT, WORD, CharSet, Range
+from truecast.constraints.errors import ConstraintError
+from truecast.constraints.limits import MAX_DEPTH, MAX_PATTERN_CHARACTERS, MAX_REPEAT_COUNT
+from truecast.constraints.regex.classes import LINE_ENDS, SHORTHANDS, in_either_case, unicode_property
+from truecast.constraints.regex.syntax import Anchor, Backreference, Capture, Concat, Either, Look, Regex, Repeat
+
+_QUANTIFIERS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
+_CONTROL_ESCAPES = {"t": 9, "n": 10, "v": 11, "f": 12, "r": 13, "b": 8, "0": 0}
+_COUNTS = r"\{([0-9]+)(,([0-9]*))?\}"
+_HEX = "[0-9a-fA-F]"
+# Each group costs several frames here and in what walks the tree.
+_MAX_GROUP_DEPTH = MAX_DEPTH // 4
+
+
+@lru_cache(maxsize=512)
+def parse_regex(pattern: str) -> Regex:
+    if len(pattern) > MAX_PATTERN_CHARACTERS:
+        raise ConstraintError(f"the pattern is longer than {MAX_PATTERN_CHARACTERS:,} characters", hint="Shorten it.")
+    return _Parser(pattern).parse()
+
+
+def _word_boundary(negated: bool) -> Regex:
+    return Either(
+        tuple(
+            Concat((Look(WORD, ahead=False, negated=outside), Look(WORD, ahead=True, negated=outside == negated)))
+            for outside in (False, True)
+        )
+    )
+
+
+class _Parser:
+    def __init__(self, pattern: str) -> None:
+        self.pattern = pattern
+        self.position = 0
+        self.flags = ""
+        self.depth = 0
+        self.groups: list[str | None] = []
+
+    def parse(self) -> Regex:
+        if flags := self._take(r"\(\?([isu]+)\)"):
+            self.flags = flags[1]
+        regex = self._alternatives()
+        if self.position < len(self.pattern):
+            self._fail("a `)` closes no group", "Write `\\)` for the character.")
+        return regex
+
+    def _take(self, token: str) -> re.Match[str] | None:
+        found = re.compile(token, re.DOTALL).match(self.pattern, self.position)
+        if found:
+            self.position = found.end()
+        return found
+
+    def _peek(self) -> str:
+        return self.pattern[self.position : self.position + 1]
+
+    def _fail(self, reason: str, hint: str = "Patterns follow ECMA-262.") -> NoReturn:
+        raise ConstraintError(f"invalid pattern: {reason}, near character {self.position + 1}", hint=hint)
+
+    def _alternatives(self) -> Regex:
+        options = [self._sequence()]
+        while self._take(r"\|"):
+            options.append(self._sequence())
+        return options[0] if len(options) == 1 else Either(tuple(options))
+
+    def _sequence(self) -> Regex:
+        parts = []
+        while self._peek() not in ("", "|", ")"):
+            parts.append(self._quantified(self._atom()))
+        return parts[0] if len(parts) == 1 else Concat(tuple(parts))
+
+    def _quantified(self, atom: Regex) -> Regex:
+        if sign := self._take(r"[*+?]"):
+            least, most = _QUANTIFIERS[sign[0]]
+        elif counts := self._take(_COUNTS):
+            least = self._count(counts[1])
+            most = self._count(counts[3]) if counts[3] else None if counts[2] else least
+            if most is not None and most < least:
+                self._fail("the counts are out of order")
+        elif self._take(r"\{,[0-9]+\}"):
+            self._fail("`{,n}` means different things in different dialects", "Write `{0,n}`.")
+        else:
+            return atom
+        self._take(r"\?")  # laziness changes which match is found, not whether there is one
+        return Repeat(atom, least, most)
+
+    def _count(self, digits: str) -> int:
+        if float(digits) > MAX_REPEAT_COUNT:
+            self._fail(f"a count is above {MAX_REPEAT_COUNT:,}", "Use `*` or `+`.")
+        return int(float(digits))
+
+    def _atom(self) -> Regex:
+        if self._take(rf"[*+?]|{_COUNTS}"):
+            self._fail("there is nothing to repeat", "Possessive quantifiers are not supported.")
+        if anchor := self._take(r"[\^$]|\\[AZz]"):
+            return Anchor.START if anchor[0] in ("^", r"\A") else Anchor.END
+        if self._take(r"\("):
+            return self._group()
+        if self._take(r"\["):
+            return self._bracket()
+        if self._take(r"\."):
+            return ANY if "s" in self.flags else ~LINE_ENDS
+        if boundary := self._take(r"\\[bB]"):
+            return _word_boundary(negated=boundary[0] == r"\B")
+        if reference := self._take(r"\\([1-9][0-9]?)|\\k<(\w+)>"):
+            return self._backreference(reference[1], reference[2])
+        member = self._member()
+        return member if isinstance(member, CharSet) else self._cased(CharSet([(member, member)]))
+
+    def _backreference(self, number: str | None, name: str | None) -> Regex:
+        if number is not None and int(number) <= len(self.groups):
+            return Backreference(int(number))
+        if name is not None and name in self.groups:
+            return Backreference(self.groups.index(name) + 1)
+        self._fail("a backreference names no earlier group")
+
+    def _group(self) -> Regex:
+        self.depth += 1
+        if self.depth > _MAX_GROUP_DEPTH:
+            self._fail(f"groups are nested more than {_MAX_GROUP_DEPTH} deep", "Flatten the pattern.")
+        outer_flags = self.flags
+        look = self._take(r"\?(<?)([=!])")
+        plain = None if look else self._take(r"\?([is]*):")
+        if plain:
+            self.flags += plain[1]
+        elif not look:
+            name = self._take(r"\?P?<(\w+)>")
+            if self._peek() == "?":
+                self._fail("this kind of group is not supported", "Flags are `i` and `s`, at the start or as `(?i:...)`.")
+            self.groups.append(name[1] if name else None)
+        body = self._alternatives()
+        if not self._take(r"\)"):
+            self._fail("a group is not closed", "Write `\\(` for the character.")
+        self.depth -= 1
+        self.flags = outer_flags
+        if look:
+            return Look(body, ahead=not look[1], negated=look[2] == "!")
+        return body if plain else Capture(body)
+
+    def _bracket(self) -> CharSet:
+        negated = self._take(r"\^")
+        ranges: list[Range] = []
+        while not self._take(r"\]"):
+            members = [self._member()]
+            if self._take(r"-(?!\])"):
+                members += [ord("-"), self._member()]
+            match members:
+                case [int(low), _, int(high)]:
+                    if high < low:
+                        self._fail("a range is out of order")
+                    ranges.append((low, high))
+                case _:  # beside a class, as in [\w-.], a dash is itself
+                    for member in members:
+                        ranges += member.ranges if isinstance(member, CharSet) else [(member, member)]
+        found = self._cased(CharSet(ranges))
+        return ~found if negated else found
+
+    def _cased(self, members: CharSet) -> CharSet:
+        return in_either_case(members) if "i" in self.flags else members
+
+    def _member(self) -> CharSet | int:
+        """A named class, or one code point."""
+        if plain := self._take(r"[^\\]"):
+            return ord(plain[0])
+        if shorthand := self._take(r"\\([dDwWsS])"):
+            return SHORTHANDS[shorthand[1]]
+        if named := self._take(r"\\([pP])(?:\{([^}]*)\}|([A-Z]))"):
+            members = unicode_property(named[2] or named[3] or "")
+            if members is None:
+                self._fail("this Unicode property is not supported", "Use a general category, such as L, or a range.")
+            return members if named[1] == "p" else ~members
+        return self._escaped_character()
+
+    def _escaped_character(self) -> int:
+        if pair := self._take(rf"\\u([dD][89abAB]{_HEX}{{2}})\\u([dD][c-fC-F]{_HEX}{{2}})"):
+            return ord(bytes.fromhex(pair[1] + pair[2]).decode("utf-16-be"))
+        if code := self._take(rf"\\(?:x({_HEX}{{2}})|u({_HEX}{{4}})|[ux]\{{({_HEX}{{1,6}})\}})"):
+            point = int(code[1] or code[2] or code[3], 16)
+            if point > LAST_CODE_POINT:
+                self._fail("a code point is above U+10FFFF")
+            return point
+        if control := self._take(r"\\c([A-Za-z])"):
+            return ord(control[1]) % 32
+        if named := self._take(r"\\([tnvfrb]|0(?![0-9]))"):
+            return _CONTROL_ESCAPES[named[1]]
+        if itself := self._take(r"\\([^A-Za-z0-9])"):
+            return ord(itself[1])
+        if self.position + 1 >= len(self.pattern):
+            self._fail("the pattern ends inside a class or an escape", "Write `\\[` and `\\\\` for the characters.")
+        self._fail(f"`{self.pattern[self.position : self.position + 2]}` is not a known escape")

@@ -1,0 +1,50 @@
+"""Which keywords each draft knows, and what kind of value they take."""
+
+import re
+from enum import IntEnum
+
+
+class Draft(IntEnum):
+    V4 = 4
+    V6 = 6
+    V7 = 7
+    V2019 = 2019
+    V2020 = 2020
+    UNDECLARED = 9999
+    """2020-12, with the older spellings and OpenAPI's `nullable`."""
+
+
+ONE_SCHEMA = frozenset(
+    {"additionalItems", "additionalProperties", "contains", "else", "if", "items", "not", "propertyNames", "then"}
+    | {"unevaluatedItems", "unevaluatedProperties"}
+)
+SCHEMA_LISTS = frozenset({"allOf", "anyOf", "oneOf", "prefixItems"})
+SCHEMA_MAPS = frozenset({"dependentSchemas", "patternProperties", "properties"})
+REFERENCES = frozenset({"$ref", "$dynamicRef", "$recursiveRef"})
+COUNTS = frozenset(f"{end}{what}" for end in ("min", "max") for what in ("Contains", "Items", "Length", "Properties"))
+BOUNDS = frozenset({"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"})
+KEYWORDS = frozenset(
+    {"const", "dependencies", "dependentRequired", "enum", "format", "pattern", "required", "type", "uniqueItems"}
+).union(ONE_SCHEMA, SCHEMA_LISTS, SCHEMA_MAPS, REFERENCES, COUNTS, BOUNDS)
+TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
+
+_NEW_IN = {
+    Draft.V6: {"const", "contains", "propertyNames"},
+    Draft.V7: {"if", "then", "else"},
+    Draft.V2019: {"$recursiveRef", "dependentRequired", "dependentSchemas", "maxContains", "minContains"}
+    | {"unevaluatedItems", "unevaluatedProperties"},
+    Draft.V2020: {"$dynamicRef", "prefixItems"},
+}
+_KNOWN = {draft: KEYWORDS.difference(*(new for since, new in _NEW_IN.items() if since > draft)) for draft in Draft}
+_DECLARATION = re.compile(r"https?://json-schema\.org/draft[-/]0?(4|6|7|2019|2020)\b")
+
+
+def draft_of(schema: object) -> Draft:
+    declared = _DECLARATION.match(str(schema.get("$schema"))) if isinstance(schema, dict) else None
+    return Draft(int(declared[1])) if declared else Draft.UNDECLARED
+
+
+def keywords_in_force(schema: dict[str, object], draft: Draft) -> list[str]:
+    if draft <= Draft.V7 and "$ref" in schema:
+        return ["$ref"]
+    return [keyword for keyword in schema if keyword in _KNOWN[draft]]

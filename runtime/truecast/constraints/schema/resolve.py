@@ -1,0 +1,166 @@
+"""The first stage: from the text of a schema in any draft to nodes. Only what the root reaches is read."""
+
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
+
+from truecast.constraints.ebnf.writer import require_unicode
+from truecast.constraints.errors import ConstraintError
+from truecast.constraints.json_text import read_json
+from truecast.constraints.limits import MAX_APPLIED_SUBSCHEMAS, MAX_DEPTH, MAX_PATTERNS, MAX_SUBSCHEMAS
+from truecast.constraints.regex.engine import matcher
+from truecast.constraints.schema import drafts
+from truecast.constraints.schema.assertions import expect, read_assertion
+from truecast.constraints.schema.drafts import Draft
+from truecast.constraints.schema.nodes import Node, child_pointer
+from truecast.constraints.schema.references import RECURSIVE_ANCHOR, Place, References
+
+Scope = tuple[tuple[str, str], ...]
+"""For each dynamic anchor on the way from the root, the outermost resource that has it."""
+
+
+def resolve(text: str) -> list[Node]:
+    """Every node of the schema. The first is the root."""
+    nodes = _Resolver(read_json(text), dynamic='"$dynamicRef"' in text or '"$recursiveRef"' in text).run()
+    weights: dict[Node, int] = {}
+    for node in nodes:
+        _weigh(node, weights, [])
+    return nodes
+
+
+class _Resolver:
+    def __init__(self, document: Any, *, dynamic: bool) -> None:
+        self.draft = drafts.draft_of(document)
+        self.references = References(document, self.draft)
+        self.dynamic = dynamic
+        self.nodes: list[Node] = []
+        self.known: dict[tuple[str, Scope], Node] = {}
+        self.unread: deque[tuple[Node, Place, Scope]] = deque()
+        self.patterns: set[str] = set()
+
+    def run(self) -> list[Node]:
+        self._node(self.references.root, ())
+        while self.unread:
+            self._read(*self.unread.popleft())
+        return self.nodes
+
+    def _node(self, place: Place, scope: Scope) -> Node:
+        """A subschema gets a node for each scope that it is reached in, which makes dynamic references static."""
+        if self.dynamic:
+            entered = dict.fromkeys(self.references.dynamic_anchors(place.base), place.base)
+            scope = tuple(sorted((entered | dict(scope)).items()))
+        node = self.known.get((place.pointer, scope))
+        if node is None:
+            if len(self.nodes) >= MAX_SUBSCHEMAS:
+                raise ConstraintError(f"the schema has more than {MAX_SUBSCHEMAS:,} subschemas", hint="Split it.")
+            node = self.known[place.pointer, scope] = Node(place.pointer, written=place.schema)
+            self.nodes.append(node)
+            self.unread.append((node, place, scope))
+        return node
+
+    def _read(self, node: Node, place: Place, scope: Scope) -> None:
+        schema = place.schema
+        if isinstance(schema, bool):
+            node.keywords = {} if schema else {"enum": []}
+            return
+        if not isinstance(schema, dict):
+            raise ConstraintError("a schema must be an object or a boolean", node.pointer, 'Try {"type": "string"}.')
+        for written in drafts.keywords_in_force(schema, self.draft):
+            pointer = f"{node.pointer}/{written}"
+            try:
+                for keyword, value in _modernized(written, schema):
+                    node.keywords[keyword] = self._value(keyword, Place(value, pointer, place.base), scope)
+                    if keyword != written:
+                        node.older_names[keyword] = written
+            except ConstraintError as error:
+                raise ConstraintError(error.reason, error.pointer or pointer, error.hint) from None
+        if self.draft is Draft.UNDECLARED and schema.get("nullable") is True:
+            self._admit_null(node)
+
+    def _value(self, keyword: str, place: Place, scope: Scope) -> Any:
+        value, pointer, base = place
+
+        def subschema(schema: Any, at: str) -> Node:
+            return self._node(self.references.place(schema, at, base), scope)
+
+        if keyword in drafts.ONE_SCHEMA:
+            return subschema(value, pointer)
+        if keyword in drafts.SCHEMA_LISTS:
+            expect(isinstance(value, list) and (bool(value) or keyword == "prefixItems"), keyword, "a list of schemas")
+            return [subschema(item, f"{pointer}/{index}") for index, item in enumerate(value)]
+        if keyword in drafts.SCHEMA_MAPS:
+            expect(isinstance(value, dict), keyword, "an object of schemas")
+            require_unicode("".join(value))
+            for pattern in value if keyword == "patternProperties" else ():
+                self._count_pattern(pattern)
+                matcher(pattern)
+            return {key: subschema(item, child_pointer(pointer, key)) for key, item in value.items()}
+        if keyword in drafts.REFERENCES:
+            expect(isinstance(value, str), keyword, "a string")
+            return self._node(self._target(keyword, place, scope), scope)
+        if keyword == "pattern":
+            self._count_pattern(str(value))
+        return read_assertion(keyword, value)
+
+    def _count_pattern(self, pattern: str) -> None:
+        self.patterns.add(pattern)
+        if len(self.patterns) > MAX_PATTERNS:
+            raise ConstraintError(f"the schema has more than {MAX_PATTERNS:,} different patterns", hint="Split it.")
+
+    def _target(self, keyword: str, place: Place, scope: Scope) -> Place:
+        target = self.references.look_up(place.schema, place.base, place.pointer)
+        anchor = place.schema.partition("#")[2] or RECURSIVE_ANCHOR
+        if keyword == "$dynamicRef" and anchor in self.references.dynamic_anchors(target.base):
+            return self.references.dynamic_anchors(dict(scope).get(anchor, target.base))[anchor]
+        return target
+
+    def _admit_null(self, node: Node) -> None:
+        """As in OpenAPI 3.0.3, an `enum` must still list null. Beside a reference it is taken as it is meant."""
+        if "type" in node.keywords:
+            node.keywords["type"] = list(dict.fromkeys([*node.keywords["type"], "null"]))
+        elif any(node.applied_in_place()):
+            branches = [Node(node.pointer, node.keywords, None, node.older_names), Node(node.pointer, {"type": ["null"]})]
+            self.nodes += branches
+            node.keywords, node.older_names = {"anyOf": branches}, {"anyOf": "nullable"}
+
+
+def _modernized(keyword: str, schema: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """A keyword as draft 2020-12 says it."""
+    value = schema[keyword]
+    match keyword:
+        case "items" if isinstance(value, list):
+            expect("prefixItems" not in schema, keyword, "one schema when it is beside `prefixItems`")
+            yield "prefixItems", value
+        case "additionalItems":
+            if isinstance(schema.get("items"), list):
+                yield "items", value
+        case "minimum" | "maximum" if schema.get(f"exclusive{keyword.title()}") is True:
+            yield f"exclusive{keyword.title()}", value
+        case "exclusiveMinimum" | "exclusiveMaximum" if isinstance(value, bool):
+            pass
+        case "dependencies":
+            expect(isinstance(value, dict), keyword, "an object")
+            expect(not schema.keys() & {"dependentRequired", "dependentSchemas"}, keyword, "without its newer forms")
+            yield "dependentRequired", {key: each for key, each in value.items() if isinstance(each, list)}
+            yield "dependentSchemas", {key: each for key, each in value.items() if not isinstance(each, list)}
+        case "$recursiveRef":
+            yield "$dynamicRef", value
+        case _:
+            yield keyword, value
+
+
+def _weigh(node: Node, weights: dict[Node, int], path: list[Node]) -> int:
+    """How many subschemas the validator applies to one value for this one."""
+    if node not in weights:
+        if node in path:
+            raise ConstraintError(
+                "the schema refers to itself without end", path[-1].pointer, "Recurse inside `properties` or `items`."
+            )
+        if len(path) > MAX_DEPTH:
+            raise ConstraintError(f"references are chained more than {MAX_DEPTH} deep", node.pointer, "Flatten them.")
+        weights[node] = 1 + sum([_weigh(inner, weights, [*path, node]) for inner in node.applied_in_place()])
+        if weights[node] > MAX_APPLIED_SUBSCHEMAS:
+            raise ConstraintError(
+                f"more than {MAX_APPLIED_SUBSCHEMAS:,} subschemas apply to one value", node.pointer, "Use fewer."
+            )
+    return weights[node]

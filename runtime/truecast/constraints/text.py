@@ -1,0 +1,107 @@
+"""Compiles the constraints on plain text: regular expressions, choices, users' grammars, and free text."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from truecast.constraints.automata.charset import CharSet, chars
+from truecast.constraints.automata.dfa import Dfa, complement
+from truecast.constraints.ebnf import grammar as rules
+from truecast.constraints.ebnf.cost import Cost, estimate
+from truecast.constraints.ebnf.finish import Compiled, finish
+from truecast.constraints.ebnf.from_dfa import DfaWriter, Spelling
+from truecast.constraints.ebnf.grammar import Builder, Grammar, Star
+from truecast.constraints.ebnf.parser import parse_ebnf
+from truecast.constraints.ebnf.repetition import unrolled
+from truecast.constraints.ebnf.simplify import simplify
+from truecast.constraints.ebnf.writer import require_unicode
+from truecast.constraints.errors import ConstraintError
+from truecast.constraints.limits import MAX_SCHEMA_AUTOMATON_STEPS, Budget, Effort
+from truecast.constraints.regex.automaton import approximations, search_automaton
+from truecast.constraints.regex.parser import parse_regex
+from truecast.constraints.regex.syntax import Concat, Either, whole
+
+# What `checked` lists for a constraint that is not a JSON document: the field of the resource that holds it.
+REGEX_POINTER = "/regex"
+GRAMMAR_POINTER = "/grammar"
+
+_UNROLLED_COUNTS = (256, 64, 12, 1)
+
+
+def compile_choices(choices: Sequence[str]) -> Compiled:
+    return finish(simplify(Builder().finish(*[(choice,) for choice in choices])))
+
+
+def compile_regex(pattern: str, effort: Effort) -> Compiled:
+    simplest = None
+    for dfa, exact in approximations(whole(parse_regex(pattern)), Budget(MAX_SCHEMA_AUTOMATON_STEPS)):
+        if dfa.is_empty():
+            raise ConstraintError("the pattern matches no text", hint="Check its anchors, classes and lookarounds.")
+        simplest = _grammar_of(dfa), () if exact else (REGEX_POINTER,)
+        if _fits(estimate(simplest[0]), effort):
+            break
+    if simplest is None:
+        raise ConstraintError("the pattern needs too large an automaton", hint="Simplify it, or write it as a grammar.")
+    return finish(*simplest)
+
+
+def compile_ebnf(text: str, effort: Effort) -> Compiled:
+    for max_count in _UNROLLED_COUNTS:
+        repeater = _CappedRepeater(max_count)
+        grammar = simplify(parse_ebnf(text, repeater))
+        if _fits(estimate(grammar), effort) or repeater.largest <= _UNROLLED_COUNTS[-2]:
+            break
+    return finish(grammar, (GRAMMAR_POINTER,) if repeater.largest > max_count else ())
+
+
+def text_without(delimiters: Sequence[str]) -> str:
+    """A grammar for any text, the empty one too, that contains none of the delimiters."""
+    return _text_without(tuple(delimiters))
+
+
+@lru_cache(maxsize=64)
+def text_through(delimiter: str) -> str:
+    """A grammar for any text up to and including the first occurrence of the delimiter."""
+    search = _search_for((delimiter,))
+    edges = tuple(() if found else row for row, found in zip(search.edges, search.accepting, strict=True))
+    return finish(_grammar_of(Dfa(edges, search.accepting))).ebnf
+
+
+@lru_cache(maxsize=64)
+def _text_without(delimiters: tuple[str, ...]) -> str:
+    return finish(_grammar_of(complement(_search_for(delimiters)))).ebnf
+
+
+def _search_for(delimiters: tuple[str, ...]) -> Dfa:
+    if "" in delimiters:
+        raise ConstraintError("a delimiter is empty", hint="Give it at least one character.")
+    require_unicode("".join(delimiters))
+    regex = Either(tuple(Concat(tuple(map(chars, delimiter))) for delimiter in delimiters))
+    dfa = search_automaton(regex, Budget(MAX_SCHEMA_AUTOMATON_STEPS))
+    if dfa is None:
+        raise ConstraintError("the delimiters need too large an automaton", hint="Use fewer or shorter ones.")
+    return dfa
+
+
+def _grammar_of(dfa: Dfa) -> Grammar:
+    builder = Builder()
+    return simplify(builder.finish((DfaWriter(dfa, Spelling()).write(builder),)))
+
+
+def _fits(cost: Cost, effort: Effort) -> bool:
+    return cost.compile_ms <= effort.compile_ms and cost.load_ms <= effort.load_ms
+
+
+class _CappedRepeater:
+    """Unrolls counts up to a limit, and leaves those above it to the validator."""
+
+    def __init__(self, max_count: int) -> None:
+        self.max_count = max_count
+        self.largest = 0
+
+    def __call__(self, builder: Builder, item: rules.Sequence, least: int, most: int | None) -> rules.Sequence:
+        self.largest = max(self.largest, least, most or 0)
+        if max(least, most or 0) > self.max_count:
+            least, most = min(least, 1), None
+        if most is None and len(item) == 1 and isinstance(item[0], CharSet):
+            return (*item * least, Star(item[0]))
+        return unrolled(builder, item, least, most)
