@@ -16,8 +16,8 @@ build_base() {
   local work=$STORE/base
   ! store inspect --type image "$BASE" >/dev/null 2>&1 || return 0
   rm -rf "$work" && mkdir "$work"
-  unshare --mount mmdebstrap --variant=essential --include=python3-venv,passwd,ca-certificates,redis-server \
-    --dpkgopt=force-unsafe-io bookworm "$work/root.tar"
+  unshare --mount mmdebstrap --variant=extract --include=base-files,coreutils,dash,libstdc++6,python3-venv,redis-server \
+    bookworm "$work/root.tar"
   store build --pull-never --file "$HERE/base.Dockerfile" --tag "$BASE" "$work"
   rm -rf "$work"
 }
@@ -26,7 +26,7 @@ build_base() {
 certificates=${SSL_CERT_FILE:-/etc/ssl/certs/ca-certificates.crt}
 options=(--volume "$certificates:/etc/ssl/certs/ca-certificates.crt:ro" --build-arg SSL_CERT_FILE=/etc/ssl/certs/ca-certificates.crt)
 if [[ -n ${PIP_INDEX_URL:-} ]]; then
-  options+=(--build-arg "PIP_INDEX_URL=$PIP_INDEX_URL" --build-arg "UV_DEFAULT_INDEX=$PIP_INDEX_URL")
+  options+=(--build-arg "PIP_INDEX_URL=$PIP_INDEX_URL")
 fi
 if compgen -G "${PIP_FIND_LINKS:-/nonexistent}/torch-*+cpu-*.whl" >/dev/null; then
   options+=(--volume "$PIP_FIND_LINKS:/mnt:ro" --build-arg TORCH_SOURCE=--find-links=/mnt)
@@ -36,8 +36,5 @@ mkdir -p "$STORE"
 { flock 9; build_base; } 9>"$STORE/lock"
 store build --pull-never --isolation chroot --network host --layers "${options[@]}" \
   --build-arg "BASE=$BASE" --file "$DOCKERFILE" --tag "$IMAGE" "$CONTEXT"
-archive=$STATE/data/$NAME.tar
-store push --quiet "$IMAGE" "docker-archive:$archive:$IMAGE"
 await 240 containerd "$STATE/ctr" --connect-timeout 1s version
-"$STATE/ctr" images import "$archive"
-rm "$archive"
+store push --quiet "$IMAGE" "docker-archive:/dev/stdout:$IMAGE" | "$STATE/ctr" images import -

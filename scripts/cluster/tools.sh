@@ -23,10 +23,13 @@ from_debian() { # PACKAGE...
 }
 
 [[ ${1:-} == helm || ${1:-} == cluster ]] || die "usage: tools.sh helm|cluster"
+mkdir -p "$ROOT/.tools"
+if [[ $1 == cluster ]]; then
+  from_debian buildah busybox-static catatonit conntrack containerd containernetworking-plugins debian-archive-keyring \
+    iproute2 iptables mmdebstrap openssl procps runc &
+  debian=$!
+  from_conda "$TOOLS" kubernetes-{server,node,client}=1.34.3 etcd=3.4.16 coredns=1.8.4
+fi
 from_conda "$ROOT/.tools/helm3" kubernetes-helm=3.15.1
 from_conda "$ROOT/.tools/helm4" kubernetes-helm=4.2.0
-if [[ $1 == cluster ]]; then
-  from_conda "$TOOLS" kubernetes-{server,node,client}=1.34.3 etcd=3.4.16 coredns=1.8.4
-  from_debian buildah busybox-static catatonit conntrack containerd containernetworking-plugins debian-archive-keyring \
-    iproute2 iptables mmdebstrap openssl procps runc
-fi
+[[ $1 != cluster ]] || wait "$debian"
