@@ -11,16 +11,18 @@ from truecast.answers.prompt.writer import PromptWriter
 from truecast.answers.question import Conversation, Question, RawPrompt
 from truecast.answers.shape.parts import THINKING_CUT, Calls, Shape
 from truecast.answers.workshop import Workshop
+from truecast.engines.interface import Engine, Sampling
 from truecast.spec.serving import Serving, TokenLimitPolicy
 
 
 class Planner:
     def __init__(
-        self, serving: Serving, context_length: int, lexicon: Lexicon, writer: PromptWriter | None, workshop: Workshop
+        self, serving: Serving, engine: Engine, lexicon: Lexicon, writer: PromptWriter | None, workshop: Workshop
     ) -> None:
         """`writer` is None for a model with no chat template."""
         self._serving = serving
-        self._context_length = context_length
+        self._context_length = engine.context_length
+        self._ignored_sampling = engine.ignored_sampling
         self._lexicon = lexicon
         self._writer = writer
         self._workshop = workshop
@@ -28,6 +30,7 @@ class Planner:
 
     async def plan(self, question: Question) -> list[Plan]:
         """One plan for each prompt."""
+        self._check_sampling(question.sampling)
         is_chat = isinstance(question.prompts[0], tuple)
         shape = self._chat_shape(question) if is_chat else Shape(question.format)
         if question.stop and shape.constrained:
@@ -54,6 +57,12 @@ class Planner:
             )
             for prompt, limit in zip(prompts, token_limits, strict=True)
         ]
+
+    def _check_sampling(self, sampling: Sampling) -> None:
+        neutral = Sampling(sampling.max_tokens)
+        for setting in sorted(self._ignored_sampling):
+            if getattr(sampling, setting) != getattr(neutral, setting):
+                raise RequestError(f"{setting}: the engine cannot honour it with this model's tuning", setting)
 
     def _chat_shape(self, question: Question) -> Shape:
         if self._writer is None:

@@ -18,6 +18,10 @@ class Pulse:
         self._silence = 0.0
 
     @property
+    def busy(self) -> bool:
+        return self._running > 0
+
+    @property
     def silent_seconds(self) -> float:
         """Time with work since the last step. Callers that give up on a hung engine pause this, but do not reset it."""
         now = time.monotonic()

@@ -2,17 +2,14 @@
 
 from dataclasses import dataclass, field, replace
 
-from truecast.answers.errors import PolicyError, RequestError, UnknownModelError
+from truecast.answers.errors import PolicyError, UnknownModelError
 from truecast.answers.metrics import INLINE_SCHEMA, NO_SCHEMA
 from truecast.answers.question import Question
 from truecast.answers.shape.parts import Format
 from truecast.api.fields.common import Request
 from truecast.api.fields.formats import only_format
 from truecast.constraints.source import Source
-from truecast.engines.interface import Sampling
-from truecast.spec.resource import EngineName, ModelSpec
-
-_IGNORED_UNDER_SPECULATION = ("seed", "min_p", "presence_penalty", "frequency_penalty", "repetition_penalty")
+from truecast.spec.resource import ModelSpec
 
 
 def declared_format(source: Source) -> Format:
@@ -45,13 +42,5 @@ class Catalog:
         if self.spec.serving.declared_schemas_only and (not declared or question.toolbox.tools):
             names = ", ".join(self.names) or "none is declared"
             raise PolicyError(f"this model allows only its declared schemas, and no tools: {names}", "model")
-        self._check_sampling(question.sampling)
         question = replace(question, format=only_format([*declared, *request.formats()]))
         return question, schema or (INLINE_SCHEMA if question.format or question.toolbox.callable else NO_SCHEMA)
-
-    def _check_sampling(self, sampling: Sampling) -> None:
-        if self.spec.engine is EngineName.TENSORRT_LLM and self.spec.tuning.speculation:
-            neutral = Sampling(sampling.max_tokens)
-            for setting in _IGNORED_UNDER_SPECULATION:
-                if getattr(sampling, setting) != getattr(neutral, setting):
-                    raise RequestError(f"{setting}: the engine cannot honour it with speculative decoding", setting)

@@ -77,6 +77,10 @@ class Engine(Protocol):
     @property
     def context_length(self) -> int: ...
 
+    @property
+    def ignored_sampling(self) -> frozenset[str]:
+        """The fields of Sampling that it would accept and not act on."""
+
     async def preload(self, grammar: CompiledGrammar) -> None:
         """Load a grammar ahead of its first request."""
 

@@ -54,6 +54,7 @@ class Server:
             keys=settings.keys,
         )
         self._running: tuple[Engine, Pulse, DeclaredSchemas] | None = None
+        self._accepting = True
         self._registry.register(HealthGauges(self.health))
         ProcessCollector(registry=self._registry)
 
@@ -68,7 +69,7 @@ class Server:
         stats, limit = engine.stats(), self._spec.serving.engine_stall_seconds
         fault = stats.fault or (f"the engine made no progress for {limit} s" if pulse.silent_seconds > limit else None)
         return Health(
-            ready=fault is None and not self._service.stopping,
+            ready=fault is None and self._accepting,
             fault=fault,
             degraded=stats.degraded,
             kv_cache_usage=stats.kv_cache_usage,
@@ -107,7 +108,9 @@ class Server:
         self, stack: contextlib.AsyncExitStack, model: LoadedModel, sources: dict[str, Source]
     ) -> None:
         service, serving, engine = self._service, self._spec.serving, model.engine
-        store = await stack.enter_async_context(GrammarStore(engine.vocabulary, self._settings.cache, self._registry))
+        pulse = Pulse(engine, service.metrics)
+        store = GrammarStore(engine.vocabulary, self._settings.cache, self._registry, engine_is_busy=lambda: pulse.busy)
+        await stack.enter_async_context(store)
         workshop = await stack.enter_async_context(open_workshop(store))
         declared = DeclaredSchemas(service.catalog, service.metrics, model, workshop)
         await declared.declare(sources)
@@ -119,9 +122,8 @@ class Server:
             raise StartError(Reason.SCHEMA_INVALID, "; ".join(reasons))
         for grammar in await store.popular():
             await engine.preload(grammar)
-        pulse = Pulse(engine, service.metrics)
         service.answering = Answering(
-            Planner(serving, engine.context_length, model.lexicon, model.writer, workshop),
+            Planner(serving, engine, model.lexicon, model.writer, workshop),
             Responder(pulse, model.lexicon, workshop, service.admission, service.metrics, serving.max_resamples),
         )
         self._running = (engine, pulse, declared)
@@ -131,6 +133,7 @@ class Server:
         service.stopping = True
         logger.info("draining", extra={"requests": len(service.callers)})
         await asyncio.sleep(self._settings.shutdown_delay_seconds)
+        self._accepting = False
         listener.stop_accepting()
         # A dead or hung engine will finish nothing.
         await self._until_idle(0 if self.health().fault else self._spec.serving.drain_seconds)

@@ -18,7 +18,7 @@ LAST_WRITE_SECONDS = 2
 
 
 def bind(host: str, port: int) -> socket.socket:
-    """Raises StartError. All of IPv4 also means all of IPv6, where there is any, so that one setting fits any cluster."""
+    """Raises StartError. All of IPv4 also means all of IPv6, if any, so that one setting fits any cluster."""
     both = host in ("0.0.0.0", "::") and socket.has_dualstack_ipv6()
     family = socket.AF_INET6 if both or ":" in host else socket.AF_INET
     try:

@@ -23,7 +23,7 @@ class Format:
     """The constraint on an answer's content."""
 
     source: Source | StructuralTag
-    param: str = field(compare=False)
+    param: str
     """The field of the request that it came from, for errors."""
 
     declared: bool = False
@@ -34,7 +34,7 @@ class Format:
 class Tool:
     name: str
     parameters: Source
-    param: str = field(compare=False)
+    param: str
     description: str | None = field(default=None, compare=False)
 
 

@@ -20,6 +20,8 @@ logger = logging.getLogger(__name__)
 
 
 class CpuEngine:
+    ignored_sampling: frozenset[str] = frozenset()
+
     def __init__(self, config: EngineConfig) -> None:
         model = PackedModel(config.model, trust_remote_code=config.trust_remote_code)
         tokenizer = AutoTokenizer.from_pretrained(config.model, trust_remote_code=config.trust_remote_code)

@@ -1,0 +1,113 @@
+"""An engine with real XGrammar masks and no model: a test decides which token it wants next."""
+
+import asyncio
+import random
+from collections import deque
+from typing import NamedTuple
+
+import numpy
+import xgrammar
+from transformers import AutoTokenizer
+
+from truecast.engines.interface import EngineStats, Finish, Sampling, Step
+from truecast.grammars.compiled import Vocabulary
+from truecast.grammars.loading import LoadedGrammars
+
+# What each hostile sampler takes whenever the grammar lets it.
+TASTES = {
+    "whitespace": lambda spelling: spelling.isspace(),
+    "digits": lambda spelling: spelling.isdigit(),
+    "end tokens": lambda spelling: spelling.startswith(b"<|") and spelling.endswith(b"|>"),
+    "random": lambda spelling: False,
+}
+_CLOSING = [b"}", b"]", b'"', b">", b"1"]
+
+
+class Asked(NamedTuple):
+    prompt: str
+    sampling: Sampling
+    constrained: bool
+
+
+class Puppet:
+    """It says each of `scripts` in turn, as far as the grammar allows, and then ends as soon as it can."""
+
+    def __init__(self, config):
+        self._tokenizer = tokenizer = AutoTokenizer.from_pretrained(config.model)
+        self._end = tokenizer.eos_token_id
+        info = xgrammar.TokenizerInfo.from_huggingface(tokenizer, stop_token_ids=[self._end])
+        self._spellings = info.decoded_vocab
+        self._grammars = LoadedGrammars(info)
+        self._closing = [self._end, *map(self._spellings.index, _CLOSING)]
+        self._liked = {name: numpy.array(list(map(likes, self._spellings))) for name, likes in TASTES.items()}
+        self.vocabulary = Vocabulary(info.serialize_json())
+        self.context_length = config.tuning.context_length or 16384
+        self.running = 0
+        self.reset()
+
+    def reset(self):
+        self.scripts = deque()
+        self.asked = []
+        self.taste = None
+        self.obeys_grammar = True
+        self.step_seconds = 0
+        self.frozen = False
+        self.failure = None
+        self.ignored_sampling = frozenset()
+        self.health = EngineStats()
+
+    def will_say(self, *scripts):
+        self.scripts.extend(scripts)
+
+    async def preload(self, grammar):
+        self._grammars.get(grammar)
+
+    async def generate(self, prompt, sampling, grammar):
+        self.asked.append(Asked(self._tokenizer.decode(prompt), sampling, grammar is not None))
+        script = self.scripts.popleft() if self.scripts else ""
+        wanted = deque(self._tokenizer.encode(script, add_special_tokens=False, verbose=False))
+        matcher = xgrammar.GrammarMatcher(self._grammars.get(grammar)) if grammar and self.obeys_grammar else None
+        chance = random.Random(sampling.seed or 0)
+        self.running += 1
+        try:
+            for left in reversed(range(sampling.max_tokens)):
+                await asyncio.sleep(self.step_seconds)
+                while self.frozen:
+                    await asyncio.sleep(0.01)
+                if self.failure:
+                    raise self.failure
+                token = self._next_token(wanted, matcher, chance)
+                if token == self._end:
+                    yield Step((), Finish.END)
+                    return
+                yield Step((token,), None if left else Finish.LENGTH)
+        finally:
+            self.running -= 1
+
+    def stats(self):
+        return self.health
+
+    async def close(self):
+        pass
+
+    def _next_token(self, wanted, matcher, chance):
+        if wanted and (matcher is None or matcher.accept_token(wanted[0])):
+            return wanted.popleft()
+        wanted.clear()
+        legal = self._legal(matcher)
+        if self.taste is None and (closing := [token for token in self._closing if legal[token]]):
+            token = closing[0]
+        else:
+            liked = legal & self._liked[self.taste or "random"]
+            candidates = numpy.flatnonzero(liked if liked.any() else legal)
+            token = int(chance.choice(candidates))
+        assert matcher is None or matcher.accept_token(token)
+        return token
+
+    def _legal(self, matcher):
+        size = len(self._spellings)
+        if matcher is None:
+            return numpy.ones(size, dtype=bool)
+        mask = numpy.empty(xgrammar.get_bitmask_shape(1, size), dtype=numpy.int32)
+        matcher.fill_next_token_bitmask(mask)
+        return numpy.unpackbits(mask.view(numpy.uint8), bitorder="little")[:size].astype(bool)

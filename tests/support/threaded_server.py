@@ -1,0 +1,62 @@
+"""The whole server in a thread of this process, so that a test can reach into its engine."""
+
+import asyncio
+import threading
+import time
+
+import uvloop
+
+from tests.support.puppet import Puppet
+from tests.support.server import manifest, metric
+from truecast.server.lifecycle import Server
+from truecast.server.listening import bind
+from truecast.server.settings import Settings
+from truecast.spec.resource import StructuredModel
+from truecast.spec.schemas import sources_by_name
+
+
+class ThreadedServer:
+    """A context manager. `settings` are fields of Settings."""
+
+    def __init__(self, spec, make_engine=Puppet, **settings):
+        resource = StructuredModel.model_validate(manifest({"engine": "Transformers", **spec}))
+        settings.setdefault("schemas", sources_by_name(resource.spec.schemas))
+
+        def remember_engine(config):
+            self.engine = make_engine(config)
+            return self.engine
+
+        self._server = Server(Settings(resource, **settings), remember_engine)
+        self._socket = bind("127.0.0.1", 0)
+        self.port = self._socket.getsockname()[1]
+        self.url = f"http://127.0.0.1:{self.port}"
+        self._loop = uvloop.new_event_loop()
+        self._stop = asyncio.Event()
+        self._failure = None
+        self._thread = threading.Thread(target=self._run, daemon=True)
+
+    def __enter__(self):
+        self._thread.start()
+        while not self._server.loaded:
+            if self._failure:
+                raise self._failure
+            time.sleep(0.02)
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        self._thread.join()
+
+    def stop(self):
+        """What SIGTERM does."""
+        if self._thread.is_alive():
+            self._loop.call_soon_threadsafe(self._stop.set)
+
+    def metric(self, name, **labels):
+        return metric(self.url, name, **labels)
+
+    def _run(self):
+        try:
+            self._loop.run_until_complete(self._server.run(self._socket, None, self._stop))
+        except Exception as error:
+            self._failure = error
