@@ -28,6 +28,15 @@ logged() { # NAME COMMAND...: quiet unless it fails
   "$@" >>"$log" 2>&1 || { tail -n 30 "$log" >&2; die "failed: see $log"; }
 }
 
+image() { # NAME DOCKERFILE CONTEXT
+  logged "image-$1" "$HERE/image.sh" "$STATE" "truecast-$1" "$2" "$3"
+}
+
+install_chart() { # HELM_OPTION...
+  logged chart "$STATE/in" helm upgrade --install truecast "$ROOT/charts/truecast" --namespace truecast-system \
+    --reset-values --values "$HERE/values.yaml" --wait "$@"
+}
+
 claim_state() { # FOLDER: sets STATE to a folder that down.sh may remove
   STATE=$(realpath -m "$1")
   [[ $STATE =~ ^[A-Za-z0-9_./-]+$ ]] || die "the path $STATE may hold only letters, digits and _ . / -"

@@ -23,8 +23,6 @@ attach_kind() {
   [[ $NODE != *$'\n'* ]] || die "the kind cluster must have one node"
 }
 
-image() { logged "image-$1" "$HERE/image.sh" "$STATE" "truecast-$1" "$2" "$3"; }
-
 add_model() {
   local source folder=$STATE/data/models
   source=$(cd "$ROOT" && .venv/bin/python -c 'from tests.support.model import model_folder; print(model_folder())')
@@ -56,8 +54,7 @@ image operator "$ROOT/operator/Dockerfile" "$ROOT"
 
 say "installing the chart"
 logged chart kubectl apply --filename "$HERE/namespace.yaml"
-logged chart "$STATE/in" helm upgrade --install truecast "$ROOT/charts/truecast" --namespace truecast-system \
-  --reset-values --values "$HERE/values.yaml" --wait
+install_chart
 wait "$cpu_image"
 trap - EXIT
 say "ready. Try: $STATE/in kubectl apply -f examples/local-cluster.yaml"

@@ -1,0 +1,67 @@
+"""One cluster for the whole run. The current kube context is never used.
+
+By default it is a throwaway one. TRUECAST_TEST_KIND names a kind cluster to install into instead, and
+TRUECAST_TEST_CLUSTER the folder of one that `make cluster-up` has left running.
+"""
+
+import contextlib
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.cluster.support.client import Client
+from tests.cluster.support.cluster import SCRIPTS, Cluster
+from tests.support.prerequisites import unavailable
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.is_relative_to(Path(__file__).parent):
+            item.add_marker(pytest.mark.cluster)
+            item.add_marker(pytest.mark.timeout(900))  # the first one also builds the images
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    with _cluster_folder() as folder, Cluster.open(folder) as opened:
+        yield opened
+
+
+@pytest.fixture(scope="session")
+def client(cluster):
+    """Sends HTTP requests from a pod, so that they take the path that a user's take."""
+    with cluster.new_namespace("client") as home, Client.open(home) as opened:
+        yield opened
+
+
+@pytest.fixture
+def namespace(cluster):
+    with cluster.new_namespace("test") as created:
+        yield created
+
+
+@pytest.fixture(scope="module")
+def module_namespace(cluster, request):
+    with cluster.new_namespace(request.path.stem.removeprefix("test_").replace("_", "-")) as created:
+        yield created
+
+
+@contextlib.contextmanager
+def _cluster_folder():
+    if running := os.environ.get("TRUECAST_TEST_CLUSTER"):
+        yield Path(running).resolve()
+        return
+    kind = os.environ.get("TRUECAST_TEST_KIND")
+    if not kind and (check := subprocess.run([SCRIPTS / "check.sh"], capture_output=True, text=True)).returncode:
+        remedy = "run `kind create cluster --name truecast` and set TRUECAST_TEST_KIND=truecast"
+        unavailable(f"A throwaway cluster ({check.stderr.strip()})", remedy)
+    folder = Path(tempfile.mkdtemp(prefix="truecast-cluster-"))
+    subprocess.run([SCRIPTS / "up.sh", folder, *(["--kind", kind] if kind else [])], check=True)
+    try:
+        yield folder
+    finally:
+        subprocess.run([SCRIPTS / "down.sh", folder, "--keep-logs"], check=True)

@@ -1,0 +1,78 @@
+"""A namespace, and the StructuredModels in it."""
+
+import json
+
+from tests.cluster.support.polling import until
+from truecast_operator.children.model import pod_selector_text
+from truecast_operator.kube.kinds import POD, STRUCTURED_MODEL, condition_of
+
+# A real pod of the test model. One thread each, since several share a small machine.
+SERVING = {"model": "pvc://models/smollm2", "engine": "Transformers", "pod": {"resources": {"limits": {"cpu": 1}}}}
+# A pod that fits no node, and so costs nothing.
+PARKED = {"model": "org/model", "pod": {"nodeSelector": {"truecast.test/node": "none"}}}
+
+
+def manifest(name, spec):
+    return {"apiVersion": "truecast.dev/v1alpha1", "kind": "StructuredModel", "metadata": {"name": name}, "spec": spec}
+
+
+class Namespace:
+    def __init__(self, cluster, name):
+        self.cluster = cluster
+        self.name = name
+
+    def kubectl(self, *arguments, stdin=None):
+        return self.cluster.kubectl("--namespace", self.name, *arguments, stdin=stdin)
+
+    def apply(self, *items, options=()):
+        return self.cluster.apply(*items, options=["--namespace", self.name, *options])
+
+    def get(self, kind, name):
+        """`kind` is one of truecast_operator.kube.kinds. None when there is no such object."""
+        response = self.cluster.api.get(kind.path(self.name, name))
+        return None if response.status_code == 404 else response.raise_for_status().json()
+
+    def find(self, kind, **query):
+        return self.cluster.api.get(kind.path(self.name), params=query).raise_for_status().json()["items"]
+
+    def model(self, name, spec):
+        """Apply a StructuredModel."""
+        self.apply(manifest(name, spec))
+        return Model(self, name)
+
+
+class Model:
+    def __init__(self, namespace, name):
+        self.namespace = namespace
+        self.name = name
+        self.url = f"http://{name}.{namespace.name}.svc"
+
+    def get(self):
+        return self.namespace.get(STRUCTURED_MODEL, self.name)
+
+    def child(self, kind):
+        return self.namespace.get(kind, self.name)
+
+    def patch(self, **spec):
+        self.namespace.kubectl("patch", "sm", self.name, "--type=merge", "--patch", json.dumps({"spec": spec}))
+
+    def pods(self):
+        """Without those that are stopping."""
+        pods = self.namespace.find(POD, labelSelector=pod_selector_text(self.name))
+        return [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]
+
+    def events(self):
+        path, selector = f"/api/v1/namespaces/{self.namespace.name}/events", f"involvedObject.name={self.name}"
+        query = {"fieldSelector": f"{selector},involvedObject.kind=StructuredModel"}
+        return self.namespace.cluster.api.get(path, params=query).raise_for_status().json()["items"]
+
+    def wait(self, question, status="True", reason=None, seconds=120):
+        """Until a condition gives this answer about the current spec. Returns the condition."""
+
+        def answered():
+            resource = self.get()
+            condition = condition_of(resource, question)
+            current = condition.get("observedGeneration") == resource["metadata"]["generation"]
+            return current and condition["status"] == status and reason in (None, condition["reason"]) and condition
+
+        return until(answered, seconds, describe=lambda: json.dumps(self.get().get("status"), indent=1))
