@@ -1,0 +1,21 @@
+# For the cluster of `make cluster-up`, which has the model on a claim and no way out to the hub:
+#   .cluster/in kubectl apply -f examples/local-cluster.yaml
+#   .cluster/in kubectl wait sm/orders --for=condition=Ready --timeout=5m
+apiVersion: truecast.dev/v1alpha1
+kind: StructuredModel
+metadata:
+  name: orders
+spec:
+  model: pvc://models/smollm2
+  engine: Transformers
+  pod:
+    resources:
+      limits: {cpu: 1}
+  schemas:
+    - name: order
+      jsonSchema: |
+        {"type": "object",
+         "properties": {"ticker": {"type": "string", "pattern": "^[A-Z]{1,5}$"},
+                        "shares": {"type": "integer", "minimum": 1, "maximum": 100000},
+                        "action": {"enum": ["BUY", "SELL"]}},
+         "required": ["ticker", "shares", "action"]}
