@@ -76,6 +76,35 @@ redis:
     # They are copied into every namespace that has a model.
     existingSecret: ""
 
+# See docs/monitoring.md.
+monitoring:
+  # Create PodMonitors and PrometheusRules, if the cluster has Prometheus Operator's CRDs.
+  enabled: true
+  # For monitors and rules, so that Prometheus selects them. kube-prometheus-stack wants {release: ITS_RELEASE}.
+  labels: {}
+  scrapeInterval: 15s
+  # Where you publish the folder runbooks/. An alert links to this, then /AlertName.md.
+  runbookBaseUrl: runbooks
+  # For every alert, such as the team that Alertmanager routes by. A model's spec.monitoring.alertLabels win.
+  alertLabels: {}
+  # Names of alerts to leave out.
+  disabledAlerts: []
+  dashboard:
+    # A ConfigMap for Grafana's sidecar.
+    enabled: true
+    labels: {grafana_dashboard: "1"}
+    annotations: {}
+
+# See docs/autoscaling.md. The built-in autoscaler needs no settings.
+autoscaling:
+  keda:
+    # The Prometheus that KEDA asks, such as http://prometheus-operated.monitoring.svc:9090.
+    prometheusUrl: ""
+    # More metadata for KEDA's trigger, such as authModes or customHeaders.
+    triggerMetadata: {}
+    # The name of a ClusterTriggerAuthentication with the credentials for that Prometheus.
+    clusterTriggerAuthentication: ""
+
 networkPolicy:
   # Admit only the operator and model pods to Redis, and only metricsFrom to the operator.
   enabled: false

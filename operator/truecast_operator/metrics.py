@@ -12,6 +12,11 @@ API_REQUESTS = Counter(
 )
 SCHEMA_CHECKS = Counter("truecast_operator_schema_checks", "Declared schemas that were examined.", ["state"])
 REDIS_ERRORS = Counter("truecast_operator_redis_errors", "Failed attempts to keep up the bundled Redis's users.")
+AUTOSCALER_HEALTHY = Gauge(
+    "truecast_autoscaler_healthy",
+    "1 while the built-in autoscaler can read a model's load and set its replicas.",
+    ["namespace", "model"],
+)
 
 for outcome in ("success", "error"):
     RECONCILES.labels(outcome)

@@ -1,6 +1,8 @@
 """Labels, annotations and ports that more than one module knows."""
 
 MANAGER = "truecast"
+# The field manager of a replica count that follows the load.
+SCALER = "truecast-autoscaler"
 
 MODEL_LABEL = "truecast.dev/model"
 COMPONENT_LABEL = "app.kubernetes.io/component"
@@ -12,6 +14,9 @@ UPGRADE_ANNOTATION = "truecast.dev/upgrade"
 
 # One name in every namespace, so that RBAC can confine the operator to it.
 TENANT_SECRET = "truecast-cache"
+
+MODEL_COMPONENT = "model"
+ACTIVATOR_COMPONENT = "activator"
 
 CONTAINER = "model"
 API_PORT = 8000

@@ -1,9 +1,12 @@
 """What the chart tells the operator, through environment variables."""
 
+import json
 from collections.abc import Mapping
 from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator
+
+from truecast_operator.values import KedaValues, MonitoringValues
 
 
 class Settings(BaseModel):
@@ -20,6 +23,9 @@ class Settings(BaseModel):
 
     watch_namespaces: tuple[str, ...] = ()
     """Separated by commas. None means the whole cluster."""
+
+    operator_image: str = "truecast-operator"
+    """Which activators run."""
 
     tensorrt_image: str
     transformers_image: str
@@ -38,6 +44,14 @@ class Settings(BaseModel):
 
     redis_bundled: bool = False
     """The operator administers this Redis, and gives each namespace a user of its own instead of the password."""
+
+    monitoring: MonitoringValues = MonitoringValues()
+    keda: KedaValues = KedaValues()
+
+    @field_validator("monitoring", "keda", mode="before")
+    @classmethod
+    def _parse(cls, value: object) -> object:
+        return json.loads(value) if isinstance(value, str) else value
 
     @field_validator("watch_namespaces", mode="before")
     @classmethod

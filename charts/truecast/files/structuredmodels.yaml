@@ -110,11 +110,69 @@ spec:
                 minimum: 0
                 type: integer
               replicas:
-                description: How many pods serve the model.
+                description: How many pods serve the model. Ignored while autoscaling is set.
                 maximum: 10000
                 minimum: 0
                 type: integer
                 default: 1
+              autoscaling:
+                description: Scales the model on its requests in flight plus queued.
+                required:
+                - maxReplicas
+                type: object
+                x-kubernetes-validations:
+                - message: minReplicas cannot exceed maxReplicas
+                  rule: self.minReplicas <= self.maxReplicas
+                - message: 'an HPA cannot scale from zero: raise minReplicas, or use the mode BuiltIn or KEDA'
+                  rule: self.mode != 'HPA' || self.minReplicas > 0
+                - message: scaleDownDelaySeconds can exceed 3600 only in the mode BuiltIn
+                  rule: self.mode == 'BuiltIn' || self.scaleDownDelaySeconds <= 3600
+                properties:
+                  mode:
+                    description: BuiltIn needs nothing installed. KEDA needs KEDA and Prometheus. HPA needs Prometheus
+                      and prometheus-adapter.
+                    enum:
+                    - BuiltIn
+                    - KEDA
+                    - HPA
+                    type: string
+                    default: BuiltIn
+                  minReplicas:
+                    description: With 0, an idle model releases its GPUs, and the next request is held while a pod
+                      starts.
+                    maximum: 10000
+                    minimum: 0
+                    type: integer
+                    default: 1
+                  maxReplicas:
+                    description: The most pods, however high the load.
+                    maximum: 10000
+                    minimum: 1
+                    type: integer
+                  targetConcurrency:
+                    description: How many requests each pod should have, in flight plus queued.
+                    maximum: 1000000
+                    minimum: 1
+                    type: integer
+                    default: 32
+                  scaleDownDelaySeconds:
+                    description: How long the load must stay low before pods are stopped.
+                    maximum: 86400
+                    minimum: 1
+                    type: integer
+                    default: 300
+                  holdSeconds:
+                    description: 'With minReplicas 0: how long a request waits for a pod before it gets a 503.'
+                    maximum: 86400
+                    minimum: 1
+                    type: integer
+                    default: 600
+                  maxHeldRequests:
+                    description: 'With minReplicas 0: how many requests may wait for a pod. Further ones get a 429.'
+                    maximum: 1024
+                    minimum: 1
+                    type: integer
+                    default: 256
               schemas:
                 description: Constraints that are compiled before a pod is Ready. A change reaches running pods without
                   a restart.
@@ -426,6 +484,68 @@ spec:
                     type: array
                     items:
                       type: string
+              monitoring:
+                description: The model's own objectives and alert labels. Without it, the chart's alerts cover the
+                  model.
+                type: object
+                x-kubernetes-validations:
+                - message: the names in alertLabels hold letters, digits and _, and cannot be alertname, model,
+                    namespace, schema, severity
+                  rule: "!has(self.alertLabels) || self.alertLabels.all(name, name.matches('^[A-Za-z][A-Za-z0-9_]*$') && !(name
+                    in ['alertname', 'model', 'namespace', 'schema', 'severity']))"
+                properties:
+                  objectives:
+                    description: Service level objectives. Each gets burn-rate alerts.
+                    type: object
+                    default: {}
+                    properties:
+                      availabilityPercent:
+                        description: The share of requests that must not end in a server error, a timeout or a 429, over
+                          30 days.
+                        maximum: 100
+                        exclusiveMaximum: true
+                        minimum: 50
+                        type: number
+                        default: 99
+                      latency:
+                        description: How soon answers must begin. It replaces the fixed threshold of
+                          TruecastSlowFirstToken.
+                        required:
+                        - firstTokenMilliseconds
+                        type: object
+                        properties:
+                          firstTokenMilliseconds:
+                            description: From a request's arrival at a pod to its first token. The choices are the
+                              bounds of the histogram's buckets.
+                            enum:
+                            - 25
+                            - 50
+                            - 100
+                            - 250
+                            - 500
+                            - 1000
+                            - 2000
+                            - 5000
+                            - 10000
+                            - 20000
+                            - 30000
+                            - 60000
+                            type: integer
+                          percent:
+                            description: The share of requests that must be that fast, over 30 days.
+                            maximum: 100
+                            exclusiveMaximum: true
+                            minimum: 50
+                            type: number
+                            default: 99
+                  alertLabels:
+                    description: Labels for every alert about this model, such as the team that Alertmanager routes by.
+                    maxProperties: 16
+                    type: object
+                    additionalProperties:
+                      maxLength: 128
+                      pattern: ^[-A-Za-z0-9 _.:/@#]+$
+                      type: string
               pod:
                 description: Resources, placement and environment of the model's pods.
                 type: object
@@ -662,4 +782,3 @@ spec:
                     digest:
                       description: Identifies the text and the compiler that this is about.
                       type: string
-

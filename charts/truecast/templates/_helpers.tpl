@@ -79,6 +79,12 @@ seccompProfile: {type: RuntimeDefault}
 - name: TRUECAST_WATCH_NAMESPACES
   value: {{ join "," . | quote }}
 {{- end }}
+- name: TRUECAST_MONITORING
+  value: {{ omit .Values.monitoring "dashboard" | toJson | quote }}
+- name: TRUECAST_KEDA
+  value: {{ toJson .Values.autoscaling.keda | quote }}
+- name: TRUECAST_OPERATOR_IMAGE
+  value: {{ include "truecast.image" (list . .Values.operator.image) }}
 - name: TRUECAST_TENSORRT_IMAGE
   value: {{ include "truecast.image" (list . .Values.runtime.images.tensorrt) }}
 - name: TRUECAST_TRANSFORMERS_IMAGE

@@ -9,11 +9,14 @@
 - apiGroups: [truecast.dev]
   resources: [structuredmodels/finalizers]
   verbs: [update]
-{{- range $group, $resources := dict "" "configmaps, services" "apps" "deployments" "policy" "poddisruptionbudgets" "networking.k8s.io" "networkpolicies" "gateway.networking.k8s.io" "httproutes" }}
+{{- range $group, $resources := dict "" "configmaps, services" "apps" "deployments" "policy" "poddisruptionbudgets" "networking.k8s.io" "networkpolicies" "gateway.networking.k8s.io" "httproutes" "autoscaling" "horizontalpodautoscalers" "keda.sh" "scaledobjects" "monitoring.coreos.com" "podmonitors, prometheusrules" }}
 - apiGroups: [{{ $group | quote }}]
   resources: [{{ $resources }}]
   verbs: [get, list, watch, create, patch, delete]
 {{- end }}
+- apiGroups: [apps]
+  resources: [deployments/scale]
+  verbs: [patch]
 # Only this name: a list or a watch must select it, and server-side apply names what it creates.
 - apiGroups: [""]
   resources: [secrets]

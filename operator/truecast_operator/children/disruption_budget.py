@@ -5,7 +5,7 @@ from truecast_operator.kube.kinds import DISRUPTION_BUDGET, Object
 
 
 def disruption_budget(model: Model) -> Object | None:
-    if model.wanted_replicas < 2:
+    if (model.autoscaling.max_replicas if model.autoscaling else model.wanted_replicas) < 2:
         return None
     spec = {
         "selector": {"matchLabels": pod_selector(model.key.name)},

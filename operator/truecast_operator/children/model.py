@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
+from truecast.spec.autoscaling import Autoscaling
 from truecast.spec.resource import ModelSpec
 from truecast_operator.kube.kinds import STRUCTURED_MODEL, Key, Kind, Object
-from truecast_operator.names import COMPONENT_LABEL, MANAGED_BY_LABEL, MANAGER, MODEL_LABEL
+from truecast_operator.names import COMPONENT_LABEL, MANAGED_BY_LABEL, MANAGER, MODEL_COMPONENT, MODEL_LABEL
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,7 +16,18 @@ class Model:
     upgrade_request: str | None = None
 
     @property
+    def autoscaling(self) -> Autoscaling | None:
+        return None if self.spec.suspend else self.spec.autoscaling
+
+    @property
+    def scales_to_zero(self) -> bool:
+        return self.autoscaling is not None and self.autoscaling.min_replicas == 0
+
+    @property
     def wanted_replicas(self) -> int:
+        """With autoscaling, only those to begin with."""
+        if self.autoscaling:
+            return self.autoscaling.bounded(1)
         return 0 if self.spec.suspend else self.spec.replicas
 
     @property
@@ -24,26 +36,26 @@ class Model:
         return {"apiVersion": kind.api_version, "kind": kind.name, "name": self.key.name, "uid": self.uid}
 
 
-def pod_selector(name: str) -> dict[str, str]:
-    return {MODEL_LABEL: name, COMPONENT_LABEL: "model"}
+def pod_selector(name: str, component: str = MODEL_COMPONENT) -> dict[str, str]:
+    return {MODEL_LABEL: name, COMPONENT_LABEL: component}
 
 
-def pod_selector_text(name: str) -> str:
-    return ",".join(f"{label}={value}" for label, value in pod_selector(name).items())
+def pod_selector_text(name: str, component: str = MODEL_COMPONENT) -> str:
+    return ",".join(f"{label}={value}" for label, value in pod_selector(name, component).items())
 
 
-def labels(name: str) -> dict[str, str]:
-    return {"app.kubernetes.io/name": "truecast", MANAGED_BY_LABEL: MANAGER, **pod_selector(name)}
+def labels(name: str, component: str = MODEL_COMPONENT) -> dict[str, str]:
+    return {"app.kubernetes.io/name": "truecast", MANAGED_BY_LABEL: MANAGER, **pod_selector(name, component)}
 
 
-def child(kind: Kind, model: Model, **content: object) -> Object:
+def child(kind: Kind, model: Model, component: str = MODEL_COMPONENT, /, **content: object) -> Object:
     return {
         "apiVersion": kind.api_version,
         "kind": kind.name,
         "metadata": {
-            "name": model.key.name,
+            "name": kind.child_key(model.key).name,
             "namespace": model.key.namespace,
-            "labels": labels(model.key.name),
+            "labels": labels(model.key.name, component),
             "ownerReferences": [model.owner_reference | {"controller": True, "blockOwnerDeletion": True}],
         },
         **content,

@@ -34,7 +34,10 @@ def volumes(model: Model) -> Iterator[Volume]:
     yield Volume("tmp", "/tmp", {"emptyDir": {}}, writable=True, variables={"HOME": "/tmp"})
     yield Volume("shm", "/dev/shm", {"emptyDir": {"medium": "Memory"}}, writable=True)
     yield _weights(model)
+    yield from access_volumes(model)
 
+
+def access_volumes(model: Model) -> Iterator[Volume]:
     access = model.spec.access
     for name, secret, variable in (
         ("api-keys", access.api_keys_secret_name, "TRUECAST_API_KEYS"),

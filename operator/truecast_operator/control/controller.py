@@ -18,8 +18,10 @@ from truecast_operator.control.watches import kopf_registry, kopf_settings
 from truecast_operator.kube.api import Api
 from truecast_operator.kube.kinds import CHILD_KINDS, Key
 from truecast_operator.reconcile.reconciler import Reconciler
+from truecast_operator.scaling.autoscaler import Autoscaler
 from truecast_operator.schemas.checker import SchemaChecker
 from truecast_operator.settings import Settings
+from truecast_operator.status.gauges import ModelGauges
 from truecast_operator.tenants import redis_users
 
 # A reconcile mostly waits for the API server.
@@ -71,11 +73,14 @@ async def _control(settings: Settings, queue: WorkQueue, inventory: Inventory) -
 async def _lead(settings: Settings, api: Api, queue: WorkQueue, inventory: Inventory) -> None:
     inventory.sweep()  # the last leader may have stopped anywhere
     async with (
-        aiohttp.ClientSession(auto_decompress=False) as http,
+        # No limit on connections, or one model's silent pods would hold up the readings of all.
+        aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), auto_decompress=False) as http,
+        ModelGauges.exported() as gauges,
         SchemaChecker.open(on_done=queue.add) as checker,
         asyncio.TaskGroup() as tasks,
     ):
-        reconciler = Reconciler(api, http, checker, ConfigMapFollower(api, queue, tasks).follow, settings)
+        follower, autoscaler = ConfigMapFollower(api, queue, tasks), Autoscaler(api, http, tasks)
+        reconciler = Reconciler(api, http, checker, follower.follow, autoscaler.track, gauges, settings)
         for _ in range(WORKERS):
             tasks.create_task(queue.work(reconciler.reconcile))
         for kind in CHILD_KINDS:

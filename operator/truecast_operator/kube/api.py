@@ -16,7 +16,7 @@ from kubernetes.aio import client, config
 
 from truecast_operator import metrics
 from truecast_operator.kube.kinds import Key, Kind, Object, key_of
-from truecast_operator.names import MANAGER
+from truecast_operator.names import MANAGER, SCALER
 
 REQUEST_SECONDS = 15
 WATCH_SECONDS = 300
@@ -83,6 +83,14 @@ class Api:
         query = {"fieldManager": MANAGER, "force": str(force).lower()}
         path = kind.path(*key_of(item))
         return await self._request("PATCH", kind, path, item, query, "application/apply-patch+yaml")
+
+    async def scale(self, kind: Kind, key: Key, version: str, replicas: int) -> str:
+        """Returns the new resourceVersion. Fails with a 409 unless the object is still at `version`."""
+        metadata = key._asdict() | {"resourceVersion": version}
+        scale = {"apiVersion": "autoscaling/v1", "kind": "Scale", "metadata": metadata, "spec": {"replicas": replicas}}
+        path, query = kind.path(*key) + "/scale", {"fieldManager": SCALER, "force": "true"}
+        scaled = await self._request("PATCH", kind, path, scale, query, "application/apply-patch+yaml")
+        return str(scaled["metadata"]["resourceVersion"])
 
     async def annotate(self, kind: Kind, item: Object, annotations: dict[str, str]) -> None:
         patch = {"metadata": {"annotations": annotations}}

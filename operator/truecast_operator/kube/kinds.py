@@ -1,8 +1,10 @@
 """The kinds of object that the operator deals with."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 from urllib.parse import quote
+
+from truecast_operator.names import MODEL_LABEL
 
 Object = dict[str, Any]
 
@@ -23,6 +25,12 @@ class Kind:
     add_on: str | None = None
     """What brings the kind's CRD, if a cluster may lack it."""
 
+    suffix: str = ""
+    """What follows the model's name, where a model has a second child of one kind."""
+
+    def child_key(self, model: Key) -> Key:
+        return Key(model.namespace, model.name + self.suffix)
+
     def path(self, namespace: str | None, name: str | None = None) -> str:
         root = "apis" if "/" in self.api_version else "api"
         scope = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""
@@ -36,18 +44,33 @@ DEPLOYMENT = Kind("apps/v1", "Deployment", "deployments")
 DISRUPTION_BUDGET = Kind("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets")
 EVENT = Kind("v1", "Event", "events")
 HTTP_ROUTE = Kind("gateway.networking.k8s.io/v1", "HTTPRoute", "httproutes", add_on="Gateway API")
+HPA = Kind("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers")
 LEASE = Kind("coordination.k8s.io/v1", "Lease", "leases")
 NETWORK_POLICY = Kind("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies")
 POD = Kind("v1", "Pod", "pods")
+POD_MONITOR = Kind("monitoring.coreos.com/v1", "PodMonitor", "podmonitors", add_on="Prometheus Operator")
+PROMETHEUS_RULE = Kind("monitoring.coreos.com/v1", "PrometheusRule", "prometheusrules", add_on="Prometheus Operator")
+SCALED_OBJECT = Kind("keda.sh/v1alpha1", "ScaledObject", "scaledobjects", add_on="KEDA")
 SECRET = Kind("v1", "Secret", "secrets")
 SERVICE = Kind("v1", "Service", "services")
 
+ACTIVATOR = replace(DEPLOYMENT, suffix="-activator")
+POD_SERVICE = replace(SERVICE, suffix="-pods")
+
 # What a model owns under its own name, in the order of applying: a pod comes after what it needs.
-CHILD_KINDS = (CONFIG_MAP, SERVICE, NETWORK_POLICY, DEPLOYMENT, DISRUPTION_BUDGET, HTTP_ROUTE)
+CHILD_KINDS = (
+    *(CONFIG_MAP, SERVICE, NETWORK_POLICY, DEPLOYMENT, DISRUPTION_BUDGET, HTTP_ROUTE),
+    *(POD_SERVICE, ACTIVATOR, HPA, SCALED_OBJECT, POD_MONITOR, PROMETHEUS_RULE),
+)
 
 
 def key_of(item: Object) -> Key:
     return Key(item["metadata"]["namespace"], item["metadata"]["name"])
+
+
+def model_key_of(child: Object) -> Key:
+    namespace, name = key_of(child)
+    return Key(namespace, child["metadata"].get("labels", {}).get(MODEL_LABEL, name))
 
 
 def annotation_of(item: Object | None, name: str) -> str | None:

@@ -16,6 +16,10 @@ logger = logging.getLogger(__name__)
 async def act(api: Api, plan: Plan, observed: Observed) -> tuple[Observed, dict[Kind, Finding]]:
     """The children as they are afterwards, and what the API server refused. A refusal holds up no other child."""
     children, refusals = dict(observed.children), dict[Kind, Finding]()
+    if plan.handed_over_replicas is not None:
+        running = children[DEPLOYMENT]
+        await api.scale(DEPLOYMENT, key_of(running), running["metadata"]["resourceVersion"], plan.handed_over_replicas)
+        _log("handed over the replicas of", DEPLOYMENT, running)
     for kind, item in plan.to_apply.items():
         first_pods = kind is DEPLOYMENT and kind not in children
         if first_pods and (cause := next((refusals[need] for need in NEEDED_BY_PODS if need in refusals), None)):

@@ -8,6 +8,8 @@ from truecast_operator.children.disruption_budget import disruption_budget
 from truecast_operator.children.model import Model
 from truecast_operator.children.network_policy import network_policy
 from truecast_operator.children.pod import INPUTS_ANNOTATION, pod_template
+from truecast_operator.children.pod_monitor import pod_monitor
+from truecast_operator.children.prometheus_rule import prometheus_rule
 from truecast_operator.children.route import http_route
 from truecast_operator.children.secret import is_tenant_secret, tenant_secret
 from truecast_operator.children.service import service
@@ -16,6 +18,7 @@ from truecast_operator.kube import kinds
 from truecast_operator.kube.drift import is_current, stamped
 from truecast_operator.kube.kinds import CHILD_KINDS, CONFIG_MAP, DEPLOYMENT, SECRET, Kind, Object, annotation_of
 from truecast_operator.names import TENANT_SECRET
+from truecast_operator.scaling.plan import handed_over_replicas, needs_activator, scaling_children, scaling_obstacle
 from truecast_operator.schemas.selection import Selection
 from truecast_operator.settings import Settings
 from truecast_operator.status.facts import Observed, is_ready
@@ -36,6 +39,9 @@ _NO_REMOTE_CODE = Finding(
 
 @dataclass(frozen=True, slots=True)
 class Plan:
+    handed_over_replicas: int | None = None
+    """A count to write in the scaler's name, before anything is applied."""
+
     to_apply: dict[Kind, Object] = field(default_factory=dict)
     to_delete: dict[Kind, Object] = field(default_factory=dict)
     pods_to_annotate: tuple[Object, ...] = ()
@@ -58,11 +64,17 @@ def plan(model: Model, observed: Observed, secret: Object | None, schemas: Selec
     # None marks a child that is not wanted. One that is not listed is left as it is.
     wanted: dict[Kind, Object | None] = {
         SECRET: tenant_secret(model, settings, secret),
-        kinds.SERVICE: service(model),
+        kinds.SERVICE: service(model, to_activator=needs_activator(model, observed)),
         kinds.NETWORK_POLICY: network_policy(model),
         DEPLOYMENT: _deployment(model, observed, template),
         kinds.DISRUPTION_BUDGET: disruption_budget(model),
         kinds.HTTP_ROUTE: http_route(model),
+        # Nobody asked for a monitor, so a cluster without Prometheus Operator is no obstacle.
+        kinds.POD_MONITOR: None
+        if kinds.POD_MONITOR in observed.missing_crds
+        else pod_monitor(model, settings.monitoring),
+        kinds.PROMETHEUS_RULE: prometheus_rule(model, settings.monitoring),
+        **scaling_children(model, observed, settings),
     }
     if schemas.text is not None:
         wanted[CONFIG_MAP] = config_map(model, schemas.text)
@@ -87,6 +99,7 @@ def plan(model: Model, observed: Observed, secret: Object | None, schemas: Selec
     version = digest(schemas.text)
     stale_pods = [pod for pod in observed.pods if annotation_of(pod, SCHEMAS_ANNOTATION) != version]
     return Plan(
+        handed_over_replicas=handed_over_replicas(model, observed),
         to_apply={
             kind: stamped(item) for kind in ours if (item := wanted[kind]) and not is_current(item, live.get(kind))
         },
@@ -94,7 +107,7 @@ def plan(model: Model, observed: Observed, secret: Object | None, schemas: Selec
         pods_to_annotate=tuple(pod for pod in stale_pods if CONFIG_MAP in ours and pod["spec"].get("nodeName")),
         pod_annotations={SCHEMAS_ANNOTATION: version},
         pod_obstacle=obstacle,
-        other_obstacle=conflict,
+        other_obstacle=conflict or scaling_obstacle(model, settings),
         upgrade_available=upgrade_available,
     )
 
@@ -105,10 +118,15 @@ def _deployment(model: Model, observed: Observed, template: Object) -> Object:
     broken = not any(map(is_ready, old_pods)) and any(
         pod_fault(pod, observed.pod_events.get(pod["metadata"]["name"], ())) for pod in old_pods
     )
-    return deployment(model, template, old_pods_are_broken=broken)
+    wanted = deployment(model, template, old_pods_are_broken=broken)
+    if model.autoscaling and DEPLOYMENT in observed.children:
+        del wanted["spec"]["replicas"]  # the scaler's
+    return wanted
 
 
 def _conflict(model: Model, conflicts: list[Kind]) -> Finding:
-    names = ", ".join(f"{kind.name} {TENANT_SECRET if kind is SECRET else model.key.name}" for kind in conflicts)
+    names = ", ".join(
+        f"{kind.name} {TENANT_SECRET if kind is SECRET else model.key.name + kind.suffix}" for kind in conflicts
+    )
     message = f"Already exists and does not belong to this resource: {names}. Delete it, or rename the resource."
     return Finding("NameConflict", message)

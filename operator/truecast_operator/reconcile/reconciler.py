@@ -22,17 +22,20 @@ from truecast_operator.kube.kinds import (
     Key,
     Object,
     annotation_of,
+    key_of,
 )
 from truecast_operator.names import TENANT_SECRET, UPGRADE_ANNOTATION
 from truecast_operator.reconcile.act import act
 from truecast_operator.reconcile.observe import observe
 from truecast_operator.reconcile.plan import plan
+from truecast_operator.scaling.target import Target, target
 from truecast_operator.schemas.checker import SchemaChecker
 from truecast_operator.schemas.references import referenced_names, resolved
 from truecast_operator.schemas.selection import select
 from truecast_operator.settings import Settings
 from truecast_operator.status.facts import Observed, Outcome
 from truecast_operator.status.finding import Finding
+from truecast_operator.status.gauges import ModelGauges
 from truecast_operator.status.report import report
 
 # For what no watch of ours sees: a pod's events and answers, somebody else's object, a quota.
@@ -50,6 +53,10 @@ class Reconciler:
     follow: Callable[[Key, Collection[str]], None]
     """Has a model reconciled whenever one of these ConfigMaps changes."""
 
+    track: Callable[[Key, Target | None], None]
+    """Tells the built-in autoscaler of a model, or to leave it alone."""
+
+    gauges: ModelGauges
     settings: Settings
 
     async def reconcile(self, key: Key) -> float | None:
@@ -58,6 +65,8 @@ class Reconciler:
         if resource is None or "deletionTimestamp" in resource["metadata"]:
             self.checker.forget(key)  # the garbage collector removes the children
             self.follow(key, ())
+            self.track(key, None)
+            self.gauges.forget(key)
             return None
 
         observed = await observe(self.api, self.http, resource)
@@ -66,6 +75,7 @@ class Reconciler:
         except ValidationError as error:
             invalid = Finding("InvalidSpec", f"Nothing is changed until this is corrected: {explain(error, ModelSpec)}")
             outcome = Outcome(schema_problem=invalid, pod_obstacle=invalid)
+            self.track(key, None)
         else:
             model = Model(key, resource["metadata"]["uid"], spec, annotation_of(resource, UPGRADE_ANNOTATION))
             observed, outcome = await self._converge(model, observed)
@@ -84,6 +94,7 @@ class Reconciler:
         secret = await self.api.get(SECRET, Key(namespace, TENANT_SECRET))
         steps = plan(model, observed, secret, selection, self.settings)
         observed, refusals = await act(self.api, steps, observed)
+        self.track(model.key, target(model, observed))
         return observed, Outcome(
             schemas=verdicts,
             schema_problem=selection.problem,
@@ -94,6 +105,7 @@ class Reconciler:
 
     async def _publish(self, observed: Observed, outcome: Outcome) -> None:
         new = report(observed, outcome, datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"))
+        self.gauges.update(key_of(observed.resource), observed, new.status)
         for event in new.events:  # first, so that a crash in between repeats an Event instead of losing it
             await self._announce(event)
         if new.status != observed.resource.get("status"):

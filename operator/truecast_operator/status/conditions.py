@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from truecast.spec.status import SchemaState
 from truecast_operator.children.pod import INPUTS_ANNOTATION
-from truecast_operator.kube.kinds import DEPLOYMENT, SERVICE, Object, annotation_of, condition_of
+from truecast_operator.kube.kinds import ACTIVATOR, DEPLOYMENT, SERVICE, Object, annotation_of, condition_of
 from truecast_operator.names import UPGRADE_ANNOTATION
 from truecast_operator.status.facts import Observed, Outcome
 from truecast_operator.status.faults import creation_fault, pod_fault
@@ -35,10 +35,26 @@ def ready(observed: Observed, outcome: Outcome) -> Answer:
     if deployment["spec"]["replicas"] == 0:
         if observed.resource["spec"].get("suspend"):
             return Answer("False", _note("Suspended", "Set spec.suspend to false to start the model."))
+        if ACTIVATOR in observed.children:
+            return _idle(observed, outcome)
         return Answer("False", _note("ScaledToZero", "Raise spec.replicas to start the model."))
     if observed.ready_pods and deployment.get("status", {}).get("availableReplicas"):
         return Answer("True", _note("Serving", "The model answers requests."))
-    return Answer("False", _fault(observed, deployment) or _STARTING)
+    fault, was = _fault(observed, deployment), condition_of(observed.resource, "Ready").get("reason")
+    if not fault and was in ("Idle", "Waking") and observed.activator_is_ready:
+        return Answer("True", _note("Waking", "Requests are held while a pod starts."))
+    return Answer("False", fault or _STARTING)
+
+
+def _idle(observed: Observed, outcome: Outcome) -> Answer:
+    if observed.resource["spec"].get("paused"):
+        return Answer("False", _note("ScaledToZero", "No request wakes the model until spec.paused is false."))
+    if outcome.pod_obstacle and outcome.pod_obstacle.reason == "InvalidSpec":
+        return Answer("False", outcome.pod_obstacle)
+    if not observed.activator_is_ready:
+        message = "No request can wake the model. See why its activator's pod is not ready with `kubectl describe pod`."
+        return Answer("False", Finding("ActivatorUnavailable", message))
+    return Answer("True", _note("Idle", "The model has no pods. The next request is held while one starts."))
 
 
 def reconciled(outcome: Outcome) -> Answer:

@@ -20,6 +20,11 @@ class Observed:
     pods: Sequence[Object] = ()
     """Without those that are stopping or have ended."""
 
+    activators: Sequence[Object] = ()
+    """The activator's pods. One that is stopping is among them, since it may still hold requests."""
+
+    missing_crds: frozenset[Kind] = frozenset()
+
     pod_events: Mapping[str, Sequence[Object]] = field(default_factory=dict)
     """By pod name, for the pods whose container is still being created."""
 
@@ -29,6 +34,10 @@ class Observed:
     @property
     def ready_pods(self) -> list[Object]:
         return [pod for pod in self.pods if is_ready(pod)]
+
+    @property
+    def activator_is_ready(self) -> bool:
+        return any(is_ready(pod) and "deletionTimestamp" not in pod["metadata"] for pod in self.activators)
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,9 @@ from typing import Literal, NamedTuple, Self
 from pydantic import ConfigDict, Field, model_validator
 
 from truecast.spec.access import Access, Route
+from truecast.spec.autoscaling import Autoscaling
 from truecast.spec.base import SpecPart, cel_rules
+from truecast.spec.monitoring import Monitoring
 from truecast.spec.pod import Hub, PodSettings
 from truecast.spec.schemas import DeclaredSchema
 from truecast.spec.serving import Serving
@@ -64,7 +66,10 @@ class ModelSpec(SpecPart):
     """GPUs per replica, used tensor-parallel. The default is 1 for TensorRTLLM and 0 for Transformers."""
 
     replicas: int = Field(default=1, ge=0, le=10_000)
-    """How many pods serve the model."""
+    """How many pods serve the model. Ignored while autoscaling is set."""
+
+    autoscaling: Autoscaling | None = None
+    """Scales the model on its requests in flight plus queued."""
 
     schemas: tuple[DeclaredSchema, ...] = Field(
         default=(),
@@ -87,6 +92,9 @@ class ModelSpec(SpecPart):
 
     route: Route | None = None
     """Exposes /v1 through a Gateway API HTTPRoute."""
+
+    monitoring: Monitoring | None = None
+    """The model's own objectives and alert labels. Without it, the chart's alerts cover the model."""
 
     pod: PodSettings = PodSettings()
     """Resources, placement and environment of the model's pods."""

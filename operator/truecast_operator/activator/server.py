@@ -1,0 +1,56 @@
+"""The activator's two ports, from start to drain."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
+
+from truecast.keys import ApiKeys
+from truecast.tls import RotatingCertificate
+from truecast_operator.activator.metrics import Metrics
+from truecast_operator.activator.relay import PROBE_PATHS, Relay
+from truecast_operator.activator.room import WaitingRoom
+from truecast_operator.activator.settings import MAX_BUFFERED_BYTES, Settings
+from truecast_operator.activator.upstream import Upstream
+
+
+@contextlib.asynccontextmanager
+async def serving(settings: Settings) -> AsyncIterator[None]:
+    """On leaving, every request is seen through, and the metrics stay up meanwhile so that the model still wakes."""
+    registry = CollectorRegistry()
+    keys = ApiKeys(settings.api_keys) if settings.api_keys else None
+    certificate = RotatingCertificate(settings.tls_dir) if settings.tls_dir else None
+    async with contextlib.AsyncExitStack() as stack:
+        tasks = await stack.enter_async_context(asyncio.TaskGroup())
+        for secret in filter(None, (keys, certificate)):
+            stack.callback(tasks.create_task(secret.follow()).cancel)
+        upstream = Upstream(await stack.enter_async_context(Upstream.session()), settings)
+        room = WaitingRoom(settings.max_held_requests, MAX_BUFFERED_BYTES)
+        relay = Relay(keys, room, upstream, Metrics(registry), settings.hold_seconds)
+
+        admin = web.AppRunner(_admin_app(registry), access_log=None)
+        api = web.ServerRunner(
+            web.Server(relay.handle, handler_cancellation=True, auto_decompress=False, access_log=None),
+            shutdown_timeout=settings.hold_seconds + settings.answer_seconds,
+        )
+        for runner in (admin, api):
+            await runner.setup()
+            stack.push_async_callback(runner.cleanup)
+        tls = certificate.context if certificate else None
+        await web.TCPSite(api, settings.host, settings.port, ssl_context=tls, backlog=1024).start()
+        await web.TCPSite(admin, settings.host, settings.admin_port).start()
+        yield
+
+
+def _admin_app(registry: CollectorRegistry) -> web.Application:
+    async def probe(_: web.Request) -> web.Response:
+        return web.Response(text="ok\n")
+
+    async def metrics(_: web.Request) -> web.Response:
+        return web.Response(body=generate_latest(registry), headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+    app = web.Application()
+    app.add_routes([web.get("/metrics", metrics), *(web.get(path, probe) for path in PROBE_PATHS)])
+    return app

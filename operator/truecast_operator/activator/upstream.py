@@ -1,0 +1,104 @@
+"""The way to the model's pods: a Service that refuses connections until one of them is ready."""
+
+import asyncio
+import logging
+import ssl
+from pathlib import Path
+
+import aiohttp
+from aiohttp import web
+from multidict import CIMultiDict, CIMultiDictProxy
+from yarl import URL
+
+from truecast_operator.activator.refusals import PodFailedError
+from truecast_operator.activator.settings import Settings
+
+KNOCK_PAUSE_SECONDS = 0.25
+# Some networks drop a connection to an empty Service instead of refusing it.
+CONNECT_SECONDS = 2
+
+_HOP_BY_HOP = ("Connection", "Expect", "Keep-Alive", "Proxy-Authorization", "TE", "Transfer-Encoding", "Upgrade")
+_AUTOMATIC_HEADERS = ("Accept", "Accept-Encoding", "Content-Type", "User-Agent")
+
+logger = logging.getLogger(__name__)
+
+
+class UnreachableError(Exception):
+    """Nothing was sent, so the request can be sent again."""
+
+
+class Upstream:
+    def __init__(self, http: aiohttp.ClientSession, settings: Settings) -> None:
+        self._http = http
+        self._url = URL(settings.upstream)
+        self._tls_folder = settings.tls_dir
+        self._timeout = aiohttp.ClientTimeout(total=settings.answer_seconds, sock_connect=CONNECT_SECONDS)
+        self._trust: ssl.SSLContext | None = None
+        self._knocking = asyncio.Lock()
+        self._obstacle = ""
+
+    @staticmethod
+    def session() -> aiohttp.ClientSession:
+        """A new connection for each request, so that the Service spreads them over the pods."""
+        return aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(force_close=True, limit=0),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            skip_auto_headers=_AUTOMATIC_HEADERS,
+            auto_decompress=False,
+        )
+
+    async def wait_for_a_pod(self) -> None:
+        """Only the request that has waited longest knocks, and the others follow it in their order."""
+        async with self._knocking:
+            while obstacle := await self._knock():
+                if obstacle != self._obstacle:
+                    logger.info("waiting for a pod", extra={"obstacle": obstacle})
+                self._obstacle = obstacle
+                await asyncio.sleep(KNOCK_PAUSE_SECONDS)
+            self._obstacle = ""
+
+    async def send(self, request: web.BaseRequest, body: bytearray) -> aiohttp.ClientResponse:
+        try:
+            return await self._http.request(
+                request.method,
+                self._url.with_path(request.path).with_query(request.query),
+                headers=end_to_end(request.headers),
+                data=body or None,
+                allow_redirects=False,
+                ssl=self._trust or True,
+                timeout=self._timeout,
+            )
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            raise UnreachableError from error
+        except (aiohttp.ClientError, TimeoutError) as error:
+            logger.warning("a pod failed to answer", extra={"error": repr(error)})
+            raise PodFailedError("the model's pod took the request, and did not answer") from error
+
+    async def _knock(self) -> str | None:
+        """What is in the way, if anything."""
+        try:
+            if self._tls_folder and (self._obstacle or not self._trust):  # the certificate may have been renewed
+                self._trust = await asyncio.to_thread(_trusting, self._tls_folder)
+            async with asyncio.timeout(CONNECT_SECONDS):
+                _, writer = await asyncio.open_connection(self._url.host, self._url.port, ssl=self._trust)
+        except OSError as error:
+            return repr(error)
+        writer.close()
+        return None
+
+
+def end_to_end(headers: CIMultiDictProxy[str]) -> CIMultiDict[str]:
+    kept = CIMultiDict(headers)
+    for name in _HOP_BY_HOP:
+        kept.popall(name, None)
+    return kept
+
+
+def _trusting(folder: Path) -> ssl.SSLContext:
+    """The pods show the very certificate that the activator has. It names the model's Service, and not this one."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname = False
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    leaf, end, _ = (folder / "tls.crt").read_text().partition("-----END CERTIFICATE-----")
+    context.load_verify_locations(cadata=leaf + end)
+    return context

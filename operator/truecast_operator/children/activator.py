@@ -1,0 +1,74 @@
+"""The activator of a model that scales to zero, and the Service through which it reaches the model's pods."""
+
+from truecast.spec.autoscaling import Autoscaling
+from truecast_operator.children.model import Model, child, labels, pod_selector, present
+from truecast_operator.children.pod import EXIT_SECONDS, SHUTDOWN_DELAY_SECONDS
+from truecast_operator.children.volumes import access_volumes
+from truecast_operator.kube.kinds import ACTIVATOR, POD_SERVICE, Object
+from truecast_operator.names import ACTIVATOR_COMPONENT, ADMIN_PORT, API_PORT
+from truecast_operator.settings import Settings
+
+RESOURCES = {"requests": {"cpu": "10m", "memory": "64Mi"}, "limits": {"cpu": "1", "memory": "384Mi"}}
+
+
+def activator(model: Model, spec: Autoscaling, settings: Settings) -> Object:
+    name, mounted = model.key.name, list(access_volumes(model))
+    answer_seconds = model.spec.serving.request_timeout_seconds + EXIT_SECONDS  # the pod's own 504 comes first
+    scheme = "https" if model.spec.access.tls_secret_name else "http"
+    variables: dict[str, object] = {
+        "TRUECAST_UPSTREAM": f"{scheme}://{name}{POD_SERVICE.suffix}:{API_PORT}",
+        "TRUECAST_HOLD_SECONDS": spec.hold_seconds,
+        "TRUECAST_MAX_HELD_REQUESTS": spec.max_held_requests,
+        "TRUECAST_ANSWER_SECONDS": answer_seconds,
+        "TRUECAST_SHUTDOWN_DELAY_SECONDS": SHUTDOWN_DELAY_SECONDS,
+    }
+    for volume in mounted:
+        variables |= volume.variables
+    probe = {"httpGet": {"path": "/healthz", "port": "admin"}, "timeoutSeconds": 5}
+    container = present(
+        name=ACTIVATOR_COMPONENT,
+        image=settings.operator_image,
+        imagePullPolicy=settings.image_pull_policy,
+        command=["python", "-m", "truecast_operator.activator"],
+        ports=[
+            {"name": "api", "containerPort": API_PORT, "protocol": "TCP"},
+            {"name": "admin", "containerPort": ADMIN_PORT, "protocol": "TCP"},
+        ],
+        env=[{"name": variable, "value": str(value)} for variable, value in variables.items()],
+        resources=RESOURCES,
+        volumeMounts=[{"name": volume.name, "mountPath": volume.path, "readOnly": True} for volume in mounted],
+        startupProbe=probe | {"periodSeconds": 1, "failureThreshold": 120},
+        livenessProbe=probe | {"failureThreshold": 6},
+        terminationMessagePolicy="FallbackToLogsOnError",
+        securityContext={
+            "allowPrivilegeEscalation": False,
+            "capabilities": {"drop": ["ALL"]},
+            "readOnlyRootFilesystem": True,
+        },
+    )
+    # None of the model's placement: on a GPU node, the activator would keep that node from being removed.
+    pod = present(
+        containers=[container],
+        volumes=[{"name": volume.name, **volume.source} for volume in mounted],
+        securityContext={"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
+        serviceAccountName=model.spec.pod.service_account_name,
+        automountServiceAccountToken=False,
+        enableServiceLinks=False,
+        terminationGracePeriodSeconds=SHUTDOWN_DELAY_SECONDS + spec.hold_seconds + answer_seconds,
+        imagePullSecrets=[{"name": secret.name} for secret in model.spec.pod.image_pull_secrets],
+        priorityClassName=model.spec.pod.priority_class_name,
+    )
+    deployment = {
+        "replicas": 1,
+        "selector": {"matchLabels": pod_selector(name, ACTIVATOR_COMPONENT)},
+        "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}},
+        "revisionHistoryLimit": 1,
+        "template": {"metadata": {"labels": model.spec.pod.labels | labels(name, ACTIVATOR_COMPONENT)}, "spec": pod},
+    }
+    return child(ACTIVATOR, model, ACTIVATOR_COMPONENT, spec=deployment)
+
+
+def pod_service(model: Model) -> Object:
+    port = {"name": "api", "appProtocol": "tcp", "protocol": "TCP", "port": API_PORT, "targetPort": "api"}
+    spec = {"type": "ClusterIP", "selector": pod_selector(model.key.name), "ports": [port]}
+    return child(POD_SERVICE, model, ACTIVATOR_COMPONENT, spec=spec)

@@ -1,0 +1,86 @@
+"""Rule groups: those that all models share, and those of a model with a `spec.monitoring`.
+
+A model's own rules record that they are loaded, and only then do the shared ones leave it out. So a PrometheusRule
+that Prometheus does not pick up costs a model its settings, and never its alerts.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from textwrap import indent
+
+from truecast.spec.monitoring import Monitoring, Objectives
+from truecast_operator.kube.kinds import Key, Object
+from truecast_operator.monitoring.alert import Alert
+from truecast_operator.monitoring.burn_alerts import availability_alerts, latency_alerts
+from truecast_operator.monitoring.fleet_alerts import STOPPED_REASONS, fleet_alerts, operator_alerts, wake_alert
+from truecast_operator.monitoring.series import (
+    ANSWERED,
+    BY_MODEL,
+    EVALUATION_SECONDS,
+    FAILED,
+    FAILURE_RATE,
+    HAS_OWN_RULES,
+    ON_MODEL,
+    REQUEST_RATE,
+    RESTING,
+    Scope,
+    one_of,
+)
+from truecast_operator.monitoring.serving_alerts import answer_alerts, grammar_alerts, slow_first_token
+from truecast_operator.values import MonitoringValues
+
+
+def shared_groups(settings: MonitoringValues) -> list[Object]:
+    alerts = (_unless(HAS_OWN_RULES, alert) for alert in _model_alerts(Scope(), Objectives()))
+    return [
+        _group("truecast.models", [*_records(), *_rules(alerts, settings, {})]),
+        _group("truecast.operator", _rules(operator_alerts(), settings, {})),
+    ]
+
+
+def own_groups(key: Key, spec: Monitoring, settings: MonitoringValues) -> list[Object]:
+    scope = Scope(key)
+    loaded = {"record": HAS_OWN_RULES, "expr": "vector(1)", "labels": scope.labels}
+    alerts = _rules(_model_alerts(scope, spec.objectives), settings, spec.alert_labels)
+    return [_group(f"truecast.{key.namespace}.{key.name}", [loaded, *alerts])]
+
+
+def _model_alerts(of: Scope, objectives: Objectives) -> Iterator[Alert]:
+    for alert in (
+        *availability_alerts(of, objectives.availability_percent),
+        *(latency_alerts(of, objectives.latency) if objectives.latency else [slow_first_token(of)]),
+        *fleet_alerts(of),
+        *answer_alerts(of),
+        *grammar_alerts(of),
+    ):
+        yield _unless(RESTING, alert)
+    stopped = of.condition("Ready", "False", one_of("reason", STOPPED_REASONS))
+    yield _unless(stopped, wake_alert(of))
+
+
+def _records() -> Iterator[Object]:
+    resting = Scope()("truecast_model_condition", 'condition="Ready"', one_of("reason", ("Idle", *STOPPED_REASONS)))
+    yield {"record": RESTING, "expr": f"max {BY_MODEL} ({resting})"}
+    # What a caller got wrong or gave up on counts neither way. Of the activator's outcomes, only failures match.
+    for name, outcomes in ((REQUEST_RATE, (*ANSWERED, *FAILED)), (FAILURE_RATE, FAILED)):
+        rates = (
+            f"rate({counter}{{{one_of('outcome', outcomes)}}}[5m])"
+            for counter in ("truecast_requests_total", "truecast_activator_requests_total")
+        )
+        yield {"record": name, "expr": f"sum {BY_MODEL} (\n{indent(_either(rates), '  ')}\n)"}
+
+
+def _either(expressions: Iterable[str]) -> str:
+    return "\nor ".join(expressions)
+
+
+def _unless(models: str, alert: Alert) -> Alert:
+    return replace(alert, expr=f"(\n{indent(alert.expr, '  ')}\n) unless {ON_MODEL} {models}")
+
+
+def _rules(alerts: Iterable[Alert], settings: MonitoringValues, labels: dict[str, str]) -> list[Object]:
+    return [alert.rule(settings, labels) for alert in alerts if alert.name not in settings.disabled_alerts]
+
+
+def _group(name: str, rules: list[Object]) -> Object:
+    return {"name": name, "interval": f"{EVALUATION_SECONDS}s", "rules": rules}

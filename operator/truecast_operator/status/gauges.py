@@ -1,0 +1,74 @@
+"""Each model's status as metrics, so that alerts can tell a model that is down from one that rests."""
+
+import contextlib
+from collections import Counter
+from collections.abc import AsyncIterator, Iterator
+from typing import Self
+
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import REGISTRY, Collector
+
+from truecast_operator import metrics
+from truecast_operator.kube.kinds import DEPLOYMENT, Key, Object
+from truecast_operator.status.facts import Observed
+from truecast_operator.status.faults import pod_fault
+
+_MEANINGS = {
+    "condition": "1 for the current status and reason of each of a model's conditions.",
+    "desired_replicas": "Pods that the model's Deployment asks for.",
+    "ready_replicas": "Pods that can answer.",
+    "max_replicas": "spec.autoscaling.maxReplicas.",
+    "target_concurrency": "spec.autoscaling.targetConcurrency.",
+    "pod_faults": "Pods that are not ready, by the reason.",
+    "pod_restarts": "Restarts of the pods that exist now.",
+}
+
+Sample = tuple[str, dict[str, str], float]
+
+
+class ModelGauges(Collector):
+    def __init__(self) -> None:
+        self._samples: dict[Key, list[Sample]] = {}
+
+    @classmethod
+    @contextlib.asynccontextmanager
+    async def exported(cls) -> AsyncIterator[Self]:
+        """Only while a replica leads, since a standby's would be stale."""
+        gauges = cls()
+        REGISTRY.register(gauges)
+        try:
+            yield gauges
+        finally:
+            REGISTRY.unregister(gauges)
+            metrics.AUTOSCALER_HEALTHY.clear()
+
+    def update(self, key: Key, observed: Observed, status: Object) -> None:
+        self._samples[key] = list(_samples(observed, status))
+
+    def forget(self, key: Key) -> None:
+        self._samples.pop(key, None)
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        families = {name: GaugeMetricFamily(f"truecast_model_{name}", meaning) for name, meaning in _MEANINGS.items()}
+        for key, samples in self._samples.items():
+            for name, labels, value in samples:
+                family = families[name]
+                family.add_sample(family.name, {"namespace": key.namespace, "model": key.name, **labels}, value)
+        yield from families.values()
+
+
+def _samples(observed: Observed, status: Object) -> Iterator[Sample]:
+    for condition in status["conditions"]:
+        labels = {"condition": condition["type"], "status": condition["status"], "reason": condition["reason"]}
+        yield "condition", labels, 1
+    deployment = observed.children.get(DEPLOYMENT)
+    yield "desired_replicas", {}, deployment["spec"]["replicas"] if deployment else 0
+    yield "ready_replicas", {}, len(observed.ready_pods)
+    if autoscaling := observed.resource["spec"].get("autoscaling"):
+        yield "max_replicas", {}, autoscaling["maxReplicas"]
+        yield "target_concurrency", {}, autoscaling["targetConcurrency"]
+    faults = (pod_fault(pod, observed.pod_events.get(pod["metadata"]["name"], ())) for pod in observed.pods)
+    for reason, count in Counter(fault.reason for fault in faults if fault).items():
+        yield "pod_faults", {"reason": reason}, count
+    containers = [container for pod in observed.pods for container in pod["status"].get("containerStatuses", ())]
+    yield "pod_restarts", {}, sum(container["restartCount"] for container in containers)
