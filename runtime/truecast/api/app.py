@@ -14,13 +14,14 @@ from truecast.answers.errors import RequestError, UnknownRouteError, WrongMethod
 from truecast.api.chat.request import ChatRequest
 from truecast.api.completions import CompletionRequest
 from truecast.api.exchange import Endpoint
+from truecast.api.fields import common
 from truecast.api.json_responses import error_response, json_response
 from truecast.api.reply import Json, new_id
 from truecast.api.responses.request import ResponseRequest
 from truecast.api.service import Service
 from truecast.logs import request_id
 
-_DIALECTS = {
+_DIALECTS: dict[str, type[common.Request]] = {
     "/v1/chat/completions": ChatRequest,
     "/v1/completions": CompletionRequest,
     "/v1/responses": ResponseRequest,

@@ -37,7 +37,8 @@ class Attempt:
     async def run(self) -> Answer:
         plan = self._plan
         reader = reader_for(plan.shape, plan.stop, self._emit)
-        async with aclosing(self._pieces(plan.prompt, plan.guide and plan.guide.grammar, plan.shape.thinking)) as first:
+        grammar = plan.guide.grammar if plan.guide else None
+        async with aclosing(self._pieces(plan.prompt, grammar, plan.shape.thinking)) as first:
             pieces = await self._think(first) if plan.shape.thinking else first
             if plan.is_chat and plan.guide is None and self._lexicon.starts_with_space:
                 pieces = without_leading(" ", pieces)
@@ -99,7 +100,7 @@ class Attempt:
     async def _resume_with_the_answer(self) -> Pieces:
         """XGrammar cannot count tokens, so end the thinking for the model. The prefix cache makes that cheap."""
         guide = self._plan.guide
-        grammar = guide and await self._workshop.grammar(guide.blueprint.answer_ebnf)
+        grammar = await self._workshop.grammar(guide.blueprint.answer_ebnf) if guide else None
         self._thinking_tokens += self._lexicon.encode(THINKING_CUT)[: self._room]
         if not self._room:
             return only(Piece("", (), Finish.LENGTH))

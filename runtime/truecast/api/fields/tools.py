@@ -1,5 +1,6 @@
 """Tools and the choice among them. Chat nests a function's fields under `function`; the Responses API does not."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from pydantic import Field
@@ -48,7 +49,7 @@ class ToolFields(Strict):
     tool_choice: Any = "auto"
     parallel_tool_calls: bool = True
 
-    def toolbox(self, listed: list[FlatTool] | list[NestedTool]) -> Toolbox:
+    def toolbox(self, listed: Sequence[FlatTool | NestedTool]) -> Toolbox:
         tools = tuple(each.tool(f"tools[{index}]") for index, each in enumerate(listed))
         by_name = {tool.name: tool for tool in tools}
         if twin := next((tool for tool in tools if by_name[tool.name] is not tool), None):

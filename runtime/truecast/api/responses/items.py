@@ -41,7 +41,7 @@ class Item(ABC):
     @abstractmethod
     def _last_events(self) -> list[Event]: ...
 
-    def _event(self, name: str, **fields: object) -> Event:
+    def _event(self, name: str, /, **fields: object) -> Event:
         return name, {"item_id": self.id, "output_index": self._index, **fields}
 
 

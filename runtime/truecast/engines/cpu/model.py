@@ -74,15 +74,16 @@ def _packed_attention(
     lengths = [len(chunk.tokens) for chunk in chunks]
     parts = zip(chunks, *(torch.split(tensor, lengths, dim=2) for tensor in (query, key, value)), strict=True)
     outputs = [
-        _attend(queries, *chunk.cache.append(module.layer_idx, keys, values), scaling, sliding_window)
+        _attend(queries, chunk.cache.append(module.layer_idx, keys, values), scaling, sliding_window)
         for chunk, queries, keys, values in parts
     ]
     return torch.cat(outputs, dim=2).transpose(1, 2), None
 
 
 def _attend(
-    queries: torch.Tensor, keys: torch.Tensor, values: torch.Tensor, scale: float | None, window: int | None
+    queries: torch.Tensor, held: tuple[torch.Tensor, torch.Tensor], scale: float | None, window: int | None
 ) -> torch.Tensor:
+    keys, values = held
     _, heads, new, size = queries.shape
     total = keys.shape[2]
     if new == 1 and (window is None or total <= window):

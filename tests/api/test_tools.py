@@ -1,0 +1,147 @@
+import json
+
+import pytest
+
+from tests.support import api
+from tests.support.api import json_format, post, refusal, tool
+from tests.support.orders import AN_ORDER, ORDER
+
+TEXT = {"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]}
+TOOLS = [tool("trade", ORDER), tool("note", TEXT)]
+TRADE = f'<call name="trade">{AN_ORDER}</call>'
+NOTE = '<call name="note">{"text": "done"}</call>'
+
+
+def test_auto_allows_prose(server, ask):
+    server.engine.will_say("Hello <there>.")
+    said = ask(tools=TOOLS)
+    assert (said.content, said.calls, said.finish) == ("Hello <there>.", [], "stop")
+
+
+def test_auto_allows_prose_and_then_calls(server, ask):
+    server.engine.will_say(f"At once. {TRADE}\n{NOTE}")
+    said = ask(tools=TOOLS)
+    assert (said.content, said.finish) == ("At once. ", "tool_calls")
+    assert said.calls == [["trade", AN_ORDER], ["note", '{"text": "done"}']]
+
+
+def test_arguments_are_enforced_without_strict(server, ask):
+    server.engine.will_say('<call name="trade">{"ticker": "acme"')
+    ((name, arguments),) = ask(tools=TOOLS).calls
+    assert name == "trade" and json.loads(arguments)["ticker"].isupper()
+
+
+def test_required_never_returns_prose(server, ask):
+    server.engine.will_say("Hello! How can I help?")
+    said = ask(tools=TOOLS, tool_choice="required")
+    assert (said.content, len(said.calls), said.finish) == ("", 1, "tool_calls")
+
+
+def test_a_named_tool_is_the_only_one_called(server, ask):
+    server.engine.will_say(TRADE)
+    said = ask(tools=TOOLS, tool_choice={"type": "function", "function": {"name": "note"}})
+    assert [name for name, _ in said.calls] == ["note"]
+
+
+def test_allowed_tools_narrows_the_choice(server):
+    server.engine.will_say(TRADE)
+    allowed = {"mode": "required", "tools": [{"type": "function", "function": {"name": "note"}}]}
+    said = api.ask(server, tools=TOOLS, tool_choice={"type": "allowed_tools", "allowed_tools": allowed})
+    assert [name for name, _ in said.calls] == ["note"]
+
+
+def test_none_calls_nothing(server, ask):
+    server.engine.will_say(TRADE)
+    said = ask(tools=TOOLS, tool_choice="none")
+    assert (said.calls, said.finish) == ([], "stop")
+
+
+def test_without_parallel_calls_the_grammar_allows_one(server, ask):
+    server.engine.will_say(f"{TRADE}\n{NOTE}")
+    assert ask(tools=TOOLS, parallel_tool_calls=False).calls == [["trade", AN_ORDER]]
+    assert len(server.engine.asked) == 1
+
+
+def test_with_a_schema_both_a_call_and_an_answer_are_possible(server, ask):
+    server.engine.will_say(NOTE, AN_ORDER, "Neither.")
+    call, answer, forced = (ask(tools=TOOLS, response_format=json_format(ORDER)) for _ in range(3))
+    assert (call.content, call.calls) == ("", [["note", '{"text": "done"}']])
+    assert (answer.content, answer.calls) == (AN_ORDER, [])
+    assert forced.calls or "ticker" in json.loads(forced.content)
+
+
+def test_two_tools_keep_their_own_definitions_of_one_name(server):
+    def holding(item):
+        return {"$defs": {"Item": item}, "properties": {"item": {"$ref": "#/$defs/Item"}}, "required": ["item"]}
+
+    tools = [tool("first", holding({"const": "a"})), tool("second", holding({"const": 2}))]
+    server.engine.will_say('<call name="first">', '<call name="second">')
+    answers = [json.loads(api.ask(server, tools=tools).calls[0][1]) for _ in tools]
+    assert answers == [{"item": "a"}, {"item": 2}]
+
+
+def test_the_end_of_a_call_inside_a_string_stays_a_string(server, ask):
+    arguments = json.dumps({"text": 'a "}</call> <call name="trade"> \\ é 🙂'}, ensure_ascii=False)
+    server.engine.will_say(f'<call name="note">{arguments}</call>')
+    assert ask(tools=TOOLS).calls == [["note", arguments]]
+
+
+def test_a_name_that_starts_another_is_told_apart(server):
+    server.engine.will_say('<call name="note_all">{}</call>')
+    assert api.ask(server, tools=[tool("note", {}), tool("note_all", {})]).calls == [["note_all", "{}"]]
+
+
+def test_a_tool_without_parameters_takes_none(server):
+    server.engine.will_say('<call name="ping">{"host": 1}</call>')
+    said = api.ask(server, tools=[{"type": "function", "function": {"name": "ping"}}])
+    assert json.loads(said.calls[0][1]) == {}
+
+
+@pytest.mark.parametrize("limit", [1, 3, 12])
+def test_a_call_that_is_cut_off_says_length(server, ask, limit):
+    server.engine.will_say(TRADE)
+    said = ask(tools=TOOLS, tool_choice="required", max_tokens=limit)
+    assert (said.finish, said.tokens) == ("length", limit)
+
+
+def test_the_model_is_told_its_tools_and_their_results(server):
+    call = {"id": "c1", "type": "function", "function": {"name": "trade", "arguments": AN_ORDER}}
+    messages = [
+        {"role": "user", "content": "Buy"},
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "c1", "content": "filled at 12"},
+    ]
+    items = [
+        {"role": "user", "content": "Buy"},
+        {"type": "function_call", "call_id": "c1", "name": "trade", "arguments": AN_ORDER},
+        {"type": "function_call_output", "call_id": "c1", "output": "filled at 12"},
+    ]
+    api.ask(server, messages=messages, tools=TOOLS)
+    api.ask(server, api.RESPONSES, input=items, tools=TOOLS)
+    chat, responses = (asked.prompt for asked in server.engine.asked)
+    assert chat == responses
+    assert all(part in chat for part in ("The symbol on the exchange", TRADE, "Result of trade: filled at 12"))
+
+
+def test_an_agent_with_many_tools_is_served(server):
+    tools = [tool(f"tool_{n}", {"properties": {f"field_{n}": {"type": "integer"}}}) for n in range(128)]
+    server.engine.will_say('<call name="tool_99">{"field_99": 5}</call>')
+    assert api.ask(server, tools=tools).calls == [["tool_99", '{"field_99": 5}']]
+
+
+@pytest.mark.parametrize(
+    ("fields", "param"),
+    [
+        ({"tool_choice": "required"}, "tool_choice"),
+        ({"tools": TOOLS, "tool_choice": "any"}, "tool_choice"),
+        ({"tools": TOOLS, "tool_choice": {"type": "function", "function": {"name": "fly"}}}, "tool_choice"),
+        ({"tools": TOOLS * 2}, "tools"),
+        ({"tools": [{"type": "web_search"}]}, "tools[0]"),
+        ({"tools": [tool('a"b', {})]}, "tools[0].function.name"),
+        ({"tools": [tool("a", {"type": "string"})]}, "tools[0].function.parameters"),
+        ({"tools": [*TOOLS, tool("a", {"properties": {"x": {"$ref": "#/no"}}})]}, "tools[2].function.parameters"),
+        ({"functions": [{"name": "a"}]}, "functions"),
+    ],
+)
+def test_bad_tools_are_refused_by_name(server, fields, param):
+    assert refusal(post(server, **fields))["param"] == param

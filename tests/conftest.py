@@ -1,0 +1,28 @@
+"""Servers that many tests share, since each takes seconds to start."""
+
+import pytest
+
+from tests.support.model import model_folder
+from tests.support.orders import SCHEMAS
+from tests.support.server import ServerProcess
+from tests.support.threaded_server import ThreadedServer
+
+
+@pytest.fixture(scope="session")
+def real_server():
+    """`truecast serve` with the real model, as the model `orders`."""
+    with ServerProcess({"model": str(model_folder()), "engine": "Transformers", "schemas": SCHEMAS}) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def _puppet_server():
+    with ThreadedServer({"model": str(model_folder()), "schemas": SCHEMAS}) as server:
+        yield server
+
+
+@pytest.fixture
+def server(_puppet_server):
+    """The same with a Puppet as its engine."""
+    _puppet_server.engine.reset()
+    return _puppet_server
