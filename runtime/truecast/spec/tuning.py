@@ -25,6 +25,7 @@ _RESERVED_OPTIONS = {
         "a pod's GPUs are used tensor-parallel; set spec.gpus": (
             "tensor_parallel_size pipeline_parallel_size context_parallel_size orchestrator_type"
         ),
+        "it moves the engine into the server's process, out of the grammar cache's reach": "gather_generation_logits",
         "set spec.model and spec.revision": "model revision",
         "set tuning.contextLength": "max_seq_len",
         "set tuning.maxBatchSize": "max_batch_size",

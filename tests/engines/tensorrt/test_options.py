@@ -57,6 +57,7 @@ def test_typed_settings_and_further_options_are_merged(arguments):
         ({"scheduler_config": {"capacity_scheduler_policy": "MAX_UTILIZATION"}}, "restarts its grammar"),
         ({"scheduler_config": "MAX_UTILIZATION"}, "must be an object"),
         ({"kv_cache_config": {"dtype": "fp8"}}, "tuning.kvCache"),
+        ({"gather_generation_logits": True}, "server's process"),
         ({"_mpi_session": 1}, "private"),
     ],
 )
@@ -70,12 +71,13 @@ class TestSpeculation:
         drafting = arguments(speculation={"method": "NGram", "maxDraftTokens": 5}).speculative_config
         assert (drafting.max_draft_len, drafting.is_public_pool) == (5, False)
 
-    def test_mtp(self, arguments):
-        assert arguments(speculation={"method": "MTP"}).speculative_config.num_nextn_predict_layers == 3
+    def test_mtp_honours_the_temperature(self, arguments):
+        drafting = arguments(speculation={"method": "MTP"}).speculative_config
+        assert (drafting.num_nextn_predict_layers, drafting.allow_advanced_sampling) == (3, True)
 
     def test_a_draft_model_is_found_beside_the_model(self, arguments, tmp_path):
         drafting = arguments(speculation={"method": "Eagle3", "draftModel": "../eagle"}).speculative_config
-        assert drafting.speculative_model_dir == tmp_path / "eagle"
+        assert (drafting.speculative_model_dir, drafting.allow_advanced_sampling) == (tmp_path / "eagle", True)
         with pytest.raises(ValueError, match="not a folder"):
             arguments(speculation={"method": "Eagle3", "draftModel": "../missing"})
 

@@ -79,10 +79,12 @@ class TensorRTEngine:
         for watcher in self._watchers:
             watcher.cancel()
         await asyncio.gather(*self._watchers, return_exceptions=True)
-        # A hung rank blocks the shutdown for ever, which must not keep this process from exiting.
         shutdown = threading.Thread(target=self._llm.shutdown, daemon=True)
         shutdown.start()
         await asyncio.to_thread(shutdown.join, SHUTDOWN_SECONDS)
+        if shutdown.is_alive():  # a rank is hung, and the engine's exit handlers would wait for it for ever
+            logger.warning("the engine did not shut down, so its processes are killed")
+            self.ranks.kill()
         self.ranks.close()
 
     def _submit(self, prompt: Sequence[int], sampling: Sampling, grammar: CompiledGrammar | None) -> Any:
@@ -96,8 +98,8 @@ class TensorRTEngine:
                 guided_decoding=self._api.GuidedDecodingParams(grammar=grammar.ebnf) if grammar else None,
             )
             request = self._llm.generate_async(inputs=list(prompt), sampling_params=parameters, streaming=True)
-        except Exception as error:
-            raise self._explain(error) from error
+        except Exception as error:  # RuntimeError comes from an engine that has shut itself down
+            raise self._explain(error, fatal=isinstance(error, RuntimeError)) from error
         if not self._watchers:  # the engine has statistics only after its first request
             self._watchers = [asyncio.create_task(self._watch_ranks()), asyncio.create_task(self._watch_kv_cache())]
         return request
@@ -115,11 +117,10 @@ class TensorRTEngine:
             failure = error
         finally:
             self._waits.discard(wait)
-        raise self._explain(failure) from failure
+        raise self._explain(failure, fatal=True) from failure  # a rank's own exception, of any type, surfaces here
 
-    def _explain(self, error: Exception) -> EngineError:
-        """An engine that has shut itself down raises RuntimeError, at the latest on the next request."""
-        if isinstance(error, RuntimeError) and not isinstance(error, self._api.RequestError):
+    def _explain(self, error: Exception, *, fatal: bool) -> EngineError:
+        if fatal and not isinstance(error, self._api.RequestError):
             self._fail(f"the engine has stopped: {error}")
         if self._fault:
             return EngineError(self._fault)

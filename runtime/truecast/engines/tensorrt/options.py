@@ -14,6 +14,8 @@ from truecast.spec.tuning import Speculation, SpeculationMethod, Tuning
 _FULL_SAMPLER = "TRTLLMSampler"
 _FULL_SAMPLER_SETTINGS = frozenset({"seed", "min_p", "presence_penalty", "frequency_penalty", "repetition_penalty"})
 _SEED_BITS = 63
+# Without it, a model that drafts for itself is greedy whatever a request's temperature.
+_SAMPLE_WHILE_DRAFTING = {"allow_advanced_sampling": True}
 
 
 def llm_options(config: EngineConfig, llmapi: ModuleType) -> dict[str, Any]:
@@ -96,10 +98,11 @@ def _speculation_options(speculation: Speculation, model: Path, llmapi: ModuleTy
             )
             return {"speculative_config": drafting, "disable_overlap_scheduler": True}
         case SpeculationMethod.MTP:
-            return {"speculative_config": llmapi.MTPDecodingConfig(num_nextn_predict_layers=length)}
+            drafting = llmapi.MTPDecodingConfig(num_nextn_predict_layers=length, **_SAMPLE_WHILE_DRAFTING)
         case SpeculationMethod.EAGLE3:
             assert speculation.draft_model
             folder = draft_model_folder(speculation.draft_model, model)
-            return {
-                "speculative_config": llmapi.EagleDecodingConfig(max_draft_len=length, speculative_model_dir=folder)
-            }
+            drafting = llmapi.EagleDecodingConfig(
+                max_draft_len=length, speculative_model_dir=folder, **_SAMPLE_WHILE_DRAFTING
+            )
+    return {"speculative_config": drafting}

@@ -1,7 +1,9 @@
 """The server's side of the hook: offers grammars to the ranks, and reads their reports."""
 
 import asyncio
+import contextlib
 import os
+import signal
 import tempfile
 from collections import OrderedDict
 from importlib.metadata import version
@@ -55,6 +57,12 @@ class Ranks:
             self._offered.move_to_end(grammar.key)
         else:
             await asyncio.shield(self._write(grammar))  # or the books and the folder could disagree
+
+    def kill(self) -> None:
+        for report in self.reports:
+            with contextlib.suppress(OSError):
+                if self._folder.is_alive(report.pid):  # so the id is still the rank's
+                    os.kill(report.pid, signal.SIGKILL)
 
     def close(self) -> None:
         os.environ.pop(FOLDER_VARIABLE, None)

@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 import threading
+import time
 from multiprocessing import Pipe
 
 from tensorrt_llm.executor.messages import Abort, Request
@@ -51,20 +52,25 @@ class Proxy:
     def abort(self, request_id):
         self._send(Abort(request_id))
 
-    async def statistics(self, timeout):
-        while True:
-            if not self._statistics:
-                await asyncio.sleep(timeout)
-            if not self._statistics:
-                return
-            yield self._statistics.popleft()
+    def statistics(self, timeout):
+        """Blocks until there are records, though its result is for `async for`."""
+        deadline = time.monotonic() + timeout
+        while not self._statistics and time.monotonic() < deadline:
+            time.sleep(0.1)
+        return self._read_out([self._statistics.popleft() for _ in range(len(self._statistics))], timeout)
 
     def shutdown(self):
         if not self.doing_shutdown:
             self.doing_shutdown = True
             self._send(None)
-            for process in self.processes:
-                process.wait()
+        for process in self.processes:
+            process.wait()
+
+    async def _read_out(self, records, timeout):
+        assert self._loop, "statistics that are asked for before the first request have no event loop"
+        for record in records:
+            yield record
+        await asyncio.sleep(timeout)
 
     def _send(self, message):
         with contextlib.suppress(OSError):

@@ -1,3 +1,4 @@
+import atexit
 import json
 from types import SimpleNamespace
 
@@ -22,6 +23,7 @@ class LLM:
             stop_token_ids=[tokenizer.eos_token_id],
         )
         self._executor.start(self.args, self._read("config.json"), guided_decoding_config)
+        atexit.register(self.shutdown)
 
     def generate_async(self, inputs, sampling_params=None, lora_request=None, streaming=False):
         if self._executor.doing_shutdown:

@@ -27,17 +27,21 @@ class SchedulerConfig(Strict):
     context_chunking_policy: Literal["FIRST_COME_FIRST_SERVED", "EQUAL_PROGRESS"] | None = None
 
 
-class NGramDecodingConfig(Strict):
+class DecodingBaseConfig(Strict):
+    allow_advanced_sampling: bool = False
+
+
+class NGramDecodingConfig(DecodingBaseConfig):
     max_draft_len: PositiveInt
     max_matching_ngram_size: PositiveInt
     is_public_pool: bool = True
 
 
-class MTPDecodingConfig(Strict):
+class MTPDecodingConfig(DecodingBaseConfig):
     num_nextn_predict_layers: PositiveInt = 1
 
 
-class EagleDecodingConfig(Strict):
+class EagleDecodingConfig(DecodingBaseConfig):
     max_draft_len: PositiveInt
     speculative_model_dir: DirectoryPath
 

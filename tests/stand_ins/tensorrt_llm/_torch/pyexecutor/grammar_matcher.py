@@ -7,11 +7,12 @@ COMPILER = "_grammar_compiler" if os.environ.get("STAND_IN_OTHER_RELEASE") else 
 
 class XGrammarMatcherFactory:
     def __init__(self, guided_decoding_config, vocab_size_padded, max_num_draft_tokens=0):
+        tokenizer = guided_decoding_config.tokenizer_str
         info = xgrammar.TokenizerInfo(
             guided_decoding_config.encoded_vocab,
             vocab_size=vocab_size_padded,
             stop_token_ids=guided_decoding_config.stop_token_ids,
-            **xgrammar.TokenizerInfo._detect_metadata_from_hf(guided_decoding_config.tokenizer_str),
+            **({} if tokenizer is None else xgrammar.TokenizerInfo._detect_metadata_from_hf(tokenizer)),
         )
         setattr(self, COMPILER, xgrammar.GrammarCompiler(info, cache_limit_bytes=1 << 30))
 

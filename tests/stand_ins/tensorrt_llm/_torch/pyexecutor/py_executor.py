@@ -86,7 +86,8 @@ class PyExecutor:
             sequence.matcher.fill_next_token_bitmask(self._bitmask)
         token = self._sampler.sample(sequence.generator, self._mask if sequence.matcher else None, parameters.end_id)
         assert not sequence.matcher or sequence.matcher.accept_token(token)
-        sequence.tokens.append(token)
+        if token != parameters.end_id or not self._sampler.native:  # only the native sampler drops the end token
+            sequence.tokens.append(token)
         stopped = token == parameters.end_id or token in parameters.stop_token_ids
         finish_reason = "stop" if stopped else "length" if len(sequence.tokens) >= room else None
         return Response(request.id, sequence.tokens[sequence.sent :], finish_reason)
