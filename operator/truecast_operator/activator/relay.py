@@ -46,7 +46,7 @@ class Relay:
             self.metrics.requests.labels(outcome).inc()
 
     def _screen(self, request: web.BaseRequest) -> None:
-        if self.keys and not self.keys.admits(request.headers.get("Authorization")):
+        if self.keys is not None and not self.keys.admits(request.headers.get("Authorization")):
             raise UnauthorizedError("send a valid API key as a bearer token")
         if not request.path.startswith("/v1/"):
             raise UnknownRouteError("the model's routes are under /v1/")

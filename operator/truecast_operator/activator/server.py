@@ -21,11 +21,14 @@ async def serving(settings: Settings) -> AsyncIterator[None]:
     """On leaving, every request is seen through, and the metrics stay up meanwhile so that the model still wakes."""
     registry = CollectorRegistry()
     keys = ApiKeys(settings.api_keys) if settings.api_keys else None
+    if keys is not None:
+        keys.reload()
     certificate = RotatingCertificate(settings.tls_dir) if settings.tls_dir else None
     async with contextlib.AsyncExitStack() as stack:
         tasks = await stack.enter_async_context(asyncio.TaskGroup())
-        for secret in filter(None, (keys, certificate)):
-            stack.callback(tasks.create_task(secret.follow()).cancel)
+        for secret in (keys, certificate):
+            if secret is not None:
+                stack.callback(tasks.create_task(secret.follow()).cancel)
         upstream = Upstream(await stack.enter_async_context(Upstream.session()), settings)
         room = WaitingRoom(settings.max_held_requests, MAX_BUFFERED_BYTES)
         relay = Relay(keys, room, upstream, Metrics(registry), settings.hold_seconds)

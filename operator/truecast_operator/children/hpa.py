@@ -4,7 +4,7 @@ from truecast.spec.autoscaling import Autoscaling, ScalingMode
 from truecast_operator.children.model import Model, child
 from truecast_operator.kube.kinds import DEPLOYMENT, HPA, Object
 
-# What the rule in monitoring/prometheus-adapter.yaml calls a pod's requests in flight plus queued.
+# What the rule in examples/monitoring/prometheus-adapter-values.yaml calls a pod's requests in flight plus queued.
 CONCURRENCY_METRIC = "truecast_concurrency"
 
 

@@ -79,7 +79,7 @@ def fleet_alerts(of: Scope) -> Iterator[Alert]:
     yield Alert(
         "TruecastMetricsMissing",
         Severity.TICKET,
-        f"{of.peak(ready)} - (count {BY_MODEL} ({of('truecast_ready')}) or 0 * {of.peak(ready)}) > 0",
+        f"{of.peak(ready)} - (count {BY_MODEL} ({of('truecast_ready')} == 1) or 0 * {of.peak(ready)}) > 0",
         "10m",
         "Prometheus does not see all of a model's pods.",
         f"{COUNT} ready pods of {MODEL} are not scraped, so their alerts cannot fire.",

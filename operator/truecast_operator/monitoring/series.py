@@ -13,7 +13,8 @@ FIRST_TOKEN = "truecast_time_to_first_token_seconds"
 
 # Outcomes of requests. An answer that the validator rejects is no failure of the service: a caller's own schema can
 # cause any number of them.
-ANSWERED = ("success", "truncated", "force_closed", "invalid")
+CUT_SHORT = ("truncated", "force_closed")
+ANSWERED = ("success", "invalid", *CUT_SHORT)
 FAILED = ("overloaded", "timeout", "error")
 
 # Recorded by rules, once in every EVALUATION_SECONDS.
@@ -49,6 +50,9 @@ class Scope:
 
     def peak(self, metric: str, *matchers: str) -> str:
         return f"max {BY_MODEL} ({self(metric, *matchers)})"
+
+    def total(self, metric: str) -> str:
+        return f"sum {BY_MODEL} ({self(metric)})"
 
     def quantile(self, share: float, histogram: str, window: str) -> str:
         buckets = f"sum by (namespace, model, le) (rate({self(f'{histogram}_bucket')}[{window}]))"

@@ -6,7 +6,7 @@ A ratio also needs a least number of events, or a few requests on a quiet night 
 from collections.abc import Iterator
 
 from truecast_operator.monitoring.alert import COUNT, DURATION, MODEL, PERCENT, SCHEMA, Alert, Severity
-from truecast_operator.monitoring.series import ANSWERED, BY_MODEL, FIRST_TOKEN, Scope, one_of
+from truecast_operator.monitoring.series import ANSWERED, BY_MODEL, CUT_SHORT, FIRST_TOKEN, Scope, one_of
 
 
 def slow_first_token(of: Scope) -> Alert:
@@ -21,9 +21,6 @@ def slow_first_token(of: Scope) -> Alert:
 
 
 def answer_alerts(of: Scope) -> Iterator[Alert]:
-    def total(gauge: str) -> str:
-        return f"sum {BY_MODEL} ({of(gauge)})"
-
     def for_each_schema(counter: str, *matchers: str) -> str:
         return f"sum by (namespace, model, schema) (increase({of(counter, *matchers)}[30m]))"
 
@@ -31,7 +28,7 @@ def answer_alerts(of: Scope) -> Iterator[Alert]:
     yield Alert(
         "TruecastQueueSaturated",
         Severity.TICKET,
-        f"{total('truecast_requests_queued')} > 0.8 * {total('truecast_queue_capacity')}\nor {turned_away} > 0",
+        f"{of.total('truecast_requests_queued')} > 0.8 * {of.total('truecast_queue_capacity')}\nor {turned_away} > 0",
         "10m",
         "A model's queue is full, or nearly so.",
         f"{MODEL} gets requests faster than it answers them.",
@@ -54,7 +51,7 @@ def answer_alerts(of: Scope) -> Iterator[Alert]:
         "Answers often fail validation.",
         f"For the schema {SCHEMA} of {MODEL}, rejected answers come to {PERCENT} of the requests.",
     )
-    cut_short = for_each_schema("truecast_requests_total", one_of("outcome", ("truncated", "force_closed")))
+    cut_short = for_each_schema("truecast_requests_total", one_of("outcome", CUT_SHORT))
     yield Alert(
         "TruecastHighTruncationRate",
         Severity.TICKET,

@@ -1,0 +1,372 @@
+# Generated from operator/truecast_operator/monitoring by `make generate`.
+groups:
+- name: truecast.models
+  interval: 30s
+  rules:
+  - record: model:truecast_resting:bool
+    expr: max by (namespace, model) (truecast_model_condition{condition="Ready", reason=~"Idle|Suspended|ScaledToZero"})
+  - record: model:truecast_requests:rate5m
+    expr: |-
+      sum by (namespace, model) (
+        rate(truecast_requests_total{outcome=~"success|invalid|truncated|force_closed|overloaded|timeout|error"}[5m])
+        or rate(truecast_activator_requests_total{outcome=~"success|invalid|truncated|force_closed|overloaded|timeout|error"}[5m])
+      )
+  - record: model:truecast_failed_requests:rate5m
+    expr: |-
+      sum by (namespace, model) (
+        rate(truecast_requests_total{outcome=~"overloaded|timeout|error"}[5m])
+        or rate(truecast_activator_requests_total{outcome=~"overloaded|timeout|error"}[5m])
+      )
+  - alert: TruecastErrorBudgetBurn
+    expr: |-
+      (
+        (
+          ((30 * sum_over_time(model:truecast_failed_requests:rate5m[1h])) >= 5) / (30 * sum_over_time(model:truecast_requests:rate5m[1h])) > 0.144
+            and (30 * sum_over_time(model:truecast_failed_requests:rate5m[5m])) / (30 * sum_over_time(model:truecast_requests:rate5m[5m])) > 0.144
+          or ((30 * sum_over_time(model:truecast_failed_requests:rate5m[6h])) >= 5) / (30 * sum_over_time(model:truecast_requests:rate5m[6h])) > 0.06
+            and (30 * sum_over_time(model:truecast_failed_requests:rate5m[30m])) / (30 * sum_over_time(model:truecast_requests:rate5m[30m])) > 0.06
+        ) unless on (namespace, model) model:truecast_resting:bool
+      ) unless on (namespace, model) model:truecast_has_own_rules:bool
+    for: 2m
+    labels:
+      severity: critical
+    annotations:
+      summary: A model fails more requests than its objective allows.
+      description: '{{ $value | humanizePercentage }} of the requests to {{ $labels.namespace }}/{{ $labels.model }} fail, which spends the budget of 99% within 5 days.'
+      runbook_url: runbooks/TruecastErrorBudgetBurn.md
+  - alert: TruecastErrorBudgetBurn
+    expr: |-
+      (
+        (
+          ((30 * sum_over_time(model:truecast_failed_requests:rate5m[1d])) >= 5) / (30 * sum_over_time(model:truecast_requests:rate5m[1d])) > 0.03
+            and (30 * sum_over_time(model:truecast_failed_requests:rate5m[2h])) / (30 * sum_over_time(model:truecast_requests:rate5m[2h])) > 0.03
+          or ((30 * sum_over_time(model:truecast_failed_requests:rate5m[3d])) >= 5) / (30 * sum_over_time(model:truecast_requests:rate5m[3d])) > 0.01
+            and (30 * sum_over_time(model:truecast_failed_requests:rate5m[6h])) / (30 * sum_over_time(model:truecast_requests:rate5m[6h])) > 0.01
+        ) unless on (namespace, model) model:truecast_resting:bool
+      ) unless on (namespace, model) model:truecast_has_own_rules:bool
+    for: 1h
+    labels:
+      severity: warning
+    annotations:
+      summary: A model fails more requests than its objective allows.
+      description: '{{ $value | humanizePercentage }} of the requests to {{ $labels.namespace }}/{{ $labels.model }} fail, which spends the budget of 99% within 30 days.'
+      runbook_url: runbooks/TruecastErrorBudgetBurn.md
+  - alert: TruecastSlowFirstToken
+    expr: |-
+      (
+        (
+          histogram_quantile(0.95, sum by (namespace, model, le) (rate(truecast_time_to_first_token_seconds_bucket[10m]))) > 10
+          and sum by (namespace, model) (increase(truecast_time_to_first_token_seconds_count[10m])) >= 20
+        ) unless on (namespace, model) model:truecast_resting:bool
+      ) unless on (namespace, model) model:truecast_has_own_rules:bool
+    for: 15m
+    labels:
+      severity: critical
+    annotations:
+      summary: A model's answers are slow to begin.
+      description: One request in 20 to {{ $labels.namespace }}/{{ $labels.model }} waits {{ $value | humanizeDuration }} or more for its first token.
+      runbook_url: runbooks/TruecastSlowFirstToken.md
+  - alert: TruecastModelDown
+    expr: |-
+      (
+        (
+          max by (namespace, model) (truecast_model_condition{condition="Ready", status="False", reason!~"Starting|Suspended|ScaledToZero"})
+          or (max by (namespace, model) (truecast_model_condition{condition="Ready", status="False", reason="Starting"})
+            and max by (namespace, model) (max_over_time(truecast_model_ready_replicas[6h])) > 0
+            unless max by (namespace, model) (max_over_time(model:truecast_resting:bool[1h])) > 0)
+        ) unless on (namespace, model) model:truecast_resting:bool
+      ) unless on (namespace, model) model:truecast_has_own_rules:bool
+    for: 5m
+    labels:
+      severity: critical
+    annotations:
+      summary: A model does not answer.
+      description: '{{ $labels.namespace }}/{{ $labels.model }} has no pod that can take a request.'
+      runbook_url: runbooks/TruecastModelDown.md
+  - alert: TruecastPodsWaitingForGpu
+    expr: |-
+      (
+        (
+          sum by (namespace, model) (truecast_model_pod_faults{reason=~"GpuUnavailable"})
+        ) unless on (namespace, model) model:truecast_resting:bool
+      ) unless on (namespace, model) model:truecast_has_own_rules:bool
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: A model's pods cannot get a GPU.
+      description: '{{ $value | printf "%.0f" }} pods of {{ $labels.namespace }}/{{ $labels.model }} fit on no node for want of GPUs.'
+      runbook_url: runbooks/TruecastPodsWaitingForGpu.md
+  - alert: TruecastPodCrashLooping
+    expr: |-
+      (
+        (
+          max by (namespace, model) (truecast_model_pod_restarts) - min by (namespace, model) (min_over_time(truecast_model_pod_restarts[1h])) >= 3
+          and max by (namespace, model) (truecast_model_pod_restarts) - min by (namespace, model) (min_over_time(truecast_model_pod_restarts[20m])) > 0
+        ) unless on (namespace, model) model:truecast_resting:bool
+      ) unless on (namespace, model) model:truecast_has_own_rules:bool
+    for: 1m
+    labels:
+      severity: warning
+    annotations:
+      summary: A model's pods keep restarting.
+      description: The pods of {{ $labels.namespace }}/{{ $labels.model }} restarted {{ $value | printf "%.0f" }} times within an hour.
+      runbook_url: runbooks/TruecastPodCrashLooping.md
+  - alert: TruecastEngineFault
+    expr: |-
+      (
+        (
+          min by (namespace, model) (min_over_time(truecast_engine_up[15m])) == 0
+          or sum by (namespace, model) (truecast_model_pod_faults{reason=~"GpuOutOfMemory"})
+        ) unless on (namespace, model) model:truecast_resting:bool
+      ) unless on (namespace, model) model:truecast_has_own_rules:bool
+    for: 1m
+    labels:
+      severity: warning
+    annotations:
+      summary: A model's engine or GPU has failed.
+      description: An engine of {{ $labels.namespace }}/{{ $labels.model }} died, stalled or ran out of GPU memory.
+      runbook_url: runbooks/TruecastEngineFault.md
+  - alert: TruecastRolloutStuck
+    expr: |-
+      (
+        (
+          max by (namespace, model) (truecast_model_condition{condition="RolledOut", status="False", reason!~"RollingOut|Starting|Paused|GpuUnavailable"})
+          unless max by (namespace, model) (truecast_model_condition{condition="Reconciled", status="False"})
+        ) unless on (namespace, model) model:truecast_resting:bool
+      ) unless on (namespace, model) model:truecast_has_own_rules:bool
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: A model's new pods do not become ready.
+      description: '{{ $labels.namespace }}/{{ $labels.model }} does not have all of its pods on its current spec.'
+      runbook_url: runbooks/TruecastRolloutStuck.md
+  - alert: TruecastSpecNotApplied
+    expr: |-
+      (
+        (
+          max by (namespace, model) (truecast_model_condition{condition="Reconciled", status="False", reason!~"Paused"})
+          or max by (namespace, model) (truecast_model_condition{condition="SchemasValid", status="False"})
+        ) unless on (namespace, model) model:truecast_resting:bool
+      ) unless on (namespace, model) model:truecast_has_own_rules:bool
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: A model does not run what its spec says.
+      description: The operator cannot apply the spec of {{ $labels.namespace }}/{{ $labels.model }}.
+      runbook_url: runbooks/TruecastSpecNotApplied.md
+  - alert: TruecastMetricsMissing
+    expr: |-
+      (
+        (
+          max by (namespace, model) (truecast_model_ready_replicas) - (count by (namespace, model) (truecast_ready == 1) or 0 * max by (namespace, model) (truecast_model_ready_replicas)) > 0
+        ) unless on (namespace, model) model:truecast_resting:bool
+      ) unless on (namespace, model) model:truecast_has_own_rules:bool
+    for: 10m
+    labels:
+      severity: warning
+    annotations:
+      summary: Prometheus does not see all of a model's pods.
+      description: '{{ $value | printf "%.0f" }} ready pods of {{ $labels.namespace }}/{{ $labels.model }} are not scraped, so their alerts cannot fire.'
+      runbook_url: runbooks/TruecastMetricsMissing.md
+  - alert: TruecastAtMaxReplicas
+    expr: |-
+      (
+        (
+          sum by (namespace, model) ({__name__=~"truecast_requests_in_flight|truecast_requests_queued|truecast_activator_requests_held"}) / max by (namespace, model) (truecast_model_desired_replicas) > max by (namespace, model) (truecast_model_target_concurrency)
+          and max by (namespace, model) (truecast_model_desired_replicas) >= max by (namespace, model) (truecast_model_max_replicas)
+        ) unless on (namespace, model) model:truecast_resting:bool
+      ) unless on (namespace, model) model:truecast_has_own_rules:bool
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: A model needs more pods than it may have.
+      description: '{{ $labels.namespace }}/{{ $labels.model }} is at maxReplicas, with {{ $value | printf "%.0f" }} requests for each pod, which is above its target.'
+      runbook_url: runbooks/TruecastAtMaxReplicas.md
+  - alert: TruecastAutoscalerFailing
+    expr: |-
+      (
+        (
+          max by (namespace, model) (max_over_time(truecast_autoscaler_healthy[2m])) == 0
+        ) unless on (namespace, model) model:truecast_resting:bool
+      ) unless on (namespace, model) model:truecast_has_own_rules:bool
+    for: 10m
+    labels:
+      severity: warning
+    annotations:
+      summary: The built-in autoscaler cannot do its work.
+      description: The operator cannot read the load of {{ $labels.namespace }}/{{ $labels.model }}, or cannot set its replicas.
+      runbook_url: runbooks/TruecastAutoscalerFailing.md
+  - alert: TruecastQueueSaturated
+    expr: |-
+      (
+        (
+          sum by (namespace, model) (truecast_requests_queued) > 0.8 * sum by (namespace, model) (truecast_queue_capacity)
+          or sum by (namespace, model) (increase(truecast_requests_total{outcome="overloaded"}[5m])) > 0
+        ) unless on (namespace, model) model:truecast_resting:bool
+      ) unless on (namespace, model) model:truecast_has_own_rules:bool
+    for: 10m
+    labels:
+      severity: warning
+    annotations:
+      summary: A model's queue is full, or nearly so.
+      description: '{{ $labels.namespace }}/{{ $labels.model }} gets requests faster than it answers them.'
+      runbook_url: runbooks/TruecastQueueSaturated.md
+  - alert: TruecastKvCachePressure
+    expr: |-
+      (
+        (
+          max by (namespace, model) (avg_over_time(truecast_kv_cache_usage_ratio[5m])) > 0.9
+        ) unless on (namespace, model) model:truecast_resting:bool
+      ) unless on (namespace, model) model:truecast_has_own_rules:bool
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: A model's KV cache is nearly full.
+      description: A pod of {{ $labels.namespace }}/{{ $labels.model }} uses {{ $value | humanizePercentage }} of its KV cache.
+      runbook_url: runbooks/TruecastKvCachePressure.md
+  - alert: TruecastValidationFailures
+    expr: |-
+      (
+        (
+          (sum by (namespace, model, schema) (increase(truecast_validation_failures_total[30m])) >= 5)
+          / sum by (namespace, model, schema) (increase(truecast_requests_total{outcome=~"success|invalid|truncated|force_closed"}[30m])) > 0.02
+        ) unless on (namespace, model) model:truecast_resting:bool
+      ) unless on (namespace, model) model:truecast_has_own_rules:bool
+    for: 10m
+    labels:
+      severity: warning
+    annotations:
+      summary: Answers often fail validation.
+      description: For the schema {{ $labels.schema }} of {{ $labels.namespace }}/{{ $labels.model }}, rejected answers come to {{ $value | humanizePercentage }} of the requests.
+      runbook_url: runbooks/TruecastValidationFailures.md
+  - alert: TruecastHighTruncationRate
+    expr: |-
+      (
+        (
+          (sum by (namespace, model, schema) (increase(truecast_requests_total{outcome=~"truncated|force_closed"}[30m])) >= 10)
+          / sum by (namespace, model, schema) (increase(truecast_requests_total{outcome=~"success|invalid|truncated|force_closed"}[30m])) > 0.1
+        ) unless on (namespace, model) model:truecast_resting:bool
+      ) unless on (namespace, model) model:truecast_has_own_rules:bool
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: Answers often reach their token limit.
+      description: '{{ $value | humanizePercentage }} of the answers of {{ $labels.namespace }}/{{ $labels.model }} for the schema {{ $labels.schema }} are cut short.'
+      runbook_url: runbooks/TruecastHighTruncationRate.md
+  - alert: TruecastSlowCompiles
+    expr: |-
+      (
+        (
+          histogram_quantile(0.9, sum by (namespace, model, le) (rate(truecast_grammar_compile_seconds_bucket[30m]))) > 5
+          and sum by (namespace, model) (increase(truecast_grammar_compile_seconds_count[30m])) >= 10
+        ) unless on (namespace, model) model:truecast_resting:bool
+      ) unless on (namespace, model) model:truecast_has_own_rules:bool
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: Grammars take long to compile.
+      description: One compile in 10 for {{ $labels.namespace }}/{{ $labels.model }} takes {{ $value | humanizeDuration }} or more.
+      runbook_url: runbooks/TruecastSlowCompiles.md
+  - alert: TruecastCompilesFailing
+    expr: |-
+      (
+        (
+          sum by (namespace, model) (increase(truecast_grammar_compile_failures_total{reason=~"overrun|crash|busy"}[30m])) >= 5
+        ) unless on (namespace, model) model:truecast_resting:bool
+      ) unless on (namespace, model) model:truecast_has_own_rules:bool
+    for: 10m
+    labels:
+      severity: warning
+    annotations:
+      summary: Grammar compiles fail.
+      description: '{{ $value | printf "%.0f" }} compiles for {{ $labels.namespace }}/{{ $labels.model }} crashed, ran over their limits or found no free compiler within 30 minutes.'
+      runbook_url: runbooks/TruecastCompilesFailing.md
+  - alert: TruecastCacheHitRateLow
+    expr: |-
+      (
+        (
+          (sum by (namespace, model) (increase(truecast_grammar_lookups_total{source="compiled"}[30m])) >= 100)
+          / sum by (namespace, model) (increase(truecast_grammar_lookups_total[30m])) > 0.5
+        ) unless on (namespace, model) model:truecast_resting:bool
+      ) unless on (namespace, model) model:truecast_has_own_rules:bool
+    for: 30m
+    labels:
+      severity: warning
+    annotations:
+      summary: Most grammars are compiled instead of found in the cache.
+      description: '{{ $value | humanizePercentage }} of the grammar lookups of {{ $labels.namespace }}/{{ $labels.model }} end in a compile.'
+      runbook_url: runbooks/TruecastCacheHitRateLow.md
+  - alert: TruecastRedisUnreachable
+    expr: |-
+      (
+        (
+          min by (namespace, model) (truecast_redis_up) == 0
+          or sum by (namespace, model) (increase(truecast_redis_errors_total{reason=~"denied|full"}[5m])) > 0
+        ) unless on (namespace, model) model:truecast_resting:bool
+      ) unless on (namespace, model) model:truecast_has_own_rules:bool
+    for: 10m
+    labels:
+      severity: warning
+    annotations:
+      summary: A model cannot use the shared grammar cache.
+      description: Pods of {{ $labels.namespace }}/{{ $labels.model }} cannot reach Redis, or it refuses them, so each compiles for itself.
+      runbook_url: runbooks/TruecastRedisUnreachable.md
+  - alert: TruecastHookDegraded
+    expr: |-
+      (
+        (
+          max by (namespace, model) (truecast_engine_degraded) == 1
+        ) unless on (namespace, model) model:truecast_resting:bool
+      ) unless on (namespace, model) model:truecast_has_own_rules:bool
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: A model's engine does not load shared grammars.
+      description: TensorRT-LLM in {{ $labels.namespace }}/{{ $labels.model }} compiles each new grammar itself, which stalls its batch. Answers are still correct.
+      runbook_url: runbooks/TruecastHookDegraded.md
+  - alert: TruecastWakeFailing
+    expr: |-
+      (
+        (
+          sum by (namespace, model) (increase(truecast_activator_requests_total{outcome="timeout"}[10m])) > 0
+          or (max by (namespace, model) (truecast_activator_requests_held) > 0 and max by (namespace, model) (truecast_model_desired_replicas) == 0)
+        ) unless on (namespace, model) max by (namespace, model) (truecast_model_condition{condition="Ready", status="False", reason=~"Suspended|ScaledToZero"})
+      ) unless on (namespace, model) model:truecast_has_own_rules:bool
+    for: 2m
+    labels:
+      severity: critical
+    annotations:
+      summary: Requests wait in vain for a model to start.
+      description: Requests for {{ $labels.namespace }}/{{ $labels.model }} are held, and no pod comes in time to answer them.
+      runbook_url: runbooks/TruecastWakeFailing.md
+- name: truecast.operator
+  interval: 30s
+  rules:
+  - alert: TruecastOperatorDown
+    expr: absent(truecast_operator_leader == 1)
+    for: 10m
+    labels:
+      severity: critical
+    annotations:
+      summary: No Truecast operator leads.
+      description: Idle models do not wake, the built-in autoscaler stands still, and TruecastModelDown cannot fire.
+      runbook_url: runbooks/TruecastOperatorDown.md
+  - alert: TruecastReconcileErrors
+    expr: |-
+      sum by (namespace) (rate(truecast_operator_reconciles_total{outcome="error"}[10m]))
+      / sum by (namespace) (rate(truecast_operator_reconciles_total[10m])) > 0.1
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: The Truecast operator fails to reconcile.
+      description: '{{ $value | humanizePercentage }} of the reconciles of the operator in {{ $labels.namespace }} fail.'
+      runbook_url: runbooks/TruecastReconcileErrors.md

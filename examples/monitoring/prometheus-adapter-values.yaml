@@ -1,0 +1,11 @@
+# Values for prometheus-adapter's Helm chart. They give the mode HPA its metric: a pod's requests in flight plus queued.
+rules:
+  custom:
+    - seriesQuery: truecast_requests_in_flight{namespace!="",pod!=""}
+      resources:
+        overrides:
+          namespace: {resource: namespace}
+          pod: {resource: pod}
+      name: {matches: ^truecast_requests_in_flight$, as: truecast_concurrency}
+      metricsQuery: >-
+        sum by (<<.GroupBy>>) (truecast_requests_in_flight{<<.LabelMatchers>>} + truecast_requests_queued{<<.LabelMatchers>>})
