@@ -1,0 +1,115 @@
+"""No burst, caller or engine fault holds a place for ever."""
+
+import asyncio
+import json
+import socket
+
+import httpx
+import pytest
+
+from tests.support import api
+from tests.support.api import body, client, refusal
+from tests.support.model import model_folder
+from tests.support.threaded_server import ThreadedServer
+from tests.support.waiting import eventually
+from truecast.answers import limits
+from truecast.engines.interface import EngineStats
+
+SERVING = {"maxQueuedRequests": 1, "requestTimeoutSeconds": 4, "engineStallSeconds": 1}
+
+
+@pytest.fixture(scope="module")
+def small_server():
+    spec = {"model": str(model_folder()), "tuning": {"maxBatchSize": 2, "contextLength": 10**6}, "serving": SERVING}
+    with ThreadedServer(spec) as server:
+        yield server
+
+
+@pytest.fixture
+async def server(small_server):
+    yield small_server
+    small_server.engine.reset()
+    await eventually(lambda: small_server.metric("truecast_requests_in_flight") == 0)
+
+
+def sent(server, **fields):
+    """A connection that has sent a request and reads nothing."""
+    connection = socket.socket()
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
+    connection.connect(("127.0.0.1", server.port))
+    content = json.dumps(body(**fields))
+    connection.sendall(
+        f"POST {api.CHAT} HTTP/1.1\r\nhost: a\r\ncontent-length: {len(content)}\r\n\r\n{content}".encode()
+    )
+    return connection
+
+
+def status(server, path):
+    return client.get(server.url + path).status_code
+
+
+async def test_a_full_queue_gives_429_and_those_admitted_are_answered(server):
+    server.engine.frozen = True
+    async with httpx.AsyncClient(base_url=server.url) as http:
+        admitted = asyncio.gather(*(http.post(api.CHAT, json=body()) for _ in range(3)))
+        await eventually(lambda: server.metric("truecast_requests_queued") == 1)
+        refused = await http.post(api.CHAT, json=body(stream=True))
+        assert server.engine.running == 2
+        server.engine.frozen = False
+        assert [response.status_code for response in await admitted] == [200] * 3
+    assert refusal(refused, 429)["code"] == "overloaded" and refused.headers["retry-after"] == "1"
+
+
+@pytest.mark.parametrize("stream", [False, True])
+async def test_a_caller_that_leaves_frees_its_place_in_the_batch_or_the_queue(server, stream):
+    before = server.metric("truecast_requests_total", outcome="cancelled")
+    server.engine.frozen = True
+    with sent(server, stream=stream, n=2), sent(server, stream=stream):
+        await eventually(lambda: server.metric("truecast_requests_queued") == 1)
+    await eventually(lambda: server.metric("truecast_requests_total", outcome="cancelled") == before + 2)
+    assert server.engine.running == server.metric("truecast_requests_queued") == 0
+
+
+async def test_a_caller_that_stops_reading_frees_its_place(server, monkeypatch):
+    monkeypatch.setattr(limits, "UNREAD_STREAM_SECONDS", 0.1)
+    monkeypatch.setattr(server._server._service, "timeout_seconds", 120)
+    before = server.metric("truecast_requests_total", outcome="cancelled")
+    server.engine.will_say("a " * 100_000)
+    with sent(server, stream=True, max_tokens=10**6):
+        await eventually(lambda: server.metric("truecast_requests_total", outcome="cancelled") == before + 1)
+        assert server.engine.running == 0
+
+
+def test_a_body_that_never_arrives_is_given_up(server, monkeypatch):
+    monkeypatch.setattr(limits, "BODY_SECONDS", 0.1)
+    with socket.create_connection(("127.0.0.1", server.port)) as connection:
+        connection.sendall(f"POST {api.CHAT} HTTP/1.1\r\nhost: a\r\ncontent-length: 9\r\n\r\n".encode())
+        assert connection.recv(4096).startswith(b"HTTP/1.1 408")
+
+
+async def test_a_hung_engine_fails_liveness_and_its_requests_meet_their_deadline(server):
+    server.engine.frozen = True
+    plain, streamed = await asyncio.gather(
+        asyncio.to_thread(api.post, server), asyncio.to_thread(api.ask, server, stream=True)
+    )
+    assert refusal(plain, 504)["code"] == streamed.error["code"] == "deadline_exceeded"
+    assert (status(server, "/healthz"), status(server, "/readyz")) == (503, 503)
+    server.engine.frozen = False
+    api.ask(server)
+    assert status(server, "/healthz") == 200
+
+
+async def test_an_idle_engine_is_not_taken_for_hung(server):
+    api.ask(server)
+    await asyncio.sleep(SERVING["engineStallSeconds"] * 1.2)
+    assert status(server, "/healthz") == 200
+
+
+def test_a_dead_engine_fails_liveness_and_a_degraded_one_only_says_so(server):
+    api.ask(server)
+    server.engine.health = EngineStats(degraded="no hook")
+    assert client.get(f"{server.url}/readyz").json().items() >= {"ready": True, "degraded": "no hook"}.items()
+    assert server.metric("truecast_engine_degraded") == 1
+    server.engine.health = EngineStats(fault="rank 1 died")
+    assert client.get(f"{server.url}/healthz").json() == {"healthy": False, "fault": "rank 1 died"}
+    assert server.metric("truecast_engine_up") == 0
