@@ -12,6 +12,7 @@ from truecast_operator.kube.kinds import CONFIG_MAP, Key, Kind, key_of
 from truecast_operator.names import MANAGED_SELECTOR
 
 RECONNECT_SECONDS = 2.0
+MISSING_CRD_SECONDS = 5.0
 
 logger = logging.getLogger(__name__)
 
@@ -75,4 +76,4 @@ async def follow_add_on(api: Api, kind: Kind, namespace: str | None, queue: Work
             elif installed:
                 installed = False
                 inventory.sweep(namespace)
-        await asyncio.sleep(RECONNECT_SECONDS)
+        await asyncio.sleep(RECONNECT_SECONDS if installed else MISSING_CRD_SECONDS)

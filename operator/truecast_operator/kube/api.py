@@ -92,10 +92,9 @@ class Api:
         scaled = await self._request("PATCH", kind, path, scale, query, "application/apply-patch+yaml")
         return str(scaled["metadata"]["resourceVersion"])
 
-    async def annotate(self, kind: Kind, item: Object, annotations: dict[str, str]) -> None:
-        patch = {"metadata": {"annotations": annotations}}
+    async def merge(self, kind: Kind, key: Key, patch: Object) -> None:
         with _unless_gone():
-            await self._request("PATCH", kind, kind.path(*key_of(item)), patch, {}, "application/merge-patch+json")
+            await self._request("PATCH", kind, kind.path(*key), patch, {}, "application/merge-patch+json")
 
     async def set_status(self, kind: Kind, item: Object, status: Object) -> None:
         patch = [

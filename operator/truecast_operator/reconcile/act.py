@@ -20,6 +20,9 @@ async def act(api: Api, plan: Plan, observed: Observed) -> tuple[Observed, dict[
         running = children[DEPLOYMENT]
         await api.scale(DEPLOYMENT, key_of(running), running["metadata"]["resourceVersion"], plan.handed_over_replicas)
         _log("handed over the replicas of", DEPLOYMENT, running)
+    for kind, patch in plan.takeovers.items():
+        await api.merge(kind, key_of(plan.to_apply[kind]), patch)
+        _log("took over hand edits to", kind, plan.to_apply[kind])
     for kind, item in plan.to_apply.items():
         first_pods = kind is DEPLOYMENT and kind not in children
         if first_pods and (cause := next((refusals[need] for need in NEEDED_BY_PODS if need in refusals), None)):
@@ -40,7 +43,7 @@ async def act(api: Api, plan: Plan, observed: Observed) -> tuple[Observed, dict[
         del children[kind]
         _log("deleted", kind, item)
     for pod in plan.pods_to_annotate:
-        await api.annotate(POD, pod, plan.pod_annotations)
+        await api.merge(POD, key_of(pod), {"metadata": {"annotations": plan.pod_annotations}})
     children.pop(SECRET, None)
     return replace(observed, children=children), refusals
 

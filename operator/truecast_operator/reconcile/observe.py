@@ -5,21 +5,17 @@ stale copy, and the operator's memory does not grow with the cluster.
 """
 
 import asyncio
-from collections.abc import Sequence
 from http import HTTPStatus
 
 import aiohttp
-from yarl import URL
 
 from truecast_operator.children.model import pod_selector_text
 from truecast_operator.kube.api import Api, ApiError
 from truecast_operator.kube.kinds import ACTIVATOR, CHILD_KINDS, DEPLOYMENT, EVENT, POD, Key, Kind, Object, key_of
-from truecast_operator.names import ACTIVATOR_COMPONENT, ADMIN_PORT, MODEL_COMPONENT
+from truecast_operator.names import ACTIVATOR_COMPONENT, MODEL_COMPONENT
+from truecast_operator.reconcile.pod_reports import pod_reports
 from truecast_operator.status.facts import Observed, is_ready
-from truecast_operator.status.faults import MAX_DETAIL_LENGTH, is_being_created
-
-POD_ANSWER_SECONDS = 2
-MAX_POD_ANSWER_BYTES = 1 << 16
+from truecast_operator.status.faults import is_being_created
 
 
 async def observe(api: Api, http: aiohttp.ClientSession, resource: Object) -> Observed:
@@ -37,7 +33,7 @@ async def observe(api: Api, http: aiohttp.ClientSession, resource: Object) -> Ob
         activators=await _pods(api, key, ACTIVATOR_COMPONENT) if ACTIVATOR in children else [],
         missing_crds=frozenset(kind for kind, items in found.items() if items is None),
         pod_events={pod["metadata"]["name"]: await _events(api, pod) for pod in pods if is_being_created(pod)},
-        degradations=await _degradations(http, [pod for pod in pods if is_ready(pod)]),
+        reports=await pod_reports(http, [pod for pod in pods if is_ready(pod)]),
     )
 
 
@@ -70,22 +66,3 @@ async def _pods(api: Api, model: Key, component: str) -> list[Object]:
 async def _events(api: Api, pod: Object) -> list[Object]:
     metadata = pod["metadata"]
     return await api.find(EVENT, metadata["namespace"], fieldSelector=f"involvedObject.uid={metadata['uid']}")
-
-
-async def _degradations(http: aiohttp.ClientSession, pods: Sequence[Object]) -> list[str] | None:
-    answers = await asyncio.gather(*(_ask(http, pod) for pod in pods))
-    reported = [str(answer["degraded"])[:MAX_DETAIL_LENGTH] for answer in answers if answer and answer.get("degraded")]
-    return None if None in answers and not reported else reported
-
-
-async def _ask(http: aiohttp.ClientSession, pod: Object) -> Object | None:
-    """A tenant's pod is not trusted: no redirect is followed, and only so much is read."""
-    try:
-        url = URL.build(scheme="http", host=pod["status"]["podIP"], port=ADMIN_PORT, path="/readyz")
-        async with asyncio.timeout(POD_ANSWER_SECONDS), http.get(url, allow_redirects=False) as response:
-            if response.content_length is None or response.content_length > MAX_POD_ANSWER_BYTES:
-                return None
-            answer = await response.json(content_type=None)
-    except (aiohttp.ClientError, TimeoutError, ValueError, KeyError, RecursionError):
-        return None
-    return answer if isinstance(answer, dict) else None

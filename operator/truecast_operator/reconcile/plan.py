@@ -16,6 +16,7 @@ from truecast_operator.children.service import service
 from truecast_operator.digests import digest
 from truecast_operator.kube import kinds
 from truecast_operator.kube.drift import is_current, stamped
+from truecast_operator.kube.hand_edits import takeover_patch
 from truecast_operator.kube.kinds import CHILD_KINDS, CONFIG_MAP, DEPLOYMENT, SECRET, Kind, Object, annotation_of
 from truecast_operator.names import TENANT_SECRET
 from truecast_operator.scaling.plan import handed_over_replicas, needs_activator, scaling_children, scaling_obstacle
@@ -41,6 +42,9 @@ _NO_REMOTE_CODE = Finding(
 class Plan:
     handed_over_replicas: int | None = None
     """A count to write in the scaler's name, before anything is applied."""
+
+    takeovers: dict[Kind, Object] = field(default_factory=dict)
+    """Patches that make hand edits ours, so that applying removes them."""
 
     to_apply: dict[Kind, Object] = field(default_factory=dict)
     to_delete: dict[Kind, Object] = field(default_factory=dict)
@@ -85,8 +89,8 @@ def plan(model: Model, observed: Observed, secret: Object | None, schemas: Selec
     obstacle = None
     if model.spec.trust_remote_code and not settings.allow_remote_code:
         obstacle = _NO_REMOTE_CODE
-        kept = applied_template(running)  # what already runs can still be scaled and suspended
-        wanted[DEPLOYMENT] = _deployment(model, observed, kept) if kept else None
+        applied = applied_template(running)  # what already runs can still be scaled and suspended
+        wanted[DEPLOYMENT] = _deployment(model, observed, applied) if applied else None
     if running is None and any(kind in NEEDED_BY_PODS for kind in conflicts):
         obstacle = conflict
     elif running is None and schemas.text is None:
@@ -96,12 +100,17 @@ def plan(model: Model, observed: Observed, secret: Object | None, schemas: Selec
 
     live = {**observed.children, SECRET: secret}
     ours = [kind for kind in (SECRET, *CHILD_KINDS) if kind in wanted and kind not in foreign]
+    kept = {kind: item for kind in ours if (item := wanted[kind])}
+    takeovers = {kind: patch for kind in kept if (child := live.get(kind)) and (patch := takeover_patch(child))}
     version = digest(schemas.text)
     stale_pods = [pod for pod in observed.pods if annotation_of(pod, SCHEMAS_ANNOTATION) != version]
     return Plan(
         handed_over_replicas=handed_over_replicas(model, observed),
+        takeovers=takeovers,
         to_apply={
-            kind: stamped(item) for kind in ours if (item := wanted[kind]) and not is_current(item, live.get(kind))
+            kind: stamped(item)
+            for kind, item in kept.items()
+            if kind in takeovers or not is_current(item, live.get(kind))
         },
         to_delete={kind: observed.children[kind] for kind in ours if not wanted[kind] and kind in observed.children},
         pods_to_annotate=tuple(pod for pod in stale_pods if CONFIG_MAP in ours and pod["spec"].get("nodeName")),

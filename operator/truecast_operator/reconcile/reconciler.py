@@ -30,6 +30,7 @@ from truecast_operator.reconcile.observe import observe
 from truecast_operator.reconcile.plan import plan
 from truecast_operator.scaling.target import Target, target
 from truecast_operator.schemas.checker import SchemaChecker
+from truecast_operator.schemas.delivery import delivery
 from truecast_operator.schemas.references import referenced_names, resolved
 from truecast_operator.schemas.selection import select
 from truecast_operator.settings import Settings
@@ -39,6 +40,7 @@ from truecast_operator.status.gauges import ModelGauges
 from truecast_operator.status.report import report
 
 # For what no watch of ours sees: a pod's events and answers, somebody else's object, a quota.
+LOOK_SOON_SECONDS = 1.0
 LOOK_AGAIN_SECONDS = 4.0
 RETRY_SECONDS = 30.0
 
@@ -95,8 +97,10 @@ class Reconciler:
         steps = plan(model, observed, secret, selection, self.settings)
         observed, refusals = await act(self.api, steps, observed)
         self.track(model.key, target(model, observed))
+        delivered = delivery(verdicts, selection, observed.reports)
         return observed, Outcome(
-            schemas=verdicts,
+            schemas=delivered.verdicts,
+            schemas_under_way=delivered.under_way and not model.spec.paused,
             schema_problem=selection.problem,
             pod_obstacle=steps.pod_obstacle or refusals.get(DEPLOYMENT),
             other_obstacle=steps.other_obstacle or next(iter(refusals.values()), None),
@@ -120,6 +124,8 @@ class Reconciler:
 
 def _next_look(observed: Observed, outcome: Outcome) -> float | None:
     reasons = {obstacle.reason for obstacle in (outcome.pod_obstacle, outcome.other_obstacle) if obstacle}
+    if outcome.schemas_under_way:
+        return LOOK_SOON_SECONDS
     if observed.pod_events or "NameConflict" in reasons:
         return LOOK_AGAIN_SECONDS
-    return RETRY_SECONDS if "ChildRejected" in reasons or observed.degradations is None else None
+    return RETRY_SECONDS if "ChildRejected" in reasons or None in observed.reports else None

@@ -4,10 +4,9 @@ from truecast import Constraint, ConstraintError
 from truecast.spec.documents import DocumentError
 from truecast.spec.schemas import DeclaredSchema
 from truecast.spec.status import SchemaState, SchemaStatus
+from truecast_operator.status.finding import shortened
 
-# Status is stored with the resource, and must stay small whatever the schema.
 MAX_POINTERS = 16
-MAX_TEXT_LENGTH = 400
 
 
 def warm_up() -> None:
@@ -27,15 +26,10 @@ def examine(schema: DeclaredSchema) -> SchemaStatus:
     return SchemaStatus(
         name=schema.name,
         state=SchemaState.CHECKED,
-        checked=tuple(_shortened(pointer) for pointer in checked[:MAX_POINTERS]),
+        checked=tuple(shortened(pointer) for pointer in checked[:MAX_POINTERS]),
         message=f"and {left_off} more; `truecast check` lists them all" if left_off > 0 else None,
     )
 
 
 def refusal(schema: DeclaredSchema, message: str) -> SchemaStatus:
-    return SchemaStatus(name=schema.name, state=SchemaState.INVALID, message=_shortened(message))
-
-
-def _shortened(text: str) -> str:
-    half = MAX_TEXT_LENGTH // 2  # an error's pointer is near its end
-    return text if len(text) <= MAX_TEXT_LENGTH else f"{text[:half]} ... {text[-half:]}"
+    return SchemaStatus(name=schema.name, state=SchemaState.INVALID, message=shortened(message))

@@ -9,7 +9,7 @@ from truecast_operator.children.config_map import MAX_BYTES, SCHEMAS_FILE, schem
 from truecast_operator.kube.drift import owns
 from truecast_operator.kube.kinds import CONFIG_MAP, DEPLOYMENT
 from truecast_operator.status.facts import Observed
-from truecast_operator.status.finding import Finding
+from truecast_operator.status.finding import Finding, sentences
 
 _PENDING = Finding("ExaminingSchemas", "The declared schemas are being examined.", warning=False)
 
@@ -40,8 +40,8 @@ def select(schemas: Sequence[DeclaredSchema], verdicts: Sequence[SchemaStatus], 
         text = good  # the last good set was deleted or tampered with, and new pods must still be able to start
     if not faults:
         return Selection(text, _PENDING)
-    effect = "No pod starts until this is corrected" if text is None else "Pods keep the last good set of schemas"
-    return Selection(text, Finding("SchemaInvalid", " ".join(f"{part.rstrip('.')}." for part in [*faults, effect])))
+    effect = "No pod starts until every schema is valid" if text is None else "Pods keep the last good set of schemas"
+    return Selection(text, Finding("SchemaInvalid", sentences(effect, *faults)))
 
 
 def _last_good(observed: Observed) -> str | None:

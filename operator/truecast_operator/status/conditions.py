@@ -8,7 +8,7 @@ from truecast_operator.kube.kinds import ACTIVATOR, DEPLOYMENT, SERVICE, Object,
 from truecast_operator.names import UPGRADE_ANNOTATION
 from truecast_operator.status.facts import Observed, Outcome
 from truecast_operator.status.faults import creation_fault, pod_fault
-from truecast_operator.status.finding import Finding
+from truecast_operator.status.finding import Finding, sentences, shortened
 
 
 class Answer(NamedTuple):
@@ -68,6 +68,9 @@ def schemas_valid(outcome: Outcome) -> Answer:
     """Can every declared schema be enforced?"""
     if problem := outcome.schema_problem:
         return Answer("False" if problem.reason == "SchemaInvalid" else "Unknown", problem)
+    if refusals := [f"Schema {schema.name}: {schema.refusal}" for schema in outcome.schemas if schema.refusal]:
+        effect = "Pods refuse some schemas for this model, and serve the others. Make these smaller, or loosen them"
+        return Answer("False", Finding("SchemaRefused", sentences(effect, *refusals)))
     checked = [schema.name for schema in outcome.schemas if schema.state is SchemaState.CHECKED]
     if checked:
         message = f"Some keywords of {', '.join(checked)} are left to the validator; status.schemas lists them."
@@ -76,7 +79,7 @@ def schemas_valid(outcome: Outcome) -> Answer:
 
 
 def rolled_out(observed: Observed, outcome: Outcome) -> Answer:
-    """Are all the wanted pods available, on the current spec?"""
+    """Are all the wanted pods available, on the current spec and with its schemas?"""
     deployment = observed.children.get(DEPLOYMENT)
     if outcome.pod_obstacle or deployment is None:
         return Answer("False", outcome.pod_obstacle or _STARTING)
@@ -86,6 +89,10 @@ def rolled_out(observed: Observed, outcome: Outcome) -> Answer:
     )
     seen = status.get("observedGeneration", 0) >= deployment["metadata"]["generation"]
     if seen and existing == updated == available == len(observed.ready_pods) == wanted:
+        if outcome.schema_problem and outcome.schema_problem.warning:
+            return Answer("False", outcome.schema_problem)
+        if outcome.schema_problem or outcome.schemas_under_way:
+            return Answer("False", _note("RollingOut", "The schemas are on their way to the pods."))
         return Answer("True", _note("RolledOut", "Every pod is available and runs the current spec."))
     if fault := _fault(observed, deployment):
         surging = existing > wanted and updated < existing and observed.ready_pods
@@ -97,11 +104,10 @@ def rolled_out(observed: Observed, outcome: Outcome) -> Answer:
 
 def degraded(observed: Observed) -> Answer:
     """Does a pod answer correctly, but more slowly than it should?"""
-    if observed.degradations:
-        cause = min(observed.degradations).rstrip(". ")
-        message = f"{cause}. Answers are correct, but new grammars stall the batch. Run `truecast doctor` in the pod."
-        return Answer("True", Finding("HookDegraded", message))
-    if observed.degradations is None:
+    if causes := [report.degraded for report in observed.reports if report and report.degraded]:
+        effect = "Answers are correct, but new grammars stall the batch. Run `truecast doctor` in the pod"
+        return Answer("True", Finding("HookDegraded", sentences(shortened(min(causes)), effect)))
+    if None in observed.reports:
         before = condition_of(observed.resource, "Degraded")
         if before.get("status") == "True":
             return Answer("True", Finding(before["reason"], before["message"]))

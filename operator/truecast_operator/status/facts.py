@@ -3,9 +3,23 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from pydantic import BaseModel, ConfigDict
+from pydantic.alias_generators import to_camel
+
 from truecast.spec.status import SchemaStatus
 from truecast_operator.kube.kinds import Kind, Object, condition_of
 from truecast_operator.status.finding import Finding
+
+
+class PodReport(BaseModel):
+    """What a pod's /readyz says."""
+
+    model_config = ConfigDict(alias_generator=to_camel, frozen=True)
+
+    degraded: str | None = None
+    refused_schemas: dict[str, str] = {}
+    schemas_digest: str | None = None
+    """The SHA-256 of the file of schemas that it has finished loading."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,8 +42,8 @@ class Observed:
     pod_events: Mapping[str, Sequence[Object]] = field(default_factory=dict)
     """By pod name, for the pods whose container is still being created."""
 
-    degradations: Sequence[str] | None = ()
-    """What ready pods say is wrong with them. None when nothing was reported, but not all could be asked."""
+    reports: Sequence[PodReport | None] = ()
+    """One for each ready pod, and None where it gave no answer."""
 
     @property
     def ready_pods(self) -> list[Object]:
@@ -45,6 +59,9 @@ class Outcome:
     schemas: tuple[SchemaStatus, ...] = ()
     schema_problem: Finding | None = None
     """Why the declared schemas are not the ones that pods get."""
+
+    schemas_under_way: bool = False
+    """Whether a ready pod has yet to load the schemas that it was given."""
 
     pod_obstacle: Finding | None = None
     """Why the pods are not being brought to the spec."""

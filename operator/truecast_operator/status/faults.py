@@ -8,9 +8,8 @@ from truecast.spec.pod import GPU_RESOURCE
 from truecast_operator.kube.kinds import Object, condition_of
 from truecast_operator.names import CONTAINER
 from truecast_operator.status.facts import is_ready
-from truecast_operator.status.finding import Finding
+from truecast_operator.status.finding import Finding, sentences, shortened
 
-MAX_DETAIL_LENGTH = 600
 # kubelet often fails a first mount while its caches fill.
 MOUNT_FAILURES_TO_REPORT = 3
 
@@ -28,6 +27,7 @@ NEXT_STEPS = {
     "OutOfMemory": "Raise the memory in spec.pod.resources, or choose a smaller model.",
     "GpuOutOfMemory": "Raise spec.gpus, or lower contextLength or maxBatchSize in spec.tuning.",
     "CrashLoop": "Read `kubectl logs --previous`. If the load is only slow, raise spec.pod.startupTimeoutSeconds.",
+    "Unresponsive": "Read `kubectl logs`, and check its node. A pod whose engine is dead or hung restarts by itself.",
     "ModelGated": "Accept the model's terms on Hugging Face, and set spec.hub.tokenSecretRef.",
     "ModelNotFound": "Check spec.model and spec.revision. A private model needs spec.hub.tokenSecretRef.",
     "ModelLoadFailed": "Read `kubectl logs --previous`, and check that the engine supports the model.",
@@ -48,7 +48,7 @@ def pod_fault(pod: Object, events: Sequence[Object] = ()) -> Finding | None:
     """None for a pod that is ready, or on its way there."""
     if is_ready(pod):
         return None
-    return _scheduling_fault(pod) or _waiting_fault(pod) or _exit_fault(pod) or _mount_fault(events)
+    return _scheduling_fault(pod) or _waiting_fault(pod) or _relapse(pod) or _exit_fault(pod) or _mount_fault(events)
 
 
 def creation_fault(deployment: Object) -> Finding | None:
@@ -82,6 +82,13 @@ def _waiting_fault(pod: Object) -> Finding | None:
     if waiting.get("reason") in ("CreateContainerConfigError", "CreateContainerError"):
         cause = waiting.get("message", "")
         return _missing(cause) or _fault("ContainerRejected", cause)
+    return None
+
+
+def _relapse(pod: Object) -> Finding | None:
+    started = _container_status(pod).get("state", {}).get("running", {}).get("startedAt")
+    if started and condition_of(pod, "Ready").get("lastTransitionTime", "") > started:
+        return _fault("Unresponsive", "The pod was ready, and no longer passes its readiness probe")
     return None
 
 
@@ -141,4 +148,4 @@ def _container_status(pod: Object) -> Object:
 
 
 def _fault(reason: str, cause: str) -> Finding:
-    return Finding(reason, f"{cause[:MAX_DETAIL_LENGTH].rstrip('., ')}. {NEXT_STEPS[reason]}")
+    return Finding(reason, sentences(shortened(cause), NEXT_STEPS[reason]))

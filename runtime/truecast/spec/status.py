@@ -58,6 +58,9 @@ class SchemaStatus(StatusPart):
     message: str | None = None
     """Why it is refused, or how many pointers were left off the list."""
 
+    refusal: str | None = None
+    """Why pods refuse it although it is valid, such as a grammar that costs too much on their model's vocabulary."""
+
     digest: str | None = None
     """Identifies the text and the compiler that this is about."""
 
