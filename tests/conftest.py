@@ -5,7 +5,6 @@ import pytest
 from tests.support.model import model_folder
 from tests.support.orders import SCHEMAS
 from tests.support.server import ServerProcess
-from tests.support.threaded_server import ThreadedServer
 
 
 @pytest.fixture(scope="session")
@@ -17,6 +16,8 @@ def real_server():
 
 @pytest.fixture(scope="session")
 def _puppet_server():
+    from tests.support.threaded_server import ThreadedServer  # imports torch, which most tests do without
+
     with ThreadedServer({"model": str(model_folder()), "schemas": SCHEMAS}) as server:
         yield server
 
