@@ -1,6 +1,7 @@
 """One `truecast serve` process with all that the operator gives it: keys, TLS, a file of schemas, and SIGTERM."""
 
 import asyncio
+import hashlib
 import json
 import ssl
 import subprocess
@@ -104,7 +105,8 @@ def test_the_admin_port_answers_no_questions(pod):
 
 async def test_schemas_follow_their_file_and_a_refused_edit_keeps_the_last_good_one(pod):
     pod.declare({"name": "mood", "regex": "("}, LONG, {"name": "new", "choices": ["fresh"]})
-    await eventually(lambda: "new" in pod.readiness()["schemas"] and pod.readiness()["refusedSchemas"])
+    digest = hashlib.sha256((pod.folder / "schemas.json").read_bytes()).hexdigest()
+    await eventually(lambda: pod.readiness()["schemasDigest"] == digest)
     assert pod.readiness()["ready"] and list(pod.readiness()["refusedSchemas"]) == ["mood"]
     assert api.read(pod.post(model="orders/new")).content == "fresh"
     assert api.read(pod.post()).content in MOOD["choices"]

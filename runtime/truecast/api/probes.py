@@ -24,6 +24,8 @@ class Health:
     refused_schemas: dict[str, str] = field(default_factory=dict)
     """Declared schemas that did not compile for this model's vocabulary, with the reason."""
 
+    schemas_digest: str | None = None
+
 
 def probe_routes(health: Callable[[], Health], registry: CollectorRegistry) -> list[Route]:
     async def healthz(_: Request) -> Response:
@@ -33,7 +35,8 @@ def probe_routes(health: Callable[[], Health], registry: CollectorRegistry) -> l
     async def readyz(_: Request) -> Response:
         now = health()
         body = {"ready": now.ready, "degraded": now.degraded, "schemas": now.schemas}
-        return json_response(body | {"refusedSchemas": now.refused_schemas}, 200 if now.ready else 503)
+        declared = {"refusedSchemas": now.refused_schemas, "schemasDigest": now.schemas_digest}
+        return json_response(body | declared, 200 if now.ready else 503)
 
     async def metrics(request: Request) -> Response:
         encode, content_type = choose_encoder(request.headers.get("accept", ""))

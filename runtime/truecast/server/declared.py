@@ -1,6 +1,7 @@
 """Keeping the declared schemas compiled, and up to date without a restart."""
 
 import asyncio
+import hashlib
 import logging
 from collections.abc import Mapping
 from pathlib import Path
@@ -24,7 +25,7 @@ COMPILED_AT_ONCE = 4
 logger = logging.getLogger(__name__)
 
 
-def parse_schemas(text: str) -> dict[str, Source]:
+def _parse_schemas(text: str) -> dict[str, Source]:
     """The operator's file. Raises DocumentError."""
     try:
         return sources_by_name(SchemaSet.model_validate_json(text).schemas)
@@ -41,6 +42,8 @@ class DeclaredSchemas:
         self._turns = asyncio.Semaphore(COMPILED_AT_ONCE)
         self._wanted: Mapping[str, Source] = {}
         self.refused: dict[str, str] = {}
+        self.digest: str | None = None
+        """Of the file whose schemas are all served or refused by now. It tells the operator that an edit is live."""
 
     async def declare(self, sources: Mapping[str, Source]) -> None:
         """Each schema is served as soon as it is compiled. One that is refused does not hold up the others."""
@@ -52,15 +55,19 @@ class DeclaredSchemas:
         self._wanted = sources
         await asyncio.gather(*(self._add(name, source) for name, source in changed.items()))
 
-    async def follow(self, path: Path) -> None:
-        seen = None
+    async def declare_file(self, text: str) -> None:
+        """Raises DocumentError."""
+        await self.declare(await asyncio.to_thread(_parse_schemas, text))
+        self.digest = hashlib.sha256(text.encode()).hexdigest()
+
+    async def follow(self, path: Path, seen: str) -> None:
         while True:
             await asyncio.sleep(POLL_SECONDS)
             try:
                 text = await asyncio.to_thread(read_text, path)
                 if text != seen:
                     seen = text
-                    await self.declare(await asyncio.to_thread(parse_schemas, text))
+                    await self.declare_file(text)
             except DocumentError as error:
                 logger.error("cannot read the schemas; keeping the last", extra={"cause": str(error)})
 

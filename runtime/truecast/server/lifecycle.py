@@ -22,10 +22,9 @@ from truecast.api.app import api_app
 from truecast.api.catalog import Catalog
 from truecast.api.probes import Health, probe_routes
 from truecast.api.service import Answering, Service
-from truecast.constraints.source import Source
 from truecast.engines.interface import Engine
 from truecast.grammars.store import GrammarStore
-from truecast.server.declared import DeclaredSchemas, parse_schemas
+from truecast.server.declared import DeclaredSchemas
 from truecast.server.failures import Reason, StartError
 from truecast.server.gauges import HealthGauges
 from truecast.server.listening import Listener, listening
@@ -75,6 +74,7 @@ class Server:
             kv_cache_usage=stats.kv_cache_usage,
             schemas=tuple(self._service.catalog.schemas),
             refused_schemas=declared.refused,
+            schemas_digest=declared.digest,
         )
 
     async def run(self, api: socket.socket, admin: socket.socket | None, stop: asyncio.Event) -> None:
@@ -88,38 +88,22 @@ class Server:
             for secret in (settings.keys, settings.certificate):
                 if secret is not None:
                     _in_background(stack, secret.follow())
-            sources = await self._first_schemas()
             model = await asyncio.to_thread(load_model, self._spec, self._make_engine)
             stack.push_async_callback(model.engine.close)
-            await self._start_answering(stack, model, sources)
+            await self._start_answering(stack, model)
             gc.freeze()  # a full collection of all that torch imports would pause every stream
             logger.info("ready", extra={"port": api.getsockname()[1], "models": self._service.catalog.names})
             await stop.wait()
             await self._drain(listener)
 
-    async def _first_schemas(self) -> dict[str, Source]:
-        schemas = self._settings.schemas
-        try:
-            return parse_schemas(await asyncio.to_thread(read_text, schemas)) if isinstance(schemas, Path) else schemas
-        except DocumentError as error:
-            raise StartError(Reason.SCHEMA_INVALID, str(error)) from None
-
-    async def _start_answering(
-        self, stack: contextlib.AsyncExitStack, model: LoadedModel, sources: dict[str, Source]
-    ) -> None:
+    async def _start_answering(self, stack: contextlib.AsyncExitStack, model: LoadedModel) -> None:
         service, serving, engine = self._service, self._spec.serving, model.engine
         pulse = Pulse(engine, service.metrics)
         store = GrammarStore(engine.vocabulary, self._settings.cache, self._registry, engine_is_busy=lambda: pulse.busy)
         await stack.enter_async_context(store)
         workshop = await stack.enter_async_context(open_workshop(store))
         declared = DeclaredSchemas(service.catalog, service.metrics, model, workshop)
-        await declared.declare(sources)
-        if isinstance(self._settings.schemas, Path):
-            # In a fleet, a refused schema must not stop new pods from serving the others. The operator reports it.
-            _in_background(stack, declared.follow(self._settings.schemas))
-        elif declared.refused:
-            reasons = (f"schema {name}: {reason}" for name, reason in declared.refused.items())
-            raise StartError(Reason.SCHEMA_INVALID, "; ".join(reasons))
+        await self._declare(stack, declared)
         for grammar in await store.popular():
             await engine.preload(grammar)
         service.answering = Answering(
@@ -127,6 +111,21 @@ class Server:
             Responder(pulse, model.lexicon, workshop, service.admission, service.metrics, serving.max_resamples),
         )
         self._running = (engine, pulse, declared)
+
+    async def _declare(self, stack: contextlib.AsyncExitStack, declared: DeclaredSchemas) -> None:
+        schemas = self._settings.schemas
+        if isinstance(schemas, Path):
+            # In a fleet, a refused schema must not stop new pods from serving the others. The operator reports it.
+            try:
+                text = await asyncio.to_thread(read_text, schemas)
+                await declared.declare_file(text)
+            except DocumentError as error:
+                raise StartError(Reason.SCHEMA_INVALID, str(error)) from None
+            _in_background(stack, declared.follow(schemas, text))
+        else:
+            await declared.declare(schemas)
+            if reasons := [f"schema {name}: {reason}" for name, reason in declared.refused.items()]:
+                raise StartError(Reason.SCHEMA_INVALID, "; ".join(reasons))
 
     async def _drain(self, listener: Listener) -> None:
         service = self._service

@@ -1,0 +1,56 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
+BENCHMARKS ?= guarantee streams cpu_engine schemas grammar_sharing grammar_stalls grammar_memory operator_scale
+
+.PHONY: help demo test test-quick lint generate bench cluster-up cluster-down
+
+help: ## list these targets
+	@sed -n 's/:.*## /\t/p' Makefile | grep -v sed | expand -t 14
+
+demo: .venv/cpu ## serve a small model on the CPU, and ask it with and without a schema
+	@$(BIN)/python examples/demo.py
+
+test: lint .tools/redis ## every check and test, with its own Redis and its own cluster
+	$(BIN)/pytest
+
+test-quick: lint .tools/redis ## the same without the cluster, the real model's answers and the slow tests
+	$(BIN)/pytest -m "not cluster and not model and not slow"
+
+lint: .venv/dev ## style, types and import layers
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --config runtime/.importlinter
+	$(BIN)/lint-imports --config operator/.importlinter
+
+generate: .venv/dev ## rewrite the CRD, the alert rules and the resource's reference from the code
+	$(BIN)/python -m truecast_operator.codegen
+
+bench: .venv/bench .tools/redis ## every benchmark, or those in BENCHMARKS
+	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || exit; done
+
+cluster-up: .venv/dev ## a throwaway Kubernetes with the chart installed; use it through .cluster/in
+	scripts/cluster/up.sh
+
+cluster-down: ## remove that cluster
+	scripts/cluster/down.sh
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Truecast needs Python 3.11 or later; set PYTHON")'
+	$(PYTHON) -m venv .venv
+
+.venv/cpu .venv/dev: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "installing truecast[$(@F)] into .venv (minutes, the first time)"
+	@$(PIP) --editable '.[$(@F)]'
+	@touch $@
+
+# Only Llama 3's vocabulary file is read from llama-models.
+.venv/bench: .venv/dev
+	$(PIP) llguidance
+	$(PIP) --no-deps llama-models
+	@touch $@
+
+# Where this fails, the tests that need Redis say so.
+.tools/redis:
+	-"$$(scripts/micromamba.sh)" create --yes --quiet --prefix "$(CURDIR)/$@" --override-channels --channel conda-forge redis-server=8.8.0
