@@ -1,1 +1,5 @@
 """Truecast: every successful answer matches its schema."""
+
+from truecast.constraints import Constraint, ConstraintError
+
+__all__ = ["Constraint", "ConstraintError"]

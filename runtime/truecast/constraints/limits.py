@@ -31,12 +31,17 @@ MAX_NEGATION_STEPS = 30_000
 """For all of a schema's `oneOf`, `not` and `if`."""
 MAX_COUNTING_STATES = 400
 """For the counts of one object's keys, or of the items that an array `contains`."""
+MAX_UNROLLED_LENGTH = 300
+MAX_COUNTED_ITEMS = 10_000
+MAX_WITNESSES = 3
+"""Subschemas that one object must fail by way of a key that they do not name."""
 MAX_KEY_CLASSES = 32
 """Sets of keys that one object's `patternProperties` tell apart."""
 
 # The grammar writes no number longer than this, unless a bound asks for one.
 MAX_INTEGER_DIGITS = 20
 MAX_FRACTION_DIGITS = 20
+MAX_EXPONENT = 99
 MAX_DIGITS_OF_A_MULTIPLE = 12
 
 # Past these, the validator gives up and the answer counts as invalid.
@@ -58,6 +63,8 @@ class Effort:
     """Cases into which combinators may split one value."""
     unique_values: int
     """Values among which the grammar keeps `uniqueItems`. It needs a rule for each subset."""
+    reserve: float = 0.25
+    """The share of these times that bounds may use even in a grammar that is over the ceiling without them."""
 
 
 QUICK = Effort(compile_ms=1_500, load_ms=100, branches=64, unique_values=6)

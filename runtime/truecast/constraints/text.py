@@ -6,7 +6,7 @@ from functools import lru_cache
 from truecast.constraints.automata.charset import CharSet, chars
 from truecast.constraints.automata.dfa import Dfa, complement
 from truecast.constraints.ebnf import grammar as rules
-from truecast.constraints.ebnf.cost import Cost, estimate
+from truecast.constraints.ebnf.cost import estimate
 from truecast.constraints.ebnf.finish import Compiled, finish
 from truecast.constraints.ebnf.from_dfa import DfaWriter, Spelling
 from truecast.constraints.ebnf.grammar import Builder, Grammar, Star
@@ -17,6 +17,7 @@ from truecast.constraints.ebnf.writer import require_unicode
 from truecast.constraints.errors import ConstraintError
 from truecast.constraints.limits import MAX_SCHEMA_AUTOMATON_STEPS, Budget, Effort
 from truecast.constraints.regex.automaton import approximations, search_automaton
+from truecast.constraints.regex.engine import matcher
 from truecast.constraints.regex.parser import parse_regex
 from truecast.constraints.regex.syntax import Concat, Either, whole
 
@@ -32,12 +33,13 @@ def compile_choices(choices: Sequence[str]) -> Compiled:
 
 
 def compile_regex(pattern: str, effort: Effort) -> Compiled:
+    matcher(pattern, whole_text=True)  # refuses what the validator could not run
     simplest = None
     for dfa, exact in approximations(whole(parse_regex(pattern)), Budget(MAX_SCHEMA_AUTOMATON_STEPS)):
         if dfa.is_empty():
             raise ConstraintError("the pattern matches no text", hint="Check its anchors, classes and lookarounds.")
         simplest = _grammar_of(dfa), () if exact else (REGEX_POINTER,)
-        if _fits(estimate(simplest[0]), effort):
+        if estimate(simplest[0]).share_of(effort) <= 1:
             break
     if simplest is None:
         raise ConstraintError("the pattern needs too large an automaton", hint="Simplify it, or write it as a grammar.")
@@ -48,7 +50,7 @@ def compile_ebnf(text: str, effort: Effort) -> Compiled:
     for max_count in _UNROLLED_COUNTS:
         repeater = _CappedRepeater(max_count)
         grammar = simplify(parse_ebnf(text, repeater))
-        if _fits(estimate(grammar), effort) or repeater.largest <= _UNROLLED_COUNTS[-2]:
+        if estimate(grammar).share_of(effort) <= 1 or repeater.largest <= _UNROLLED_COUNTS[-2]:
             break
     return finish(grammar, (GRAMMAR_POINTER,) if repeater.largest > max_count else ())
 
@@ -85,10 +87,6 @@ def _search_for(delimiters: tuple[str, ...]) -> Dfa:
 def _grammar_of(dfa: Dfa) -> Grammar:
     builder = Builder()
     return simplify(builder.finish((DfaWriter(dfa, Spelling()).write(builder),)))
-
-
-def _fits(cost: Cost, effort: Effort) -> bool:
-    return cost.compile_ms <= effort.compile_ms and cost.load_ms <= effort.load_ms
 
 
 class _CappedRepeater:

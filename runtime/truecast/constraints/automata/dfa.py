@@ -111,6 +111,18 @@ def of_words(words: Iterable[str], budget: Budget, *, depth: int | None = None) 
     return explore("", moves, ends.__contains__, budget)
 
 
+def length_range(dfa: Dfa) -> tuple[int, int | None]:
+    """The lengths of the shortest text and of the longest, or None if there is no longest."""
+    level, lengths = {0}, []
+    seen = set()
+    while level and (states := frozenset(level)) not in seen and len(seen) <= len(dfa):
+        if any(dfa.accepting[state] for state in level):
+            lengths.append(len(seen))
+        seen.add(states)
+        level = {target for state in level for _, target in dfa.edges[state]}
+    return min(lengths, default=0), None if level else max(lengths, default=0)
+
+
 def _minimize(edges: list[Edges], accepting: list[bool]) -> Dfa:
     incoming: list[list[tuple[CharSet, int]]] = [[] for _ in edges]
     for source, row in enumerate(edges):

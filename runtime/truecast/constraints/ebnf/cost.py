@@ -5,13 +5,14 @@ whole automaton once for each rule. docs/benchmarks/schemas.md compares the esti
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import lru_cache
 from os.path import commonprefix
 
 from truecast.constraints.automata.charset import ASCII, DIGITS, LOWERCASE, CharSet
 from truecast.constraints.ebnf.grammar import Grammar, Star, Symbol
 from truecast.constraints.ebnf.utf8 import byte_aligned
+from truecast.constraints.limits import Effort
 
 _WHOLE_VOCABULARY_MS = 30.0
 _LOOP_DISCOUNT = 0.4  # a state that loops on itself accepts most tokens without parsing them
@@ -37,8 +38,12 @@ class Cost:
             self.walk_ms + other.walk_ms,
         )
 
-    def __mul__(self, times: float) -> "Cost":
-        return Cost(self.rules * times, self.edges * times, self.large_masks * times, self.walk_ms * times)
+    def __sub__(self, other: "Cost") -> "Cost":
+        return Cost(*(max(0, ours - theirs) for ours, theirs in zip(astuple(self), astuple(other), strict=True)))
+
+    def share_of(self, effort: Effort) -> float:
+        """1 at the ceiling."""
+        return max(self.compile_ms / effort.compile_ms, self.load_ms / effort.load_ms)
 
     @property
     def compile_ms(self) -> float:
@@ -70,7 +75,9 @@ def estimate(grammar: Grammar) -> Cost:
     for rule in grammar.rules:
         # Alternatives that begin alike share states. The compiler writes such alternatives next to each other.
         for previous, sequence in zip([(), *rule], rule, strict=False):
-            shared = next((i for i, pair in enumerate(zip(previous, sequence, strict=False)) if pair[0] != pair[1]), None)
+            shared = next(
+                (i for i, pair in enumerate(zip(previous, sequence, strict=False)) if pair[0] != pair[1]), None
+            )
             if shared is None:
                 shared = min(len(previous), len(sequence))
             else:

@@ -17,11 +17,11 @@ class Compiled:
     cost: Cost
 
 
-def finish(grammar: Grammar, checked: tuple[str, ...] = ()) -> Compiled:
+def finish(grammar: Grammar, checked: tuple[str, ...] = (), cost: Cost | None = None) -> Compiled:
     """`grammar` must be simplified."""
     if not grammar.rules[ROOT]:
         raise ConstraintError("no text satisfies the constraint", hint="Every recursion needs a way out.")
-    cost = estimate(grammar)
+    cost = cost or estimate(grammar)
     if cost.edges > MAX_GRAMMAR_STATES:
         raise ConstraintError(f"the grammar has more than {MAX_GRAMMAR_STATES:,} states", hint="Split the constraint.")
     if cost.compile_ms > MAX_COMPILE_MS:

@@ -41,7 +41,11 @@ def _as_merged(rule: Rule, leaves: dict[int, Rule]) -> Rule:
     expanded: Rule = []
     for sequence in rule:
         first = sequence[0] if sequence else None
-        expanded += [head + sequence[1:] for head in leaves[first]] if isinstance(first, int) and first in leaves else [sequence]
+        expanded += (
+            [head + sequence[1:] for head in leaves[first]]
+            if isinstance(first, int) and first in leaves
+            else [sequence]
+        )
     return expanded
 
 
@@ -67,7 +71,9 @@ def _marks(words: list[str]) -> dict[int, int]:
     heads = _shared_lengths(words)
     tails = _shared_lengths([word[::-1] for word in words])
     covered = [i for i, word in enumerate(words) if heads[i] and tails[i] and heads[i] + tails[i] >= len(word) > 1]
-    if not covered or _crossings_are_harmless(words, {i: range(max(1, len(words[i]) - tails[i]), heads[i] + 1) for i in covered}):
+    if not covered or _crossings_are_harmless(
+        words, {i: range(max(1, len(words[i]) - tails[i]), heads[i] + 1) for i in covered}
+    ):
         return {}
     own_ending = {index: words[index][heads[index] :] for index in covered}
     lengths = sorted({len(ending) for ending in own_ending.values()})

@@ -35,6 +35,9 @@ def _at_most(builder: Builder, item: Sequence, most: int | None) -> Sequence:
     block = 1 << most.bit_length() - 1
 
     def alternatives() -> list[Sequence]:
-        return [_at_most(builder, item, block - 1), _exactly(builder, item, block) + _at_most(builder, item, most - block)]
+        return [
+            _at_most(builder, item, block - 1),
+            _exactly(builder, item, block) + _at_most(builder, item, most - block),
+        ]
 
     return (builder.rule("repeat", (item, most), alternatives),)

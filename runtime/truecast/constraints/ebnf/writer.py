@@ -18,7 +18,9 @@ _SURROGATE = re.compile(r"[\ud800-\udfff]")
 def literal(text: str) -> str:
     """`text` as a quoted EBNF literal."""
     require_unicode(text)
-    return '"' + _SPECIAL_IN_LITERAL.sub(lambda found: _SHORT_ESCAPES.get(found[0]) or _escape(ord(found[0])), text) + '"'
+    return (
+        '"' + _SPECIAL_IN_LITERAL.sub(lambda found: _SHORT_ESCAPES.get(found[0]) or _escape(ord(found[0])), text) + '"'
+    )
 
 
 def require_unicode(text: str) -> None:

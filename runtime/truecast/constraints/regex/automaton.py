@@ -48,12 +48,13 @@ def search_automaton(regex: Regex, budget: Budget) -> Dfa | None:
     return dfa
 
 
-def approximations(regex: Regex, budget: Budget) -> Iterator[tuple[Dfa, bool]]:
+def approximations(regex: Regex, budget: Budget, *, roughly: bool = False) -> Iterator[tuple[Dfa, bool]]:
     """Ever simpler automata that accept all that a search for `regex` does, each with whether it is exact."""
     exact = [regex] if loosen(regex, MAX_AUTOMATON_STATES) == loosen(regex, MAX_AUTOMATON_STEPS) else []
-    for candidate in dict.fromkeys([*exact, *(loosen(regex, count) for count in _LOOSER_COUNTS)]):
+    candidates = [*exact, *(loosen(regex, count) for count in _LOOSER_COUNTS)]
+    for candidate in dict.fromkeys(candidates[-1:] if roughly else candidates):
         if (dfa := search_automaton(candidate, budget)) is not None:
-            yield dfa, candidate is regex
+            yield dfa, candidate == regex
 
 
 @lru_cache(maxsize=256)
@@ -174,7 +175,9 @@ class _Machine:
             if isinstance(step := self.nodes[node][0], CharSet)
         ]
         promised = {promise: self.lookaheads[promise[0]].edges[promise[1]] for *_, kept in readers for promise in kept}
-        watching = [() if at == _DEAD else dfa.edges[at] for dfa, at in zip(self.lookbehinds, state.behind, strict=True)]
+        watching = [
+            () if at == _DEAD else dfa.edges[at] for dfa, at in zip(self.lookbehinds, state.behind, strict=True)
+        ]
         rows = (*promised.values(), *watching)
         sets = {step for step, _, _ in readers} | {members for row in rows for members, _ in row}
         for piece, _ in partition(tuple(sorted(sets, key=lambda members: members.ranges))):

@@ -4,7 +4,17 @@ import unicodedata
 from functools import cache
 from itertools import groupby
 
-from truecast.constraints.automata.charset import ANY, ASCII, DIGITS, LAST_CODE_POINT, WORD, CharSet, Range, between, chars
+from truecast.constraints.automata.charset import (
+    ANY,
+    ASCII,
+    DIGITS,
+    LAST_CODE_POINT,
+    WORD,
+    CharSet,
+    Range,
+    between,
+    chars,
+)
 
 LINE_ENDS = chars("\n\r\u2028\u2029")
 SPACE = LINE_ENDS | chars("\t\v\f \xa0\u1680\u202f\u205f\u3000\ufeff") | between("\u2000", "\u200a")
@@ -55,4 +65,8 @@ def _categories() -> dict[str, CharSet]:
 @cache
 def _other_cases() -> dict[str, str]:
     letters = (letter for letter in map(chr, range(_LAST_CASED_LETTER + 1)) if letter.swapcase() != letter)
-    return {letter: letter.swapcase() for letter in letters if letter.swapcase().swapcase() == letter and len(letter.swapcase()) == 1}
+    return {
+        letter: letter.swapcase()
+        for letter in letters
+        if letter.swapcase().swapcase() == letter and len(letter.swapcase()) == 1
+    }

@@ -131,7 +131,9 @@ class _Parser:
         elif not look:
             name = self._take(r"\?P?<(\w+)>")
             if self._peek() == "?":
-                self._fail("this kind of group is not supported", "Flags are `i` and `s`, at the start or as `(?i:...)`.")
+                self._fail(
+                    "this kind of group is not supported", "Flags are `i` and `s`, at the start or as `(?i:...)`."
+                )
             self.groups.append(name[1] if name else None)
         body = self._alternatives()
         if not self._take(r"\)"):

@@ -119,7 +119,10 @@ class _Resolver:
         if "type" in node.keywords:
             node.keywords["type"] = list(dict.fromkeys([*node.keywords["type"], "null"]))
         elif any(node.applied_in_place()):
-            branches = [Node(node.pointer, node.keywords, None, node.older_names), Node(node.pointer, {"type": ["null"]})]
+            branches = [
+                Node(node.pointer, node.keywords, None, node.older_names),
+                Node(node.pointer, {"type": ["null"]}),
+            ]
             self.nodes += branches
             node.keywords, node.older_names = {"anyOf": branches}, {"anyOf": "nullable"}
 

@@ -134,7 +134,9 @@ class Simplifier:
     ) -> list[Case]:
         for name, needed in dependencies.items():
             present = self._both(cases, [requiring(name)])
-            present = narrowed(present, needed) if isinstance(needed, Node) else self._both(present, [requiring(*needed)])
+            present = (
+                narrowed(present, needed) if isinstance(needed, Node) else self._both(present, [requiring(*needed)])
+            )
             cases = self._few([*self._both(cases, [forbidding(name), *_NOT_OBJECTS]), *present], len(cases))
         return cases
 

@@ -1,0 +1,78 @@
+"""A constraint on an answer, compiled."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
+
+from truecast.constraints.ebnf.cost import Cost
+from truecast.constraints.emit import compile_schema
+from truecast.constraints.limits import QUICK, THOROUGH
+from truecast.constraints.source import Source, read_choices, require_size
+from truecast.constraints.text import compile_choices, compile_ebnf, compile_regex
+from truecast.constraints.validation import Validator, validator_for
+
+
+@dataclass(frozen=True)
+class Constraint:
+    """Each `from_` method raises ConstraintError for what it cannot enforce. Equal input gives an equal grammar."""
+
+    source: Source
+    ebnf: str = field(repr=False)
+    """The grammar that the engine enforces, in XGrammar's EBNF."""
+    checked: tuple[str, ...]
+    """JSON pointers of the keywords that only the validator enforces. Empty when the grammar writes nothing invalid."""
+    cost: Cost = field(repr=False)
+
+    @classmethod
+    def from_source(cls, source: Source, *, extra_keys: bool = False, thorough: bool = False) -> Self:
+        """With `extra_keys`, objects may have any key that the schema permits, not only those that it asks for.
+
+        With `thorough`, the grammar may take longer to compile, and so leaves less to the validator.
+        """
+        require_size(source)
+        effort = THOROUGH if thorough else QUICK
+        match source.kind:
+            case "json_schema":
+                compiled = compile_schema(source.text, effort, extra_keys=extra_keys)
+            case "regex":
+                compiled = compile_regex(source.text, effort)
+            case "choices":
+                compiled = compile_choices(read_choices(source.text))
+            case "ebnf":
+                compiled = compile_ebnf(source.text, effort)
+        return cls(source, compiled.ebnf, compiled.checked, compiled.cost)
+
+    @classmethod
+    def from_json_schema(cls, schema: object, extra_keys: bool = False, thorough: bool = False) -> Self:
+        """`schema` is a mapping, a boolean, or JSON text."""
+        source = Source("json_schema", schema) if isinstance(schema, str) else Source.json_schema(schema)
+        return cls.from_source(source, extra_keys=extra_keys, thorough=thorough)
+
+    @classmethod
+    def from_regex(cls, pattern: str, thorough: bool = False) -> Self:
+        """The whole answer must match."""
+        return cls.from_source(Source("regex", pattern), thorough=thorough)
+
+    @classmethod
+    def from_choices(cls, choices: Sequence[str]) -> Self:
+        return cls.from_source(Source.choices(choices))
+
+    @classmethod
+    def from_ebnf(cls, grammar: str, thorough: bool = False) -> Self:
+        return cls.from_source(Source("ebnf", grammar), thorough=thorough)
+
+    def accepts(self, text: str) -> bool:
+        """The verdict of the validator, which does not use the grammar."""
+        return self.violation(text) is None
+
+    def violation(self, text: str) -> str | None:
+        """Why the validator rejects `text`, or None."""
+        return self._validator.violation(text)
+
+    @cached_property
+    def _validator(self) -> Validator:
+        return validator_for(self.source)
+
+    def __reduce__(self) -> tuple[type[Self], tuple[object, ...]]:
+        return type(self), (self.source, self.ebnf, self.checked, self.cost)  # a validator cannot be pickled

@@ -1,0 +1,61 @@
+"""Shares out what a grammar may cost among the keywords that want some of it."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple
+
+from truecast.constraints.ebnf.cost import Cost, total
+from truecast.constraints.limits import Effort
+
+Price = Mapping[Hashable, Cost]
+"""The parts of a grammar that an option needs. A part that several options need is paid for once."""
+
+
+class Wish(NamedTuple):
+    prices: Sequence[Price]
+    """Of its options, the best first. There is always one more, which is free."""
+    patience: float
+    """Wishes are granted from the cheapest on. This one waits as if it cost so many times more."""
+
+
+class Allowance:
+    def __init__(self, effort: Effort, base: Cost) -> None:
+        """`base` is what the grammar costs with no wish granted."""
+        self.spent = Cost()
+        self.has_refused = False
+        self._effort = effort
+        self._base = base
+        self._paid: set[Hashable] = set()
+        self._wishes: dict[Hashable, Wish] = {}
+        self._granted: dict[Hashable, int] = {}
+
+    def choose(self, key: Hashable, prices: Sequence[Price], patience: float = 1) -> int:
+        """The index of the option to write: `len(prices)` for the free one."""
+        if key not in self._granted:
+            self._wishes[key] = Wish(prices, patience)
+            self._granted[key] = next((i for i, price in enumerate(prices) if self._pay(price)), len(prices))
+            self.has_refused |= self._granted[key] > 0
+        return self._granted[key]
+
+    def replanned(self, base: Cost) -> "Allowance":
+        """An allowance that has weighed all these wishes together, where this one took them as they came."""
+        plan = Allowance(self._effort, base)
+        plan._wishes = dict(self._wishes)
+        plan._granted = {key: len(wish.prices) for key, wish in self._wishes.items()}
+        options = [
+            (total(price.values()).share_of(self._effort) * wish.patience, key, index)
+            for key, wish in self._wishes.items()
+            for index, price in enumerate(wish.prices)
+        ]
+        for _, key, index in sorted(options, key=lambda option: option[0]):
+            if index < plan._granted[key] and plan._pay(self._wishes[key].prices[index]):
+                plan._granted[key] = index
+        return plan
+
+    def _pay(self, price: Price) -> bool:
+        spent = total([self.spent, *(cost for part, cost in price.items() if part not in self._paid)])
+        # However large the rest of the grammar is, the cheapest keywords make no difference to it.
+        if (self._base + spent).share_of(self._effort) > 1 and spent.share_of(self._effort) > self._effort.reserve:
+            return False
+        self.spent = spent
+        self._paid.update(price)
+        return True

@@ -1,0 +1,66 @@
+"""Numbers: exact bounds, a bounded count of digits, and `multipleOf` where the allowance covers it."""
+
+from dataclasses import replace
+
+from truecast.constraints.automata.charset import DIGITS, CharSet, between, chars
+from truecast.constraints.ebnf.from_dfa import DfaWriter, Spelling
+from truecast.constraints.ebnf.grammar import Builder, Rule, Sequence, Symbol, one_of
+from truecast.constraints.emit.multiples import multiples_automaton
+from truecast.constraints.emit.ranges import Digits, Shape, Widths, decimal_shapes, exponent_shapes
+from truecast.constraints.emit.workbench import Workbench
+from truecast.constraints.limits import MAX_FRACTION_DIGITS, MAX_INTEGER_DIGITS
+from truecast.constraints.schema.cases import Numbers
+
+# A place for a digit costs a mask. The later places share one, at the price of testing tokens at each step.
+_PLACES_WITH_A_MASK = 6
+
+
+def write_number(bench: Workbench, case: Numbers) -> Rule:
+    steps = tuple(step for step in case.steps if step.denied or not (case.integer and step.size.numerator == 1))
+    if steps:
+        dfa = multiples_automaton(replace(case, steps=steps), bench.languages.budget)
+        # An open range has multiples, though perhaps none with few enough digits for the automaton.
+        is_usable = dfa is not None and (not dfa.is_empty() or (case.low and case.high))
+        if dfa and is_usable and not bench.allowance.choose(dfa, [{dfa: bench.languages.cost(dfa, Spelling())}]):
+            return [
+                (bench.builder.rule("multiple", dfa, lambda: [(DfaWriter(dfa, Spelling()).write(bench.builder),)]),)
+            ]
+        bench.checked.update(step.pointer for step in steps)
+    bounds = Numbers(case.low, case.high, case.integer)
+    return [
+        (bench.builder.rule("integer" if case.integer else "number", bounds, lambda: _in_range(bench.builder, bounds)),)
+    ]
+
+
+def _in_range(builder: Builder, case: Numbers) -> Rule:
+    ways: Rule = []
+    for sign, shapes in decimal_shapes(case, Widths(MAX_INTEGER_DIGITS, MAX_FRACTION_DIGITS)):
+        ways.append((sign, _choice(builder, "magnitude", shapes)))
+    for sign, shapes in () if case.integer else exponent_shapes(case):
+        mantissas: list[Shape] = [(between("1", "9"),), (between("1", "9"), ".", Digits(1, MAX_FRACTION_DIGITS))]
+        exponent = _choice(builder, "exponent", shapes)
+        ways += [(sign, *_sequence(builder, mantissa), chars("eE"), exponent) for mantissa in mantissas]
+    return ways
+
+
+def _choice(builder: Builder, name: str, shapes: list[Shape]) -> int:
+    return builder.choice(name, *(_sequence(builder, shape) for shape in shapes))
+
+
+def _sequence(builder: Builder, shape: Shape) -> Sequence:
+    symbols: list[Symbol] = []
+    for part in shape:
+        if isinstance(part, Digits):
+            symbols += [_digits(builder, *part)] if part.most else []
+        else:
+            symbols.append(one_of(part) if isinstance(part, CharSet) else part)
+    return tuple(symbols)
+
+
+def _digits(builder: Builder, least: int, most: int) -> int:
+    def alternatives() -> Rule:
+        digit = builder.choice("digit", (DIGITS,))
+        places: list[Symbol] = [DIGITS if place < _PLACES_WITH_A_MASK else digit for place in range(most)]
+        return [tuple(places[:count]) for count in range(least, most + 1)]
+
+    return builder.rule("digits", (least, most), alternatives)

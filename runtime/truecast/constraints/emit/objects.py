@@ -1,0 +1,118 @@
+"""Objects: the named keys in their order, then any others."""
+
+from collections.abc import Iterator
+from itertools import chain, combinations
+from typing import NamedTuple
+
+from truecast.constraints.ebnf.grammar import Rule, Sequence
+from truecast.constraints.emit.other_keys import key_classes, permits_name
+from truecast.constraints.emit.spelling import inside_quotes
+from truecast.constraints.emit.workbench import ValueRule, Workbench
+from truecast.constraints.limits import MAX_COUNTING_STATES, MAX_WITNESSES
+from truecast.constraints.schema.cases import IMPOSSIBLE, Case, Demands, Objects, Witness, both
+
+
+def write_object(bench: Workbench, case: Objects, value: ValueRule) -> Rule:
+    names = [name for name in dict.fromkeys(chain(case.declared, case.members)) if case.members[name] is not IMPOSSIBLE]
+    if case.names:
+        names = [name for name in names if permits_name(bench, case, name)]
+    return _ObjectWriter(bench, case, names, value).write() if set(names).issuperset(case.required) else []
+
+
+def without_contrived(cases: list[Case]) -> list[Case]:
+    """Drop the objects that carry a stray key only to fail another branch, where there is a natural way to."""
+    natural = {case.declared for case in cases if isinstance(case, Objects) and not case.foreign and not case.witnesses}
+    return [case for case in cases if not (isinstance(case, Objects) and case.foreign and case.declared in natural)]
+
+
+class _Place(NamedTuple):
+    position: int
+    """Of the first named key that may still come."""
+    written: int
+    """Members so far, counted only as far as a bound needs."""
+    owed: tuple[Witness, ...]
+
+
+class _ObjectWriter:
+    def __init__(self, bench: Workbench, case: Objects, names: list[str], value: ValueRule) -> None:
+        self.bench = bench
+        self.case = case
+        self.names = names
+        self.value = value
+        self.required = frozenset(case.required)
+        self.last_required = max((i for i, name in enumerate(names) if name in self.required), default=-1)
+        names_none = not names and not any(others.patterns for others in case.others)
+        is_open = bench.extra_keys or case.invites_others or names_none or case.size.least > len(names)
+        self.others = list(key_classes(bench, case, unmatched=is_open))
+        self.least, self.most = self._counts()
+
+    def write(self) -> Rule:
+        owed = self.case.witnesses
+        if len(owed) > MAX_WITNESSES:
+            self.bench.checked.update(witness.pointer for witness in owed)
+            owed = ()
+        start = _Place(0, 0, owed)
+        return [*([("{}",)] if self._may_close(start) else []), *(('{"', rule) for rule in self._members(start))]
+
+    def _counts(self) -> tuple[int, int | None]:
+        """The bounds that the keys do not settle by themselves, as far as they can be counted."""
+        size = self.case.size
+        least = size.least if size.least > len(self.required) else 0
+        most = size.most if self.others or (size.most or 0) < len(self.names) else None
+        places = len(self.names) - len(self.required) + 1
+        if most is not None and most * places > MAX_COUNTING_STATES:
+            self.bench.checked.add(size.most_at)
+            most = None
+        if least > 1 and least * places > MAX_COUNTING_STATES:
+            self.bench.checked.add(size.least_at)
+            least = 1
+        if self.others and least > len(self.required) + 1:  # a key that is written twice counts once
+            self.bench.checked.add(size.least_at)
+        return least, most
+
+    def _may_close(self, place: _Place) -> bool:
+        return place.position > self.last_required and place.written >= self.least and not place.owed
+
+    def _members(self, place: _Place) -> list[int]:
+        """The rule, if there can be one, for one or more members and the closing brace, after an opening quote."""
+        if place.written == self.most or (place.position == len(self.names) and not self.others):
+            return []
+        return [self.bench.builder.rule("members", (self, place), lambda: self._next_member(place))]
+
+    def _next_member(self, place: _Place) -> Iterator[Sequence]:
+        written = place.written + 1 if self.most is not None else min(place.written + 1, self.least)
+        if place.position < len(self.names):
+            name = self.names[place.position]
+            matched = self.case.matched_by(name) if place.owed else frozenset()
+            for demands, owed, _ in _ways_to_witness(place.owed, name, matched, self.case.members[name]):
+                member = (inside_quotes(name) + '":', self.bench.spaced(self.value(demands)))
+                yield from (member + rest for rest in self._after(_Place(place.position + 1, written, owed)))
+            if name not in self.required:
+                yield from ((rule,) for rule in self._members(place._replace(position=place.position + 1)))
+            return
+        for key, matched, own_demands in self.others:
+            for demands, owed, by_value in _ways_to_witness(place.owed, None, matched, own_demands):
+                # A later member with the same key would replace the value that bears witness.
+                rests = self._after(_Place(place.position, written, owed), last=by_value)
+                yield from ((key, ":", self.bench.spaced(self.value(demands)), *rest) for rest in rests)
+
+    def _after(self, place: _Place, *, last: bool = False) -> Iterator[Sequence]:
+        if self._may_close(place):
+            yield ("}",)
+        for rule in () if last else self._members(place):
+            yield (self.bench.builder.choice("comma", (',"',), (', "',)), rule)
+
+
+def _ways_to_witness(
+    owed: tuple[Witness, ...], name: str | None, matched: frozenset[str], demands: Demands
+) -> Iterator[tuple[Demands, tuple[Witness, ...], bool]]:
+    """What a member may be asked to meet, what is then still owed, and whether its value is what settles the rest."""
+    possible = [witness for witness in owed if witness.can_be(name, matched)]
+    by_key = [witness for witness in possible if not witness.demands]
+    by_value = [witness for witness in possible if witness.demands]
+    for count in range(len(by_value) + 1):
+        for chosen in combinations(by_value, count):
+            asked = demands
+            for witness in chosen:
+                asked = both(asked, witness.demands)
+            yield asked, tuple(witness for witness in owed if witness not in (*by_key, *chosen)), bool(chosen)

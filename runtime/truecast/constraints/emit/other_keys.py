@@ -1,0 +1,82 @@
+"""The keys that an object does not name: which there can be, and what each demands of its value."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from truecast.constraints.automata.dfa import EVERYTHING, Dfa
+from truecast.constraints.emit.spelling import inside_quotes
+from truecast.constraints.emit.strings import string_rule
+from truecast.constraints.emit.unlike import unlike_rule
+from truecast.constraints.emit.workbench import Workbench
+from truecast.constraints.limits import MAX_KEY_CLASSES
+from truecast.constraints.schema.cases import ANY_COUNT, IMPOSSIBLE, Constants, Demands, Form, Objects, Strings
+
+
+class KeyClass(NamedTuple):
+    rule: int
+    """For the text of the key and its closing quote."""
+    matched: frozenset[str]
+    demands: Demands
+
+
+def permits_name(bench: Workbench, case: Objects, name: str) -> bool:
+    """By `propertyNames`."""
+    return any(
+        name in names.values if isinstance(names, Constants) else names.admits(name) for names in _names(bench, case)
+    )
+
+
+def key_classes(bench: Workbench, case: Objects, *, unmatched: bool) -> Iterator[KeyClass]:
+    """With `unmatched`, also the keys that match no pattern."""
+    pointer = next((others.pointer for others in case.others if others.patterns), "") or next(
+        (each.pointer for each in (*case.witnesses, *case.others)), ""
+    )
+    for forms in _partition(bench, case.patterns(), pointer):
+        matched = frozenset(form.text for form in forms if not form.denied)
+        demands = case.other_member(matched)
+        if demands is IMPOSSIBLE or not (matched or unmatched):
+            continue
+        for names in _names(bench, case):
+            yield KeyClass(_key_rule(bench, case, names, forms, pointer), matched, demands)
+
+
+def _names(bench: Workbench, case: Objects) -> Iterator[Constants | Strings]:
+    for names in bench.simplifier.cases(case.names):
+        if names.kind == "string" and isinstance(names, Constants | Strings):
+            bench.checked |= names.checked
+            yield names
+
+
+def _partition(bench: Workbench, patterns: list[str], pointer: str) -> list[tuple[Form, ...]]:
+    """Each combination of matched and unmatched patterns that some key has."""
+    languages = bench.languages
+    parts: list[tuple[Dfa, tuple[Form, ...]]] = [(EVERYTHING, ())]
+    for pattern in patterns:
+        sides = [Form("pattern", pattern, pointer, denied) for denied in (False, True)]
+        parts = [
+            (narrower, (*forms, side))
+            for dfa, forms in parts
+            for side in sides
+            if not (narrower := languages.both(dfa, languages.of_form(side).dfa) or dfa).is_empty()
+        ]
+        if len(parts) > MAX_KEY_CLASSES:
+            bench.checked.add(pointer)
+            return [(), *((Form("pattern", pattern, pointer),) for pattern in patterns)]
+    return [forms for _, forms in parts]
+
+
+def _key_rule(
+    bench: Workbench, case: Objects, names: Constants | Strings, forms: tuple[Form, ...], pointer: str
+) -> int:
+    if isinstance(names, Constants):
+        keys = sorted(str(name) for name in names.values if name not in case.members)
+        return bench.builder.choice(
+            "key", *[(inside_quotes(key) + '"',) for key in keys if Strings(forms=forms).admits(key)]
+        )
+    keys_like = replace(names, forms=names.forms + forms)
+    taken = (*filter(keys_like.admits, case.members), *names.excluded)
+    if taken and not keys_like.forms and keys_like.length == ANY_COUNT:
+        return unlike_rule(bench, taken)
+    at = names.excluded_at or pointer or next((each.node.pointer for each in case.names), "")
+    return string_rule(bench, replace(keys_like, excluded=taken, excluded_at=at))

@@ -1,0 +1,76 @@
+"""A key that is none of the declared ones.
+
+It follows a declared key for a while, then parts from it and is free. Each place to part costs a mask, so when they
+are too many, the key must part within its first few characters.
+"""
+
+from collections.abc import Hashable
+
+from truecast.constraints.automata.charset import ANY, NONE, CharSet, between, chars
+from truecast.constraints.ebnf.cost import Cost
+from truecast.constraints.ebnf.grammar import Rule
+from truecast.constraints.emit.allowance import Price
+from truecast.constraints.emit.spelling import JsonString, inside_quotes
+from truecast.constraints.emit.workbench import Workbench
+
+_DEPTHS = (40, 8, 5, 3, 2)
+_PATIENCE = 4  # a keyword that can be enforced matters more than a key that resembles another
+
+# A fork pays only for the blocks that hold one of its own characters, and shares the others.
+_LETTERS = [between(*ends) for ends in ("ad", "el", "mr", "sz", "AZ")]
+_SIGNS = between("!", "~") - between("a", "z") - between("A", "Z") - chars('"\\')
+_BLOCKS = [*_LETTERS, _SIGNS, ANY - (between("!", "~") - chars('"\\'))]
+_PLACE = Cost(edges=3, large_masks=0.8, walk_ms=0.6)
+_FORK = Cost(rules=1, edges=10, large_masks=1, walk_ms=3)
+
+
+def unlike_rule(bench: Workbench, names: tuple[str, ...]) -> int:
+    """The rule for the text of the key and its closing quote."""
+    names = tuple(sorted(names))
+
+    def alternatives() -> Rule:
+        depths = list(dict.fromkeys(min(depth, max(map(len, names)) + 1) for depth in _DEPTHS))
+        chosen = bench.allowance.choose(("unlike", names), [_price(names, depth) for depth in depths], _PATIENCE)
+        ways: Rule = []
+        for prefix, taken in _forks(names, [*depths, 1][chosen]).items():
+            text = inside_quotes(prefix)
+            ways += [(text + '"',)] if prefix not in names else []
+            ways.append((text, _parting(bench, taken)))
+        return ways
+
+    return bench.builder.rule("key", names, alternatives)
+
+
+def _forks(names: tuple[str, ...], depth: int) -> dict[str, CharSet]:
+    """For each beginning of a name that is shorter than `depth`, the characters with which names go on."""
+    following: dict[str, str] = {}
+    for name in names:
+        for length in range(min(len(name) + 1, depth)):
+            following[name[:length]] = following.get(name[:length], "") + name[length : length + 1]
+    return {prefix: chars(characters) for prefix, characters in following.items()}
+
+
+def _price(names: tuple[str, ...], depth: int) -> Price:
+    parts: dict[Hashable, Cost] = {}
+    for prefix, taken in _forks(names, depth).items():
+        if prefix:
+            parts[names, prefix] = _PLACE
+            parts["fork", taken] = _FORK
+    return parts
+
+
+def _parting(bench: Workbench, taken: CharSet) -> int:
+    """Any character but these, then any text."""
+    spelling = JsonString(bench.builder)
+
+    def alternatives() -> Rule:
+        shared: Rule = []
+        own = NONE
+        for block in _BLOCKS:
+            if block & taken:
+                own |= block - taken
+            else:
+                shared.append((bench.builder.choice("step", *spelling.one(block, spelling.anything())),))
+        return shared + spelling.one(own, spelling.anything())
+
+    return bench.builder.rule("fork", taken, alternatives)

@@ -1,0 +1,107 @@
+"""Judges finished answers, with no help from the grammar that produced them."""
+
+import json
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any, Protocol
+
+import jsonschema_rs
+
+from truecast.constraints.ebnf.parser import parse_ebnf
+from truecast.constraints.ebnf.recognizer import Recognizer
+from truecast.constraints.errors import ConstraintError
+from truecast.constraints.json_text import refuse_constant
+from truecast.constraints.limits import MAX_NUMBER_DIGITS, TooComplexError
+from truecast.constraints.regex.engine import ENGINE_OPTIONS, matcher
+from truecast.constraints.schema.resolve import resolve
+from truecast.constraints.schema.standard import standard_schema
+from truecast.constraints.source import Source, read_choices, require_size
+
+
+class Validator(Protocol):
+    def violation(self, text: str) -> str | None:
+        """Why the answer is invalid, or None. It never quotes the answer, so it is safe to log."""
+
+
+def validator_for(source: Source) -> Validator:
+    """Raises ConstraintError for a malformed constraint."""
+    require_size(source)
+    match source.kind:
+        case "json_schema":
+            return _SchemaValidator(source.text)
+        case "regex":
+            return _Test(matcher(source.text, whole_text=True), "the answer does not match the pattern")
+        case "choices":
+            return _Test(frozenset(read_choices(source.text)).__contains__, "the answer is none of the choices")
+        case "ebnf":
+            return _GrammarValidator(source.text)
+
+
+class _Test:
+    def __init__(self, holds: Callable[[str], bool], complaint: str) -> None:
+        self._holds = holds
+        self._complaint = complaint
+
+    def violation(self, text: str) -> str | None:
+        try:
+            return None if self._holds(text) else self._complaint
+        except ValueError:
+            return "the answer is not valid Unicode"
+
+
+class _GrammarValidator:
+    def __init__(self, ebnf: str) -> None:
+        try:
+            self._recognizer = Recognizer(parse_ebnf(ebnf))
+        except TooComplexError:
+            raise ConstraintError("the grammar is too large to validate against", hint="Split it.") from None
+
+    def violation(self, text: str) -> str | None:
+        try:
+            progress = self._recognizer.read(self._recognizer.start, text)
+        except TooComplexError:
+            return "the grammar is too ambiguous to validate an answer of this length"
+        return None if self._recognizer.is_complete(progress) else "the answer does not match the grammar"
+
+
+class _SchemaValidator:
+    def __init__(self, text: str) -> None:
+        self._nodes = resolve(text)
+        try:
+            self._library = jsonschema_rs.Draft202012Validator(
+                standard_schema(self._nodes), validate_formats=True, pattern_options=ENGINE_OPTIONS
+            )
+        except ValueError as error:
+            raise ConstraintError(f"the schema cannot be validated against: {str(error).splitlines()[0]}") from None
+
+    def violation(self, text: str) -> str | None:
+        try:
+            value = json.loads(text, parse_float=_exact_number, parse_constant=refuse_constant)
+            json.dumps(value, ensure_ascii=False, default=str).encode()  # fails on half of a surrogate pair
+            if self._library.is_valid(value):
+                return None
+            self._library.validate(value)
+        except jsonschema_rs.ValidationError as error:
+            return f"the answer breaks the schema at {self._pointer(error.schema_path) or 'its root'}"
+        except json.JSONDecodeError as error:
+            return f"the answer is not JSON from character {error.pos + 1} on"
+        except RecursionError:
+            return "the answer is nested too deep to validate"
+        except (ValueError, ArithmeticError):
+            return "the answer holds a number, a character or a depth of nesting that JSON readers refuse"
+        return "the answer breaks the schema"
+
+    def _pointer(self, path: list[Any]) -> str:
+        match path:
+            case ["$defs", number, keyword, *_]:
+                return self._nodes[int(number)].at(keyword)
+            case ["$defs", number]:
+                return self._nodes[int(number)].pointer
+        return ""
+
+
+def _exact_number(text: str) -> Decimal:
+    number = Decimal(text)
+    if abs(number.adjusted()) > MAX_NUMBER_DIGITS:  # exact arithmetic on 1e999999999 would not end
+        raise ValueError
+    return number
