@@ -47,7 +47,7 @@ $(BIN)/python:
 
 # Only Llama 3's vocabulary file is read from llama-models.
 .venv/bench: .venv/dev
-	$(PIP) llguidance
+	$(PIP) jsonschema llguidance
 	$(PIP) --no-deps llama-models
 	@touch $@
 

@@ -58,9 +58,13 @@ def json_format(schema):
 
 
 def ask(server, path=CHAT, stream=False, **fields):
+    return read(send(server, path, stream, **fields))
+
+
+def send(server, path, stream, **fields):
     """`fields` are spelt as chat spells them."""
     fields = _for_responses(fields) if path == RESPONSES else fields | {"stream_options": {"include_usage": True}}
-    return read(post(server, path, stream=stream, **fields))
+    return post(server, path, stream=stream, **fields)
 
 
 def read(response):
