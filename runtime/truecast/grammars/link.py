@@ -37,6 +37,8 @@ class RedisLink:
         self._tried = False
         self.outage: str | None = "not tried yet"
         """Why Redis is being left alone."""
+        self.outage_reason = "other"
+        """The same, as a `failure_reason`."""
 
     async def send(self, *commands: Command) -> list[Any] | None:
         """The replies from one round trip, with an exception for each refused command; None without Redis."""
@@ -69,14 +71,15 @@ class RedisLink:
         for error in (reply for reply in replies if isinstance(reply, exceptions.RedisError)):
             if isinstance(error, exceptions.ReadOnlyError):
                 raise error  # a failover has left us on a replica
-            reason = _reason(error)
+            reason = failure_reason(error)
             self._metrics.errors.labels(reason).inc()
             if reason not in self._refusals_logged:
                 self._refusals_logged.add(reason)
                 logger.warning("Redis refused a command", extra={"cause": str(error)})
 
     async def _fail(self, error: Exception) -> None:
-        self._metrics.errors.labels(_reason(error)).inc()
+        self.outage_reason = failure_reason(error)
+        self._metrics.errors.labels(self.outage_reason).inc()
         cause = str(error) or "no answer in time"
         if not self.outage or not self._tried:
             logger.warning("Redis is unreachable, so this server compiles for itself", extra={"cause": cause})
@@ -134,7 +137,7 @@ async def _close(client: Redis) -> None:
         await client.aclose()
 
 
-def _reason(error: Exception) -> str:
+def failure_reason(error: Exception) -> str:
     match error:
         case exceptions.AuthenticationError() | exceptions.NoPermissionError():
             return "denied"

@@ -56,10 +56,11 @@ def after(work, loads=0, compiles=0):
     return [(loaded + loads, compiled + compiles) for loaded, compiled in work]
 
 
-async def test_on_a_release_that_the_hook_does_not_fit_it_answers_and_says_so(tiny_model, answer):
+async def test_on_a_release_that_the_hook_does_not_fit_it_answers_and_says_so(tiny_model, answer, caplog):
     async with running_engine(tiny_model, gpus=1, STAND_IN_OTHER_RELEASE="1") as engine:
         assert await answer(engine, 'root ::= "right"') == ("right", Finish.END)
         assert "does not fit this release" in engine.stats().degraded
+        assert [record.cause for record in caplog.records if "degraded" in record.message] == [engine.stats().degraded]
 
 
 class TestGenerating:

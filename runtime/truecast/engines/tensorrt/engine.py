@@ -44,6 +44,8 @@ class TensorRTEngine:
         self._running = 0
         self._waits: set[asyncio.Timeout] = set()
         self._watchers: list[asyncio.Task[None]] = []
+        self._logged_degraded: str | None = None
+        self._log_degraded()
 
     async def preload(self, grammar: CompiledGrammar) -> None:
         """Only a request reaches the ranks, so this sends one for a single token."""
@@ -137,7 +139,16 @@ class TensorRTEngine:
             with contextlib.suppress(OSError):
                 if dead := await asyncio.to_thread(self.ranks.refresh):
                     self._fail(f"the engine has stopped: its process {dead[0]} died")
+            self._log_degraded()
             await asyncio.sleep(WATCH_SECONDS)
+
+    def _log_degraded(self) -> None:
+        degraded = self.ranks.degraded
+        if degraded and degraded != self._logged_degraded:
+            logger.warning("the engine is degraded; run `truecast doctor`", extra={"cause": degraded})
+        elif self._logged_degraded and not degraded:
+            logger.info("the engine is no longer degraded")
+        self._logged_degraded = degraded
 
     async def _watch_kv_cache(self) -> None:
         while not self._fault:

@@ -1,0 +1,78 @@
+"""`truecast doctor`."""
+
+import asyncio
+import logging
+import textwrap
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from pydantic import ValidationError
+
+from truecast.cli.failing import fail
+from truecast.doctor.findings import Finding, Verdict
+from truecast.grammars.settings import CacheSettings, SettingsError
+from truecast.spec.documents import DocumentError
+from truecast.spec.manifest import explain, load_manifest
+from truecast.spec.resource import ModelSpec
+
+_COLOURS = {Verdict.OK: "green", Verdict.SKIPPED: None, Verdict.WARNING: "yellow", Verdict.FAILURE: "red"}
+_NAME_WIDTH = 14
+_MARGIN = " " * (_NAME_WIDTH + 7)
+
+
+def doctor(
+    manifest: Annotated[Path | None, typer.Argument(help="A StructuredModel to load and try.")] = None,
+    model: Annotated[str | None, typer.Option(help="A hub id or a folder, in place of a manifest.")] = None,
+    gpus: Annotated[int | None, typer.Option(min=1, help="How many GPUs --model takes. The default is 1.")] = None,
+    redis: Annotated[
+        str | None, typer.Option(metavar="URL", help="The shared cache. The default is TRUECAST_REDIS_URL.")
+    ] = None,
+) -> None:
+    """Check the versions, the hook and Redis; with a model, also a schema, a cache hit on every rank and an abort.
+
+    Without a model it takes no GPU memory, so it can run in a serving pod. The exit code is 1 if a check fails.
+    """
+    try:
+        spec, cache = _spec(manifest, model, gpus), CacheSettings.from_environment(redis)
+    except (DocumentError, SettingsError) as error:
+        fail(error)
+    logging.getLogger("truecast.grammars").setLevel(logging.ERROR)  # the findings say the same
+    verdicts = asyncio.run(_report(spec, cache))
+    counts = {"passed": Verdict.OK, "warned": Verdict.WARNING, "failed": Verdict.FAILURE, "skipped": Verdict.SKIPPED}
+    typer.echo("\n" + ", ".join(f"{verdicts[verdict]} {word}" for word, verdict in counts.items() if verdicts[verdict]))
+    if verdicts[Verdict.FAILURE]:
+        raise typer.Exit(1)
+
+
+def _spec(manifest: Path | None, model: str | None, gpus: int | None) -> ModelSpec | None:
+    if manifest and model is not None:
+        fail("name a manifest or --model, not both")
+    if model is None:
+        if gpus:
+            fail("--gpus goes with --model; a manifest has spec.gpus")
+        return load_manifest(manifest).spec if manifest else None
+    try:
+        return ModelSpec.model_validate({"model": model, "gpus": gpus or 1})
+    except ValidationError as error:
+        fail(explain(error, ModelSpec))
+
+
+async def _report(spec: ModelSpec | None, cache: CacheSettings) -> Counter[Verdict]:
+    try:
+        from truecast.doctor.examination import examine
+    except ModuleNotFoundError as error:
+        fail(f"serving needs {error.name}: install truecast[cpu], or truecast[tensorrt] beside TensorRT-LLM")
+    verdicts: Counter[Verdict] = Counter()
+    async for name, finding in examine(spec, cache):
+        verdicts[finding.verdict] += 1
+        _print(name, finding)
+    return verdicts
+
+
+def _print(name: str, finding: Finding) -> None:
+    verdict = typer.style(f"{finding.verdict:4}", fg=_COLOURS[finding.verdict])
+    typer.echo(f"{verdict}  {name:{_NAME_WIDTH}} {textwrap.indent(finding.detail, _MARGIN).lstrip()}")
+    if finding.remedy:
+        typer.echo(f"{_MARGIN}To do: {finding.remedy}")

@@ -1,0 +1,1 @@
+"""Trying, on this machine, each thing that serving rests on."""

@@ -1,0 +1,55 @@
+"""A loaded model, with the few things that checks ask of it."""
+
+import contextlib
+import dataclasses
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+
+from prometheus_client import CollectorRegistry
+
+from truecast.engines.interface import Sampling
+from truecast.grammars.compiled import CompiledGrammar
+from truecast.grammars.settings import CacheSettings
+from truecast.grammars.store import GrammarStore
+from truecast.isolation.pool import WorkerPool
+from truecast.server.loading import LoadedModel
+from truecast.spec.resource import ModelSpec
+
+PROMPT = "A poem about the sea:\n"
+
+
+@dataclass(frozen=True)
+class Patient:
+    spec: ModelSpec
+    model: LoadedModel
+    cache: CacheSettings
+    compilers: WorkerPool
+
+    @property
+    def prompt(self) -> list[int]:
+        return self.model.lexicon.encode(PROMPT, with_start_token=True)
+
+    @property
+    def room(self) -> int:
+        """The most tokens that an answer can have."""
+        return self.model.engine.context_length - len(self.prompt)
+
+    async def compile(self, ebnf: str) -> CompiledGrammar:
+        async with GrammarStore(
+            self.model.engine.vocabulary, CacheSettings(), CollectorRegistry(), self.compilers
+        ) as store:
+            return await store.get(ebnf)
+
+    @contextlib.asynccontextmanager
+    async def new_server(self, registry: CollectorRegistry) -> AsyncIterator[GrammarStore]:
+        """The cache of another server of the fleet. Its keys are apart, so that no real pod preloads a trial."""
+        settings = dataclasses.replace(self.cache, prefix=f"{self.cache.prefix}doctor:")
+        async with GrammarStore(self.model.engine.vocabulary, settings, registry, self.compilers) as store:
+            yield store
+
+    async def answer(self, grammar: CompiledGrammar, sampling: Sampling) -> str:
+        sampling = dataclasses.replace(sampling, max_tokens=min(sampling.max_tokens, self.room))
+        steps = self.model.engine.generate(self.prompt, sampling, grammar)
+        async with contextlib.aclosing(steps):
+            spelt = [self.model.lexicon.spellings[token] async for step in steps for token in step.token_ids]
+        return b"".join(spelt).decode(errors="replace")

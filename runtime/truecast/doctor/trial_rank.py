@@ -1,0 +1,38 @@
+"""A process that starts as a rank does, as far as the matcher factory, with no model and no GPU memory.
+
+It writes what it saw to the file that its argument names, since TensorRT-LLM prints to both streams.
+"""
+
+import dataclasses
+import importlib
+import json
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from types import SimpleNamespace
+
+
+@dataclass(slots=True)
+class Trial:
+    hook_started: bool = False
+    release: str | None = None
+    """None if TensorRT-LLM cannot be imported."""
+
+    error: str | None = None
+
+
+def try_rank() -> Trial:
+    trial = Trial(hook_started="truecast.engines.tensorrt.hook" in sys.modules)
+    from truecast.engines.tensorrt.hook import PATCHED_MODULE
+
+    try:
+        trial.release = importlib.import_module("tensorrt_llm").__version__
+        config = SimpleNamespace(encoded_vocab=["a", "<end>"], tokenizer_str=None, stop_token_ids=[1])
+        importlib.import_module(PATCHED_MODULE).XGrammarMatcherFactory(config, len(config.encoded_vocab))
+    except Exception as error:
+        trial.error = f"{type(error).__name__}: {error}"
+    return trial
+
+
+if __name__ == "__main__":
+    Path(sys.argv[1]).write_text(json.dumps(dataclasses.asdict(try_rank())))
