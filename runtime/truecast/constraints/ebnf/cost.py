@@ -7,10 +7,9 @@ whole automaton once for each rule. docs/benchmarks/schemas.md compares the esti
 from collections.abc import Iterable
 from dataclasses import astuple, dataclass
 from functools import lru_cache
-from os.path import commonprefix
 
 from truecast.constraints.automata.charset import ASCII, DIGITS, LOWERCASE, CharSet
-from truecast.constraints.ebnf.grammar import Grammar, Star, Symbol
+from truecast.constraints.ebnf.grammar import Grammar, Star, Symbol, shared_length
 from truecast.constraints.ebnf.utf8 import byte_aligned
 from truecast.constraints.limits import Effort
 
@@ -75,12 +74,8 @@ def estimate(grammar: Grammar) -> Cost:
     for rule in grammar.rules:
         # Alternatives that begin alike share states. The compiler writes such alternatives next to each other.
         for previous, sequence in zip([(), *rule], rule, strict=False):
-            shared = next(
-                (i for i, pair in enumerate(zip(previous, sequence, strict=False)) if pair[0] != pair[1]), None
-            )
-            if shared is None:
-                shared = min(len(previous), len(sequence))
-            else:
+            shared = shared_length(previous, sequence)
+            if shared < min(len(previous), len(sequence)):
                 edges -= _shared_bytes(previous[shared], sequence[shared])
             for symbol in sequence[shared:]:
                 if isinstance(symbol, str):
@@ -93,7 +88,7 @@ def estimate(grammar: Grammar) -> Cost:
 
 
 def _shared_bytes(left: Symbol, right: Symbol) -> int:
-    return len(commonprefix([left, right]).encode()) if isinstance(left, str) and isinstance(right, str) else 0
+    return shared_length(left, right) if isinstance(left, str) and isinstance(right, str) else 0
 
 
 def _loop_cost(star: Star) -> Cost:

@@ -84,3 +84,13 @@ def renumbered(rule: Rule, number: Callable[[int], int]) -> Rule:
 
 def one_of(members: CharSet) -> Symbol:
     return (members.single() if members else None) or members
+
+
+def shared_length(left: str | Sequence, right: str | Sequence) -> int:
+    """Of the beginning that both have."""
+    length = 0
+    for ours, theirs in zip(left, right, strict=False):
+        if ours != theirs:
+            break
+        length += 1
+    return length

@@ -10,9 +10,9 @@ from collections import defaultdict
 from itertools import count, pairwise
 
 from truecast.constraints.automata.charset import ASCII, CharSet
-from truecast.constraints.ebnf.grammar import Grammar, Rule, Sequence, Symbol, references
+from truecast.constraints.ebnf.grammar import Grammar, Rule, Sequence, Symbol, references, shared_length
 
-_MAX_CROSSING_CHECKS = 20_000
+_MAX_COMPARED_EDGES = 1_000
 
 
 def guard_against_merging(grammar: Grammar) -> Grammar:
@@ -31,6 +31,10 @@ def guard_against_merging(grammar: Grammar) -> Grammar:
             rules[number] = [sequence + endings.get(index, ()) for index, sequence in enumerate(rule)]
             leaves.discard(number)
     return guarded
+
+
+def is_merged_safely(rule: Rule) -> bool:
+    return len(rule) < 3 or not _endangered(_spell(rule))[0]
 
 
 def _first_references(rule: Rule) -> set[int]:
@@ -66,15 +70,19 @@ def _spell(rule: Rule) -> list[str]:
     return [word(sequence) for sequence in rule]
 
 
+def _endangered(words: list[str]) -> tuple[list[int], list[int]]:
+    """The words that may be joined to another, and for every word the length of its shared beginning."""
+    heads = _shared_lengths(words)
+    if not any(heads):
+        return [], heads
+    tails = _shared_lengths([word[::-1] for word in words])
+    cuts = {i: places for i, word in enumerate(words) if (places := range(len(word) - tails[i], heads[i] + 1))}
+    return [] if not cuts or _crossings_are_harmless(words, cuts) else list(cuts), heads
+
+
 def _marks(words: list[str]) -> dict[int, int]:
     """A positive number for each endangered word, unlike that of any word that it could be joined to."""
-    heads = _shared_lengths(words)
-    tails = _shared_lengths([word[::-1] for word in words])
-    covered = [i for i, word in enumerate(words) if heads[i] and tails[i] and heads[i] + tails[i] >= len(word) > 1]
-    if not covered or _crossings_are_harmless(
-        words, {i: range(max(1, len(words[i]) - tails[i]), heads[i] + 1) for i in covered}
-    ):
-        return {}
+    covered, heads = _endangered(words)
     own_ending = {index: words[index][heads[index] :] for index in covered}
     lengths = sorted({len(ending) for ending in own_ending.values()})
     marks: dict[int, int] = {}
@@ -92,11 +100,10 @@ def _marks(words: list[str]) -> dict[int, int]:
 
 
 def _shared_lengths(words: list[str]) -> list[int]:
-    """For each word, the length of the longest beginning that another has too."""
+    """For each word, the length of the longest beginning that another has too, and that both go on from."""
     lengths = [0] * len(words)
-    for left, right in pairwise(sorted(range(len(words)), key=words.__getitem__)):
-        pairs = enumerate(zip(words[left], words[right], strict=False))
-        shared = next((place for place, (ours, theirs) in pairs if ours != theirs), len(words[left]))
+    for left, right in pairwise(sorted(range(len(words)), key=lambda index: words[index][:-1])):
+        shared = shared_length(words[left][:-1], words[right][:-1])
         lengths[left] = max(lengths[left], shared)
         lengths[right] = shared
     return lengths
@@ -104,16 +111,14 @@ def _shared_lengths(words: list[str]) -> list[int]:
 
 def _crossings_are_harmless(words: list[str], cuts: dict[int, range]) -> bool:
     """Whether every way to join two words at these places gives a word of the rule anyway."""
-    known = set(words)
-    checks = 0
-    for index, places in cuts.items():
-        for place in places:
-            head, tail = words[index][:place], words[index][place:]
-            if not tail:
-                continue
-            other_tails = [word[place:] for word in words if word.startswith(head)]
-            other_heads = [word.removesuffix(tail) for word in words if word.endswith(tail) and word != tail]
-            checks += len(words) + len(other_heads) * len(other_tails)
-            if checks > _MAX_CROSSING_CHECKS or any(a + b not in known for a in other_heads for b in other_tails):
-                return False
-    return True
+    if sum(map(len, words)) > _MAX_COMPARED_EDGES:
+        return False
+    halves = [(words[index][:place], words[index][place:]) for index, places in cuts.items() for place in places]
+    tails_after: defaultdict[str, set[str]] = defaultdict(set)
+    heads_before: defaultdict[str, list[str]] = defaultdict(list)
+    for word in words:
+        for place in range(1, len(word)):
+            tails_after[word[:place]].add(word[place:])
+            heads_before[word[place:]].append(word[:place])
+    pairs = {(head, other) for head, tail in halves for other in heads_before[tail]}
+    return all(tails_after[head] <= tails_after[other] for head, other in pairs)

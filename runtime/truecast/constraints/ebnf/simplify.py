@@ -20,6 +20,7 @@ from truecast.constraints.ebnf.grammar import (
     references,
     renumbered,
 )
+from truecast.constraints.ebnf.merge_guard import is_merged_safely
 
 # Sizes are in edges. XGrammar's passes over one rule take time that grows with the square of its size.
 _WORTH_OF_A_RULE = 40
@@ -125,8 +126,13 @@ class _Inliner:
 
     def _inline(self, number: int, growth: dict[int, int]) -> None:
         body = self.rules[number]
+        rewritten = {
+            user: [new for old in self.rules[user] for new in _substitute(old, number, body)] for user in growth
+        }
+        if self.sizes[number] > 1 and not all(map(is_merged_safely, rewritten.values())):
+            return
         for user, added in growth.items():
-            self.rules[user] = [new for old in self.rules[user] for new in _substitute(old, number, body)]
+            self.rules[user] = rewritten[user]
             self.sizes[user] += added
         for callee in set(references(body)):
             self.users[callee].discard(number)

@@ -58,7 +58,7 @@ class Count(NamedTuple):
 ANY_COUNT = Count()
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class _Case:
     checked: frozenset[str] = frozenset()
 
