@@ -2,6 +2,8 @@
 
 import typer
 
+from truecast.cli.ask import ask
+from truecast.cli.doctor import doctor
 from truecast.cli.serve import serve
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -12,7 +14,7 @@ def truecast() -> None:
     """Serve language models so that every successful answer matches its schema."""
 
 
-for command in (serve,):
+for command in (serve, ask, doctor):
     app.command()(command)
 
 

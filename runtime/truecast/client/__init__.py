@@ -1,0 +1,1 @@
+"""A streaming chat client for any OpenAI-compatible server."""

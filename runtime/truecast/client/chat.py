@@ -1,0 +1,99 @@
+"""Sending chat requests, and reading their streams."""
+
+import asyncio
+import json
+import time
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from typing import Any, Self
+
+import httpx
+from pydantic import ValidationError
+
+from truecast.client.completion import Completion
+from truecast.client.endpoint import Endpoint
+from truecast.client.errors import ClientError
+from truecast.client.events import event_data
+from truecast.client.wire import Chunk, Delta, ModelList, error_message, quote
+
+CONNECT_SECONDS = 10
+
+_STREAMED = {"stream": True, "stream_options": {"include_usage": True}}
+
+
+class ChatClient:
+    """An async context manager. Every failure is a ClientError, and nothing is retried."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.url = endpoint.public_url
+        self._chat_url, self._models_url = endpoint.route("/chat/completions"), endpoint.route("/models")
+        self._timeout_seconds = endpoint.timeout_seconds
+        self._headers = endpoint.headers() | {"content-type": "application/json"}
+        self._tls = endpoint.tls()
+        # A pool for each request in flight: one shared pool scans all its connections whenever a request starts or
+        # ends, and a benchmark would measure that.
+        self._idle: list[httpx.AsyncClient] = []
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        while self._idle:
+            await self._idle.pop().aclose()
+
+    async def models(self) -> list[str]:
+        async with self._response("GET", self._models_url) as response:
+            body = await response.aread()
+        try:
+            return [model.id for model in ModelList.model_validate_json(body).data]
+        except ValidationError:
+            raise ClientError(f"{self.url}/models is not a list of models: {quote(body)}") from None
+
+    async def complete(self, request: Mapping[str, Any], on_delta: Callable[[Delta], None] | None = None) -> Completion:
+        """Times are those of time.perf_counter."""
+        completion = Completion()
+        async with self._response("POST", self._chat_url, json.dumps({**request, **_STREAMED})) as response:
+            if not response.headers.get("content-type", "").startswith("text/event-stream"):
+                raise ClientError(f"{self.url} did not stream its answer: {error_message(await response.aread())}")
+            async for data in event_data(response.aiter_bytes()):
+                if data and data != b"[DONE]":
+                    chunk = _read_chunk(data)
+                    completion.add(chunk, time.perf_counter())
+                    if on_delta and chunk.choices:
+                        on_delta(chunk.choices[0].delta)
+        if completion.finish_reason is None:
+            raise ClientError("the stream ended before the answer did")
+        return completion
+
+    @asynccontextmanager
+    async def _response(self, method: str, url: httpx.URL, body: str | None = None) -> AsyncIterator[httpx.Response]:
+        http = self._idle.pop() if self._idle else self._new_pool()
+        try:
+            async with asyncio.timeout(self._timeout_seconds), http.stream(method, url, content=body) as response:
+                if not response.is_success:
+                    cause = error_message(await response.aread()) or response.reason_phrase
+                    raise ClientError(f"the server answered {response.status_code}: {cause}", response.status_code)
+                yield response
+        except TimeoutError:
+            raise ClientError(f"no whole answer came within {self._timeout_seconds:g} s") from None
+        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+            hint = "; name its CA with --ca-file" if "CERTIFICATE_VERIFY_FAILED" in str(error) else ""
+            raise ClientError(f"cannot connect to {self.url}: {str(error) or 'timed out'}{hint}") from None
+        except httpx.HTTPError as error:
+            raise ClientError(f"the connection to {self.url} broke: {str(error) or type(error).__name__}") from None
+        finally:
+            self._idle.append(http)
+
+    def _new_pool(self) -> httpx.AsyncClient:
+        timeout = httpx.Timeout(None, connect=CONNECT_SECONDS)
+        return httpx.AsyncClient(headers=self._headers, verify=self._tls, timeout=timeout)
+
+
+def _read_chunk(data: bytes) -> Chunk:
+    try:
+        chunk = Chunk.model_validate_json(data)
+    except ValidationError:
+        raise ClientError(f"the stream holds an event that is no chat chunk: {quote(data)}") from None
+    if chunk.failure is not None:
+        raise ClientError(f"the answer failed: {chunk.failure}")
+    return chunk

@@ -1,0 +1,55 @@
+"""Reading a constraint from a file of its own, or from a manifest."""
+
+from pathlib import Path
+from typing import Any
+
+from truecast.client.misspellings import misspellings
+from truecast.constraints.schema.drafts import KEYWORDS
+from truecast.constraints.source import Source
+from truecast.spec.documents import DocumentError, parse_documents, read_text
+from truecast.spec.manifest import declared_sources
+
+
+def names_a_file(reference: str) -> bool:
+    return _split(reference)[0].is_file()
+
+
+def read_constraint(reference: str) -> Source:
+    """`reference` is a JSON Schema's file, a manifest that declares one schema, or MANIFEST#NAME."""
+    path, name = _split(reference)
+    text = read_text(path)
+    try:
+        documents = parse_documents(text)
+    except DocumentError as error:
+        raise DocumentError(f"{path}, {error}") from None
+    others = [document for document in documents if not _is_kubernetes_object(document)]
+    if name or (documents and not others):
+        return _declared(path, name)
+    if len(others) != 1:
+        raise DocumentError(f"{path}: expected one JSON Schema, found {len(others)} documents")
+    if mistake := next(misspellings(others[0]), None):
+        raise DocumentError(f"{path}: {mistake}")
+    # Any object is a schema, and one with no keyword allows everything. Nobody means that.
+    if not isinstance(others[0], dict) or KEYWORDS.isdisjoint(others[0]):
+        raise DocumentError(f"{path} is not a JSON Schema: it has no keyword such as type or properties at its top")
+    return Source.json_schema(others[0])
+
+
+def _split(reference: str) -> tuple[Path, str]:
+    file, mark, name = reference.rpartition("#")
+    return (Path(file), name) if mark and not Path(reference).exists() else (Path(reference), "")
+
+
+def _is_kubernetes_object(document: Any) -> bool:
+    return isinstance(document, dict) and "apiVersion" in document and "kind" in document
+
+
+def _declared(path: Path, name: str) -> Source:
+    sources = declared_sources(path)
+    if not name and len(sources) == 1:
+        [name] = sources
+    if name not in sources:
+        raise DocumentError(
+            f"write {path}#NAME with one of the schemas that it declares: {', '.join(sources) or 'none'}"
+        )
+    return sources[name]
