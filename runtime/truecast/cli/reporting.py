@@ -1,0 +1,45 @@
+"""The options and the output of the commands that write reports."""
+
+import json
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from truecast.cli.failing import fail
+from truecast.measure.records import Record
+from truecast.measure.report.page import page
+from truecast.measure.report.parts import Report
+from truecast.measure.report.terminal import print_report
+
+_PANEL = "Output"
+
+JsonFile = Annotated[Path | None, typer.Option("--json", help="Write the result as JSON.", rich_help_panel=_PANEL)]
+HtmlFile = Annotated[Path | None, typer.Option("--html", help="Write a page with plots.", rich_help_panel=_PANEL)]
+
+
+def check_outputs(outputs: list[Path | None], inputs: list[Path | str | None]) -> None:
+    """Before the measuring, which may take an hour."""
+    taken = {Path(path).resolve() for path in inputs if path}
+    for path in filter(None, outputs):
+        if path.resolve() in taken:
+            fail(f"{path} is named twice, and would be overwritten")
+        if path.is_dir() or not path.parent.is_dir():
+            fail(f"cannot write {path}: {'it is a folder' if path.is_dir() else 'its folder does not exist'}")
+        if not os.access(path if path.exists() else path.parent, os.W_OK):
+            fail(f"cannot write {path}: permission denied")
+        taken.add(path.resolve())
+
+
+def publish(result: Record, report: Report, json_file: Path | None, html_file: Path | None) -> None:
+    """The files come first, so that a closed pipe does not lose them."""
+    try:
+        if json_file:
+            json_file.write_text(json.dumps(result.model_dump(mode="json"), indent=2) + "\n")
+        if html_file:
+            html_file.write_text(page(report), encoding="utf-8")
+    except OSError as error:
+        fail(f"cannot write {error.filename or 'the result'}: {error.strerror}")
+    finally:
+        print_report(report)

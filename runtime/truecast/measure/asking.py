@@ -1,0 +1,94 @@
+"""Writing requests that differ only in what is being compared."""
+
+from dataclasses import dataclass, field
+
+from truecast.answers.prompt.instructions import describe_format
+from truecast.answers.shape.parts import Format
+from truecast.client.chat import ChatClient
+from truecast.client.completion import Completion
+from truecast.client.errors import ClientError
+from truecast.client.requests import Json, constrained_by, messages, only_model
+from truecast.measure.cases import Case
+from truecast.measure.records import Origin
+from truecast.measure.schema import Schema
+
+_REFUSALS = (400, 422)
+_PROBE = Case(prompt="Hello")
+
+
+@dataclass(frozen=True)
+class ThinkingSwitch:
+    off: Json
+    on: Json
+    budget_field: str | None = None
+
+
+_THINKING_SWITCHES = (
+    ThinkingSwitch(
+        off={"chat_template_kwargs": {"enable_thinking": False}},
+        on={"chat_template_kwargs": {"enable_thinking": True}},
+        budget_field="thinking_token_budget",
+    ),
+    ThinkingSwitch(off={"reasoning_effort": "none"}, on={"reasoning_effort": "medium"}),
+)
+
+
+@dataclass(frozen=True)
+class Asker:
+    """The model reads the schema exactly once, in the same words, with a constraint or without."""
+
+    client: ChatClient
+    model: str
+    max_tokens: int
+    settings: Json = field(default_factory=dict)
+    switch: ThinkingSwitch | None = None
+    server_shows_schema: bool = False
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(url=self.client.url, model=self.model)
+
+    def unconstrained(self, case: Case, schema: Schema) -> Json:
+        return self._request(case, schema)
+
+    def constrained(self, case: Case, schema: Schema) -> Json:
+        return self._request(case, None if self.server_shows_schema else schema) | constrained_by(schema.source)
+
+    def thinking(self, case: Case, schema: Schema, budget: int) -> Json:
+        """The budget comes on top of the answer's limit."""
+        assert self.switch
+        limits = {"max_tokens": self.max_tokens + budget}
+        if self.switch.budget_field:
+            limits[self.switch.budget_field] = budget
+        return self.constrained(case, schema) | self.switch.on | limits
+
+    def _request(self, case: Case, shown: Schema | None) -> Json:
+        paragraphs = (case.system, shown and describe_format(Format(shown.source, "")))
+        conversation = messages(case.prompt, "\n\n".join(filter(None, paragraphs)))
+        thinking = self.switch.off if self.switch else {}
+        return {"model": self.model, "messages": conversation, "max_tokens": self.max_tokens} | thinking | self.settings
+
+
+async def get_acquainted(client: ChatClient, model: str | None, schema: Schema, max_tokens: int, settings: Json) -> Asker:
+    """A few requests that find a wrong URL, key or schema early, compile the grammar, and learn the server's habits."""
+    model = model or only_model(await client.models())
+    for switch in (*_THINKING_SWITCHES, None):
+        asker = Asker(client, model, max_tokens, settings, switch)
+        try:
+            plain = await client.complete(asker.unconstrained(_PROBE, schema) | {"max_tokens": 1})
+            break
+        except ClientError as error:
+            if switch is None or error.status not in _REFUSALS:
+                raise
+    shows_schema = await _lengthens_prompt(client, asker.constrained(_PROBE, schema), plain)
+    return Asker(client, model, max_tokens, settings, switch, shows_schema)
+
+
+async def _lengthens_prompt(client: ChatClient, constrained: Json, plain: Completion) -> bool:
+    try:
+        completion = await client.complete(constrained | {"max_tokens": 1})
+    except ClientError as error:
+        if error.status not in _REFUSALS:
+            raise
+        completion = await client.complete(constrained)  # a server that closes answers wants room for a whole one
+    return completion.prompt_tokens > plain.prompt_tokens

@@ -1,0 +1,68 @@
+"""Reading an evaluation set: JSON Lines, or the same objects indented, in an array, or as YAML."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from truecast.measure.records import Record, read_record
+from truecast.spec.documents import DocumentError, parse_document, parse_documents, read_text
+
+# Joining files leaves byte-order marks between their lines.
+_BETWEEN_VALUES = re.compile(r"[\s\ufeff]*")
+
+
+class Case(Record):
+    prompt: str = Field(min_length=1)
+    expected: dict[str, Any] = {}
+    """The right values of some or all of the answer's fields."""
+
+    system: str | None = None
+    id: str | int | None = None
+
+
+def read_cases(path: Path) -> list[tuple[str, Case]]:
+    """Each case with its place in the file."""
+    text = read_text(path)
+    try:
+        documents = list(_json_values(text) if text.lstrip().startswith(("{", "[")) else _yaml_values(text))
+    except DocumentError as error:
+        raise DocumentError(f"{path}, {error}") from None
+    placed = [(f"{path}, {place}", item) for where, document in documents for place, item in _items(where, document)]
+    if not placed:
+        raise DocumentError(f'{path} holds no case; write a line {{"prompt": ..., "expected": ...}} for each')
+    return [(place, read_record(Case, item, place)) for place, item in placed]
+
+
+def _json_values(text: str) -> Iterator[tuple[str, Any]]:
+    decoder, end, line = json.JSONDecoder(), 0, 1
+    while (start := _next_value(text, end)) < len(text):
+        line += text.count("\n", end, start)
+        try:
+            _, end = decoder.raw_decode(text, start)
+            value = parse_document(text[start:end])  # it refuses what the decoder lets through, such as duplicate keys
+        except json.JSONDecodeError as error:
+            within = "" if error.lineno == line else f", in the value that starts on line {line}"
+            raise DocumentError(f"line {error.lineno}, column {error.colno}: {error.msg}{within}") from None
+        except (ValueError, RecursionError) as error:
+            raise DocumentError(f"line {line}: {error}") from None
+        yield f"line {line}", value
+        line += text.count("\n", start, end)
+
+
+def _next_value(text: str, position: int) -> int:
+    gap = _BETWEEN_VALUES.match(text, position)
+    return gap.end() if gap else position
+
+
+def _yaml_values(text: str) -> Iterator[tuple[str, Any]]:
+    return ((f"document {number}", document) for number, document in enumerate(parse_documents(text), 1))
+
+
+def _items(place: str, document: Any) -> list[tuple[str, Any]]:
+    if isinstance(document, list):
+        return [(f"{place}, item {number}", item) for number, item in enumerate(document, 1)]
+    return [(place, document)]

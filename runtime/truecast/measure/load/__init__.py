@@ -1,0 +1,1 @@
+"""How much load a server takes: `truecast bench`."""

@@ -1,0 +1,1 @@
+"""What a constraint does to the content of answers: `truecast eval`."""

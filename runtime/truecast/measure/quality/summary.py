@@ -1,0 +1,120 @@
+"""The report of an evaluation."""
+
+import json
+from collections.abc import Iterator
+
+from truecast.measure.quality.result import Effect, EvalResult, Outcome, Score, Trial, Way
+from truecast.measure.report.parts import Bars, Exhibit, Report, Table, duration, figure
+from truecast.measure.statistics import percent
+
+# A page with more is slow to open. The JSON has every case.
+MAX_EXHIBITS = 500
+
+_NAMES = {
+    Way.PROMPT: "prompt only",
+    Way.RETRIES: "with retries",
+    Way.CONSTRAINED: "constrained",
+    Way.THINK: "think first",
+}
+
+
+def summarise(result: EvalResult) -> Report:
+    scores = {_NAMES[way]: score for way, score in result.scores.items()}
+    fields = list(next(iter(scores.values())).fields)
+    numbered = sorted(enumerate(result.trials, 1), key=lambda pair: _all_right(pair[1]))
+    return Report(
+        title="Quality",
+        subject=f"{result.origin}: {len(result.trials)} cases at temperature {result.settings.temperature:g}",
+        findings=list(_findings(result)),
+        warnings=list(_warnings(result)),
+        tables=[_overview(scores), _by_field(scores, fields, result.effects)],
+        plots=[
+            Bars(
+                "Answers, with 95% intervals",
+                ["valid", "valid and wholly right"],
+                {name: [score.valid, score.right] for name, score in scores.items()},
+            ),
+            Bars(
+                "Tokens for a case",
+                ["read", "written"],
+                {name: [score.mean_prompt_tokens, score.mean_tokens] for name, score in scores.items()},
+            ),
+            Bars(
+                "Accuracy by field, with 95% intervals",
+                fields,
+                {name: list(score.fields.values()) for name, score in scores.items()},
+            ),
+        ],
+        exhibits=[_exhibit(number, trial) for number, trial in numbered[:MAX_EXHIBITS]],
+    )
+
+
+def _findings(result: EvalResult) -> Iterator[str]:
+    for title, part in (("Valid", "valid"), ("Valid and wholly right", "right")):
+        shares = (f"{percent(getattr(score, part).rate)} {_NAMES[way]}" for way, score in result.scores.items())
+        yield f"{title}: {', '.join(shares)}."
+    worse = {field: effect for field, effect in result.effects.items() if effect.worse}
+    for field, effect in worse.items():
+        yield (
+            f"The constraint made {field} worse: {effect.lost} cases went from right to wrong, and {effect.gained} "
+            f"the other way (p = {effect.p_value:.2g})."
+        )
+    if result.effects and not worse:
+        yield "No field got worse under the constraint by more than chance explains."
+
+
+def _warnings(result: EvalResult) -> Iterator[str]:
+    for way, score in result.scores.items():
+        if score.failed:
+            first = next(trial.outcomes[way].fault for trial in result.trials if trial.outcomes[way].failed)
+            yield f"{_NAMES[way]}: {score.failed} requests failed, and count as wrong. The first: {first}"
+        if score.truncated:
+            yield f"{_NAMES[way]}: {score.truncated} answers reached the token limit (--max-tokens)."
+    if Way.THINK not in result.scores:
+        if Way.THINK in result.settings.ways:
+            yield "think first was not run: the server takes no field that switches thinking on."
+    elif not any(trial.outcomes[Way.THINK].reasoning for trial in result.trials):
+        yield "think first: the server returned no thinking, so the model may not have thought."
+
+
+def _overview(scores: dict[str, Score]) -> Table:
+    rows = [
+        [name, str(score.valid), str(score.right), figure(score.mean_attempts)]
+        + [figure(score.mean_prompt_tokens), figure(score.mean_tokens)]
+        + ([duration(score.latency.p50), duration(score.latency.p95)] if score.latency else ["-", "-"])
+        for name, score in scores.items()
+    ]
+    columns = ["way", "valid", "wholly right", "attempts", "tokens in", "tokens out", "latency p50", "p95"]
+    caption = "95% intervals are in brackets. Attempts and tokens are means for a case; they and latency span retries."
+    return Table("Answers", columns, rows, caption)
+
+
+def _by_field(scores: dict[str, Score], fields: list[str], effects: dict[str, Effect]) -> Table:
+    rows = [[field, *(str(score.fields[field]) for score in scores.values())] for field in fields]
+    caption = "A field counts wherever the answer holds JSON, valid or not."
+    if not effects:
+        return Table("Accuracy by field", ["field", *scores], rows, caption)
+    for row, effect in zip(rows, effects.values(), strict=True):
+        row.append(f"{'WORSE ' if effect.worse else ''}-{effect.lost} +{effect.gained}")
+    caption += " The effect is the cases that the constraint lost and gained against prompt only."
+    return Table("Accuracy by field", ["field", *scores, "effect"], rows, caption)
+
+
+def _all_right(trial: Trial) -> bool:
+    return all(outcome.right for outcome in trial.outcomes.values())
+
+
+def _exhibit(number: int, trial: Trial) -> Exhibit:
+    case = trial.case
+    texts = [("prompt", case.prompt), ("expected", json.dumps(case.expected, ensure_ascii=False))]
+    for way, outcome in trial.outcomes.items():
+        if outcome.reasoning:
+            texts.append((f"{_NAMES[way]}: thinking", outcome.reasoning))
+        texts.append((f"{_NAMES[way]}: {_verdict(outcome)}", outcome.text))
+    right = [_NAMES[way] for way, outcome in trial.outcomes.items() if outcome.right]
+    return Exhibit(f"Case {number if case.id is None else case.id}: right {', '.join(right) or 'in no way'}", texts)
+
+
+def _verdict(outcome: Outcome) -> str:
+    wrong = [field for field, right in outcome.marks.items() if not right]
+    return outcome.fault or (f"wrong in {', '.join(wrong)}" if wrong else "right")

@@ -1,0 +1,36 @@
+"""What the files that users write, and the results that the commands write, have in common."""
+
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from truecast.spec.documents import DocumentError
+from truecast.spec.manifest import explain
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, protected_namespaces=())
+
+
+class Origin(Record):
+    """What was measured, and when."""
+
+    url: str
+    model: str
+    time: datetime = Field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))
+
+    def __str__(self) -> str:
+        return f"{self.model} at {self.url}, {self.time:%Y-%m-%d %H:%M %Z}"
+
+
+_Record = TypeVar("_Record", bound=Record)
+
+
+def read_record(kind: type[_Record], document: Any, place: str) -> _Record:
+    if not isinstance(document, dict):
+        raise DocumentError(f"{place}: expected an object with the fields {', '.join(kind.model_fields)}")
+    try:
+        return kind.model_validate(document)
+    except ValidationError as error:
+        raise DocumentError(f"{place}: {explain(error, kind)}") from None

@@ -1,0 +1,92 @@
+"""Plots as inline SVG."""
+
+import math
+from collections.abc import Callable, Iterable
+from xml.etree.ElementTree import Element
+
+from truecast.measure.report.elements import add
+from truecast.measure.report.parts import Bars, Lines, figure
+from truecast.measure.statistics import Share, percent
+
+_WIDTH = 460
+_BAR, _GROUP_LABEL = 13, 24
+_BARS_LEFT, _BARS_RIGHT = 14, _WIDTH - 56
+_LINES_HEIGHT = 250
+_LINES_LEFT, _LINES_RIGHT, _LINES_TOP, _LINES_BOTTOM = 54, _WIDTH - 18, 12, _LINES_HEIGHT - 44
+
+
+def add_plot(parent: Element, plot: Bars | Lines) -> None:
+    frame = add(parent, "figure")
+    add(frame, "figcaption", plot.title)
+    if len(plot.series) > 1:
+        legend = add(frame, "ul", css="legend")
+        for index, name in enumerate(plot.series):
+            add(add(legend, "li", css=f"series{index}"), "span", name)
+    svg = add(frame, "svg", role="img")
+    add(svg, "title", plot.title)
+    height = _draw_bars(svg, plot) if isinstance(plot, Bars) else _draw_lines(svg, plot)
+    svg.set("viewBox", f"0 0 {_WIDTH} {height}")
+
+
+def ticks(values: Iterable[float]) -> list[float]:
+    """Round numbers from zero to at least the largest value."""
+    top = max(values, default=0) or 1
+    magnitude = 10.0 ** math.floor(math.log10(top / 5))
+    step = next(factor * magnitude for factor in (1, 2, 5, 10) if factor * magnitude * 5 >= top)
+    return [index * step for index in range(math.ceil(round(top / step, 9)) + 1)]
+
+
+def _scale(marks: list[float], start: float, end: float) -> Callable[[float], float]:
+    return lambda value: start + (end - start) * value / marks[-1]
+
+
+def _draw_bars(svg: Element, plot: Bars) -> int:
+    values = [value for series in plot.series.values() for value in series]
+    shares = any(isinstance(value, Share) for value in values)
+    marks = ticks(1 if isinstance(value, Share) else value for value in values)
+    x = _scale(marks, _BARS_LEFT, _BARS_RIGHT)
+    group_height = _GROUP_LABEL + _BAR * len(plot.series)
+    bottom = group_height * len(plot.groups) + 6
+    for mark in marks:
+        add(svg, "line", css="grid", x1=x(mark), x2=x(mark), y1=_GROUP_LABEL - 4, y2=bottom)
+        add(svg, "text", percent(mark) if shares else figure(mark), "tick middle", x=x(mark), y=bottom + 14)
+    for row, group in enumerate(plot.groups):
+        top = row * group_height + _GROUP_LABEL
+        add(svg, "text", group, "label", x=_BARS_LEFT, y=top - 5)
+        for index, series in enumerate(plot.series.values()):
+            _draw_bar(add(svg, "g", css=f"series{index}"), series[row], x, top + index * _BAR, plot.unit)
+    return bottom + 20
+
+
+def _draw_bar(svg: Element, value: float | Share, x: Callable[[float], float], top: float, unit: str) -> None:
+    middle = top + _BAR / 2 - 1
+    if isinstance(value, Share):
+        length, end, label = value.rate, value.high, percent(value.rate)
+    else:
+        length, end, label = value, value, f"{figure(value)} {unit}"
+    add(svg, "rect", x=x(0), y=top, width=x(length) - x(0), height=_BAR - 2)
+    if isinstance(value, Share):
+        add(svg, "line", css="interval", x1=x(value.low), x2=x(value.high), y1=middle, y2=middle)
+    add(svg, "text", label, "tick", x=x(end) + 5, y=middle + 4)
+
+
+def _draw_lines(svg: Element, plot: Lines) -> int:
+    points = [point for series in plot.series.values() for point in series]
+    x_marks = ticks(across for across, _ in points)
+    y_marks = ticks([plot.limit or 0, *(up for _, up in points)])
+    x, y = _scale(x_marks, _LINES_LEFT, _LINES_RIGHT), _scale(y_marks, _LINES_BOTTOM, _LINES_TOP)
+    for mark in y_marks:
+        add(svg, "line", css="grid", x1=_LINES_LEFT, x2=_LINES_RIGHT, y1=y(mark), y2=y(mark))
+        add(svg, "text", figure(mark), "tick end", x=_LINES_LEFT - 6, y=y(mark) + 4)
+    for mark in x_marks:
+        add(svg, "text", figure(mark), "tick middle", x=x(mark), y=_LINES_BOTTOM + 16)
+    add(svg, "text", plot.x_label, "tick middle", x=(_LINES_LEFT + _LINES_RIGHT) / 2, y=_LINES_HEIGHT - 8)
+    if plot.limit is not None:
+        add(svg, "line", css="limit", x1=_LINES_LEFT, x2=_LINES_RIGHT, y1=y(plot.limit), y2=y(plot.limit))
+        add(svg, "text", "objective", "tick", x=_LINES_LEFT + 4, y=y(plot.limit) - 4)
+    for index, series in enumerate(plot.series.values()):
+        group = add(svg, "g", css=f"series{index}")
+        add(group, "polyline", points=" ".join(f"{x(across):.1f},{y(up):.1f}" for across, up in series))
+        for across, up in series:
+            add(add(group, "circle", cx=x(across), cy=y(up), r=3.5), "title", f"{figure(across)}: {figure(up)}")
+    return _LINES_HEIGHT

@@ -1,0 +1,1 @@
+"""Memory, replicas and cost: `truecast size`."""

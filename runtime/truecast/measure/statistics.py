@@ -1,0 +1,74 @@
+"""Percentiles, intervals and a paired test."""
+
+import math
+from collections.abc import Sequence
+from typing import Self
+
+from pydantic import Field
+
+from truecast.measure.records import Record
+
+_Z_95 = 1.959964
+
+
+def percentile(values: Sequence[float], rank: float) -> float:
+    """By nearest rank, so it is a value that was observed."""
+    return sorted(values)[max(math.ceil(len(values) * rank / 100), 1) - 1]
+
+
+def mean(values: Sequence[float]) -> float:
+    return sum(values) / len(values) if values else 0
+
+
+class Spread(Record):
+    """In seconds."""
+
+    p50: float
+    p95: float
+    p99: float
+
+    @classmethod
+    def of(cls, values: Sequence[float]) -> Self | None:
+        if not values:
+            return None
+        return cls(p50=percentile(values, 50), p95=percentile(values, 95), p99=percentile(values, 99))
+
+
+class Share(Record):
+    """A proportion with Wilson's 95% interval, which stays honest near 0 and 1 and for few cases."""
+
+    count: int = Field(ge=0)
+    total: int = Field(ge=1)
+    rate: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, outcomes: Sequence[bool]) -> Self:
+        count, total = sum(outcomes), len(outcomes)
+        centre = (count + _Z_95**2 / 2) / (total + _Z_95**2)
+        radius = _Z_95 * math.sqrt(count * (total - count) / total + _Z_95**2 / 4) / (total + _Z_95**2)
+        low, high = 0 if count == 0 else centre - radius, 1 if count == total else centre + radius
+        return cls(count=count, total=total, rate=count / total, low=low, high=high)
+
+    def __str__(self) -> str:
+        return f"{percent(self.rate)} ({self.low * 100:.0f}-{self.high * 100:.0f})"
+
+
+def percent(rate: float) -> str:
+    """Never rounded to all or nothing."""
+    return ">99%" if 0.99 < rate < 1 else "<1%" if 0 < rate < 0.01 else f"{rate:.0%}"
+
+
+def chance_of_losses(lost: int, gained: int) -> float:
+    """McNemar's exact one-sided test: how often a change with no effect would lose this many of the cases it flips."""
+    flipped = lost + gained
+    return sum(math.comb(flipped, count) for count in range(gained + 1)) / (1 << flipped)
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Adjusted so that testing many fields does not flag one by luck."""
+    adjusted, floor = [1.0] * len(p_values), 0.0
+    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        adjusted[index] = floor = max(floor, min(1, p_values[index] * (len(p_values) - rank)))
+    return adjusted
