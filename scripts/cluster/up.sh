@@ -18,9 +18,10 @@ attach_kind() {
   echo "$KIND" >"$STATE/data/kind"
   printf '#!/bin/sh\nexport KUBECONFIG=%s PATH="%s:$PATH"\nexec "$@"\n' \
     "$STATE/data/admin.kubeconfig" "$ROOT/.tools/helm4/bin" >"$STATE/in"
-  chmod +x "$STATE/in"
   NODE=$(kind get nodes --name "$KIND")
   [[ $NODE != *$'\n'* ]] || die "the kind cluster must have one node"
+  printf '#!/bin/sh\nexec docker exec %s ctr -n k8s.io "$@"\n' "$NODE" >"$STATE/ctr"
+  chmod +x "$STATE"/{in,ctr}
 }
 
 add_model() {

@@ -14,6 +14,7 @@ import pytest
 
 from tests.cluster.support.client import Client
 from tests.cluster.support.cluster import SCRIPTS, Cluster
+from tests.cluster.support.namespace import STAND_IN_IMAGE
 from tests.support.prerequisites import unavailable
 
 
@@ -36,6 +37,15 @@ def client(cluster):
     """Sends HTTP requests from a pod, so that they take the path that a user's take."""
     with cluster.new_namespace("client") as home, Client.open(home) as opened:
         yield opened
+
+
+@pytest.fixture(scope="session")
+def stand_in(cluster):
+    """The spec of a model that takes a fake GPU, and whose pod is ready within a second."""
+    context = Path(__file__).with_name("stand_in")
+    build = [SCRIPTS / "image.sh", cluster.folder, "truecast-stand-in", context / "Dockerfile", context]
+    subprocess.run(build, check=True)
+    return {"model": "org/model", "pod": {"image": STAND_IN_IMAGE, "resources": {"requests": {"cpu": "1m"}}}}
 
 
 @pytest.fixture

@@ -779,6 +779,10 @@ spec:
                     message:
                       description: Why it is refused, or how many pointers were left off the list.
                       type: string
+                    refusal:
+                      description: Why pods refuse it although it is valid, such as a grammar that costs too much on
+                        their model's vocabulary.
+                      type: string
                     digest:
                       description: Identifies the text and the compiler that this is about.
                       type: string

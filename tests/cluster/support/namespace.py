@@ -10,6 +10,12 @@ from truecast_operator.kube.kinds import POD, STRUCTURED_MODEL, condition_of
 SERVING = {"model": "pvc://models/smollm2", "engine": "Transformers", "pod": {"resources": {"limits": {"cpu": 1}}}}
 # A pod that fits no node, and so costs nothing.
 PARKED = {"model": "org/model", "pod": {"nodeSelector": {"truecast.test/node": "none"}}}
+STAND_IN_IMAGE = "localhost/truecast-stand-in:dev"
+
+
+def with_pod(spec, *, env=None, **settings):
+    variables = {"env": [{"name": name, "value": value} for name, value in env.items()]} if env else {}
+    return spec | {"pod": spec.get("pod", {}) | variables | settings}
 
 
 def manifest(name, spec):
@@ -60,6 +66,10 @@ class Model:
         """Without those that are stopping."""
         pods = self.namespace.find(POD, labelSelector=pod_selector_text(self.name))
         return [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]
+
+    def containers(self):
+        """Stays the same exactly as long as no pod is replaced or restarted."""
+        return {status["containerID"] for pod in self.pods() for status in pod["status"]["containerStatuses"]}
 
     def events(self):
         path, selector = f"/api/v1/namespaces/{self.namespace.name}/events", f"involvedObject.name={self.name}"

@@ -1,0 +1,37 @@
+"""Stands in for the TensorRT-LLM image, which needs a GPU. It serves only the probes.
+
+STAND_IN_REPORT is JSON to lay over its /readyz. A POST to /healthy or /hung switches its readiness.
+"""
+
+import hashlib
+import json
+import os
+import signal
+import sys
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+OPTIONS = dict(argument.split("=", 1) for argument in sys.argv if "=" in argument)
+
+
+class Probes(BaseHTTPRequestHandler):
+    ready = True
+
+    def do_GET(self):
+        report = {"schemasDigest": hashlib.sha256(Path(OPTIONS["--schemas"]).read_bytes()).hexdigest()}
+        self._answer(200 if Probes.ready else 503, report | json.loads(os.environ.get("STAND_IN_REPORT", "{}")))
+
+    def do_POST(self):
+        Probes.ready = self.path == "/healthy"
+        self._answer(200, {})
+
+    def _answer(self, status, document):
+        body = json.dumps(document).encode()
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+
+signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+ThreadingHTTPServer(("", int(OPTIONS["--admin-port"])), Probes).serve_forever()

@@ -1,0 +1,37 @@
+"""The operator's pods."""
+
+import time
+
+from tests.cluster.support.polling import until
+from truecast_operator.kube.kinds import LEASE, POD
+
+METRICS_PORT = 8080
+
+
+def operator_pods(cluster):
+    pods = cluster.system.find(POD, labelSelector="app.kubernetes.io/component=operator")
+    return [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]
+
+
+def leader(cluster):
+    """The pod that holds the Lease, if it still exists."""
+    holder = cluster.system.get(LEASE, "truecast-operator")["spec"].get("holderIdentity")
+    return next((pod for pod in operator_pods(cluster) if pod["metadata"]["name"] == holder), None)
+
+
+def wait_for_idle_leader(cluster, client):
+    """Until it has reconciled something, and then nothing for a second."""
+    pod = until(lambda: leader(cluster))
+
+    def is_idle():
+        before = client.metric(pod, "truecast_operator_reconciles_total", port=METRICS_PORT)
+        time.sleep(1)
+        return 0 < before == client.metric(pod, "truecast_operator_reconciles_total", port=METRICS_PORT)
+
+    until(is_idle)
+
+
+def leaders_writes(cluster, client):
+    """Since it started. The Lease aside, which it alone writes with PUT."""
+    pod, name = leader(cluster), "truecast_operator_api_requests_total"
+    return sum(client.metric(pod, name, port=METRICS_PORT, method=method) for method in ("PATCH", "POST", "DELETE"))

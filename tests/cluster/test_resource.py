@@ -1,0 +1,66 @@
+"""What the API server makes of the CRD, and of the examples."""
+
+import json
+
+import pytest
+from ruamel.yaml import YAML
+
+from tests.cluster.support.cluster import ROOT, CommandError
+from tests.cluster.support.namespace import PARKED, Model, manifest
+from truecast.spec.resource import ModelSpec
+from truecast_operator.kube.kinds import DEPLOYMENT, condition_of
+
+EXAMPLES = sorted((ROOT / "examples").glob("*.yaml"))
+DRY_RUN = ["--dry-run=server", "--output=json"]
+
+
+def test_the_api_server_gives_the_same_defaults_as_the_spec_model(module_namespace):
+    stored = json.loads(module_namespace.apply(manifest("minimal", {"model": "a/b"}), options=DRY_RUN))["spec"]
+    assert (stored["engine"], stored["replicas"]) == ("TensorRTLLM", 1)
+    assert ModelSpec.model_validate(stored) == ModelSpec.model_validate({"model": "a/b"})
+
+
+@pytest.mark.parametrize(
+    ("name", "spec", "complaint"),
+    [
+        ("9lives", {}, "start with a letter"),
+        ("a" * 54, {}, "within 53 characters"),
+        ("a", {"model": "pvc://models/../other"}, "no '..'"),
+        ("a", {"engine": "Transformers", "gpus": 1}, "Transformers uses none"),
+        ("a", {"gpus": 0}, "at least one GPU"),
+        ("a", {"replica": 2}, 'unknown field "spec.replica"'),
+        ("a", {"schemas": [{"name": "s"}]}, "exactly one of"),
+        ("a", {"schemas": [{"name": "s", "regex": "a", "choices": ["a"]}]}, "exactly one of"),
+        ("a", {"schemas": [{"name": "s", "regex": "a"}] * 2}, "Duplicate value"),
+        ("a", {"schemas": [{"name": "s", "jsonSchema": {"type": "object"}}]}, "must be of type string"),
+        ("a", {"pod": {"resources": {"limits": {"nvidia.com/gpu": 1}}}}, "set spec.gpus"),
+        ("a", {"tuning": {"speculation": {"method": "Eagle3"}}}, "set draftModel"),
+    ],
+)
+def test_a_bad_manifest_is_refused_when_it_is_applied(module_namespace, name, spec, complaint):
+    with pytest.raises(CommandError) as refusal:
+        module_namespace.apply(manifest(name, {"model": "a/b"} | spec), options=DRY_RUN)
+    assert complaint in str(refusal.value)
+
+
+def test_kubectl_explains_and_lists_the_resource(module_namespace):
+    assert "ReplaceFirst stops an old pod" in " ".join(module_namespace.kubectl("explain", "sm.spec.rolloutStrategy").split())
+    module_namespace.model("listed", PARKED).wait("Ready", "False", "Unschedulable")
+    header, row = module_namespace.kubectl("get", "sm", "listed").splitlines()
+    columns = dict(zip(header.split(), row.split(), strict=True))
+    assert {"READY": "False", "REASON": "Unschedulable", "REPLICAS": "0", "MODEL": "org/model"}.items() <= columns.items()
+
+
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
+def test_an_example_and_all_that_is_built_from_it_are_accepted(module_namespace, path):
+    module_namespace.kubectl("apply", "--filename", path, "--dry-run=server")
+
+    documents = list(YAML(typ="safe").load_all(path))
+    [resource] = [document for document in documents if document["kind"] == "StructuredModel"]
+    resource["metadata"]["name"] = path.stem
+    resource["spec"]["suspend"] = True
+    module_namespace.apply(*(document for document in documents if document["kind"] != "PersistentVolumeClaim"))
+    model = Model(module_namespace, path.stem)
+    model.wait("SchemasValid")
+    assert model.child(DEPLOYMENT)
+    assert condition_of(model.get(), "Reconciled")["reason"] in ("Reconciled", "CrdMissing")

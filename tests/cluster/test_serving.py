@@ -1,0 +1,123 @@
+"""From `kubectl apply` to a valid answer, with nothing mocked. The tests share one model, and run in order."""
+
+import json
+import re
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.cluster.support.client import content
+from tests.cluster.support.cluster import ROOT
+from tests.cluster.support.namespace import Model
+from tests.cluster.support.polling import until
+from truecast_operator.kube.kinds import CONFIG_MAP, DEPLOYMENT, DISRUPTION_BUDGET, POD, SECRET, SERVICE
+
+LOOKUPS = "truecast_grammar_lookups_total"
+PROMPT = "Buy 20 shares of NVDA."
+
+
+@pytest.fixture(scope="module")
+def orders(module_namespace):
+    module_namespace.kubectl("label", "namespace", module_namespace.name, "pod-security.kubernetes.io/enforce=restricted")
+    module_namespace.kubectl("apply", "--filename", ROOT / "examples/local-cluster.yaml")
+    module_namespace.kubectl("wait", "sm/orders", "--for=condition=Ready", "--timeout=180s")
+    return Model(module_namespace, "orders")
+
+
+def address(pod):
+    return f"http://{pod['status']['podIP']}:8000"
+
+
+def shared_schema(**schema):
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "shared"}, "data": {"s": json.dumps(schema)}}
+
+
+def declare(model, *schemas):
+    model.patch(schemas=[model.get()["spec"]["schemas"][0], *schemas])
+
+
+def assert_is_an_order(answer):
+    order = json.loads(answer)
+    assert list(order) == ["ticker", "shares", "action"]
+    assert re.fullmatch("[A-Z]{1,5}", order["ticker"])
+    assert type(order["shares"]) is int and 1 <= order["shares"] <= 100000
+    assert order["action"] in ("BUY", "SELL")
+
+
+def test_a_model_answers_as_soon_as_it_is_ready(orders, client):
+    endpoint = orders.get()["status"]["endpoint"]
+    assert_is_an_order(content(client.chat(endpoint.removesuffix("/v1"), "orders/order", PROMPT)))
+
+
+def test_a_second_replica_gets_its_grammar_from_redis(orders, client):
+    [first] = orders.pods()
+    orders.namespace.kubectl("scale", "sm/orders", "--replicas=2")
+    orders.wait("RolledOut")
+    [second] = [pod for pod in orders.pods() if pod["metadata"]["uid"] != first["metadata"]["uid"]]
+
+    assert client.metric(first, LOOKUPS, source="compiled") >= 1
+    assert client.metric(second, LOOKUPS, source="compiled") == 0
+    assert client.metric(second, LOOKUPS, source="redis") >= 1
+    assert json.loads(orders.namespace.kubectl("get", "sm/orders", "--subresource=scale", "-ojson"))["status"]["replicas"] == 2
+
+
+def test_answers_stay_valid_at_a_high_temperature(orders, client):
+    for seed in range(4):
+        assert_is_an_order(content(client.chat(orders.url, "orders/order", PROMPT, temperature=1.8, seed=seed)))
+
+
+def test_new_and_edited_schemas_reach_every_pod_without_a_restart(orders, client):
+    def answers(name):
+        return {content(client.chat(address(pod), f"orders/{name}")) for pod in orders.pods()}
+
+    containers = orders.containers()
+    orders.namespace.apply(shared_schema(const=1))
+    declare(orders, {"name": "inline", "choices": ["a"]}, {"name": "kept", "configMapKeyRef": {"name": "shared", "key": "s"}})
+    orders.wait("RolledOut", seconds=30)  # kubelet by itself takes a minute or more
+    assert (answers("inline"), answers("kept")) == ({"a"}, {"1"})
+
+    orders.namespace.apply(shared_schema(const=2))
+    until(lambda: answers("kept") == {"2"}, seconds=30)
+    assert orders.containers() == containers
+
+
+def test_a_bad_schema_leaves_the_last_good_set_serving(orders, client):
+    declare(orders, {"name": "inline", "regex": "(b"})
+    assert "Schema inline" in orders.wait("SchemasValid", "False", "SchemaInvalid")["message"]
+    orders.wait("Ready")
+    assert content(client.chat(orders.url, "orders/inline")) == "a"
+
+
+def test_a_rollout_loses_no_request_and_new_pods_get_the_last_good_set(orders, client):
+    stop = threading.Event()
+
+    def keep_asking(keep_alive):
+        answers = []
+        with client.another() as own:
+            while not stop.wait(0.5):
+                answers.append(own.chat(orders.url, "orders/inline", keep_alive=keep_alive))
+        return answers
+
+    def replaced():
+        return not old & {pod["metadata"]["uid"] for pod in orders.namespace.find(POD)}
+
+    old = {pod["metadata"]["uid"] for pod in orders.pods()}
+    with ThreadPoolExecutor() as threads:
+        callers = [threads.submit(keep_asking, keep_alive) for keep_alive in (True, False)]
+        try:
+            orders.patch(replicas=1, tuning={"maxBatchSize": 8})
+            until(replaced, seconds=180)
+        finally:
+            stop.set()
+    for caller in callers:
+        assert {content(answer) for answer in caller.result()} == {"a"}
+    assert content(client.chat(orders.url, "orders/inline")) == "a"
+
+
+def test_deleting_the_resource_removes_its_children(orders):
+    assert "finalizers" not in orders.get()["metadata"]
+    orders.namespace.kubectl("delete", "sm/orders")
+    for kind in (DEPLOYMENT, SERVICE, CONFIG_MAP, DISRUPTION_BUDGET):
+        until(lambda kind=kind: orders.child(kind) is None)
+    until(lambda: not orders.pods() and not orders.namespace.find(SECRET))

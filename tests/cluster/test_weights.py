@@ -1,0 +1,61 @@
+"""Real pods download the test model from a stand-in for the hub."""
+
+import pytest
+
+from tests.cluster.support.client import content
+from tests.cluster.support.namespace import SERVING, STAND_IN_IMAGE, Model, manifest, with_pod
+
+
+@pytest.fixture(scope="module")
+def hub(module_namespace, stand_in):
+    """Its URL. Its pod also makes the folder behind the claim `downloads`."""
+    namespace = module_namespace
+    folder = f"/var/lib/truecast-tests/{namespace.name}"
+    volumes = [
+        {"name": "models", "persistentVolumeClaim": {"claimName": "models"}},
+        {"name": "downloads", "hostPath": {"path": folder, "type": "DirectoryOrCreate"}},
+    ]
+    mounts = [{"name": volume["name"], "mountPath": f"/{volume['name']}"} for volume in volumes]
+    container = {"name": "hub", "image": STAND_IN_IMAGE, "command": ["python3", "/hub.py"], "volumeMounts": mounts}
+    pod = {"containers": [container], "volumes": volumes, "terminationGracePeriodSeconds": 0}
+    size, modes, name = {"storage": "1Gi"}, ["ReadWriteOnce"], f"{namespace.name}-downloads"
+    any_node = {"nodeSelectorTerms": [{"matchExpressions": [{"key": "kubernetes.io/os", "operator": "Exists"}]}]}
+    volume = {"local": {"path": folder}, "nodeAffinity": {"required": any_node}, "capacity": size, "accessModes": modes}
+    claim = {"volumeName": name, "storageClassName": "", "resources": {"requests": size}, "accessModes": modes}
+    namespace.apply(
+        {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": volume},
+        {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "downloads"}, "spec": claim},
+        {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "token"}, "stringData": {"token": "granted"}},
+        {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "hub"}, "spec": pod},
+    )
+    namespace.kubectl("wait", "pod/hub", "--for=condition=Ready", "--timeout=120s")
+    yield f"http://{namespace.kubectl('get', 'pod/hub', '--output=jsonpath={.status.podIP}')}:8000"
+    namespace.kubectl("delete", f"pv/{name}", "--wait=false")
+
+
+@pytest.fixture(scope="module")
+def models(module_namespace, hub):
+    spec = with_pod(SERVING, env={"HF_ENDPOINT": hub}) | {"model": "org/gated", "revision": "v2"}
+    granted = {"hub": {"tokenSecretRef": {"name": "token"}, "cacheClaimName": "downloads"}}
+    schemas = {"schemas": [{"name": "only", "choices": ["a"]}]}
+    module_namespace.apply(manifest("refused", spec), manifest("granted", spec | granted | schemas))
+    return Model(module_namespace, "refused"), Model(module_namespace, "granted")
+
+
+def test_a_gated_model_without_a_token_says_what_it_needs(models):
+    refused, _ = models
+    assert "spec.hub.tokenSecretRef" in refused.wait("Ready", "False", "ModelGated")["message"]
+    refused.patch(suspend=True)
+
+
+def test_a_new_pod_finds_the_download_on_the_cache_claim(models, hub, client):
+    _, model = models
+    model.wait("Ready")
+    downloads = client.request("GET", f"{hub}/downloads").json()
+    assert downloads > 0
+
+    model.namespace.kubectl("delete", "pod", model.pods()[0]["metadata"]["name"], "--wait=false")
+    model.wait("Ready", "False")
+    model.wait("Ready")
+    assert content(client.chat(model.url, "granted/only")) == "a"
+    assert client.request("GET", f"{hub}/downloads").json() == downloads
