@@ -4,7 +4,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
 from truecast_operator.monitoring.series import HELD_REQUESTS
 
-OUTCOMES = ("forwarded", "refused", "overloaded", "timeout", "cancelled", "error")
+OUTCOMES = ("forwarded", "answered", "refused", "overloaded", "timeout", "cancelled", "error")
 
 
 class Metrics:

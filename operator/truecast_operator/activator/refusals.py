@@ -28,6 +28,23 @@ class UnknownRouteError(RefusalError):
     status, code = 404, "unknown_route"
 
 
+class UnknownModelError(RefusalError):
+    status, code = 404, "model_not_found"
+
+
+class WrongMethodError(RefusalError):
+    status, code = 405, "method_not_allowed"
+
+    def __init__(self, allowed: str) -> None:
+        super().__init__(f"this route takes {allowed}")
+        self._allowed = allowed
+
+    def response(self) -> web.Response:
+        response = super().response()
+        response.headers["Allow"] = self._allowed
+        return response
+
+
 class SlowBodyError(RefusalError):
     status, code = 408, "body_too_slow"
 

@@ -9,11 +9,10 @@ from aiohttp import web
 
 from truecast.keys import ApiKeys
 from truecast_operator.activator.metrics import Metrics
-from truecast_operator.activator.refusals import NotReadyError, RefusalError, UnauthorizedError, UnknownRouteError
+from truecast_operator.activator.refusals import NotReadyError, RefusalError, UnauthorizedError
 from truecast_operator.activator.room import WaitingRoom
+from truecast_operator.activator.routes import PROBE_PATHS, own_answer
 from truecast_operator.activator.upstream import KNOCK_PAUSE_SECONDS, UnreachableError, Upstream, end_to_end
-
-PROBE_PATHS = ("/healthz", "/readyz")
 
 logger = logging.getLogger(__name__)
 
@@ -25,6 +24,7 @@ class Relay:
     upstream: Upstream
     metrics: Metrics
     hold_seconds: float
+    models: tuple[str, ...]
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         """Every answer closes its connection, so that the caller's next request goes straight to a pod."""
@@ -32,24 +32,22 @@ class Relay:
             return _closing(web.json_response({"status": "ok"}))
         outcome = "error"
         try:
-            self._screen(request)
+            if self.keys is not None and not self.keys.admits(request.headers.get("Authorization")):
+                raise UnauthorizedError("send a valid API key in the header `Authorization: Bearer KEY`")
+            if (own := own_answer(request, self.models)) is not None:
+                outcome = "answered"
+                return _closing(own)
             async with self.room.admit(request) as body, await self._deliver(request, body) as answer:
                 outcome = "forwarded"
                 return await _pass_back(answer, request)
         except RefusalError as refusal:
             outcome = refusal.outcome
             return _closing(refusal.response())
-        except asyncio.CancelledError:
+        except (asyncio.CancelledError, ConnectionError):
             outcome = "cancelled"
             raise
         finally:
             self.metrics.requests.labels(outcome).inc()
-
-    def _screen(self, request: web.BaseRequest) -> None:
-        if self.keys is not None and not self.keys.admits(request.headers.get("Authorization")):
-            raise UnauthorizedError("send a valid API key as a bearer token")
-        if not request.path.startswith("/v1/"):
-            raise UnknownRouteError("the model's routes are under /v1/")
 
     async def _deliver(self, request: web.BaseRequest, body: bytearray) -> aiohttp.ClientResponse:
         deadline = asyncio.get_running_loop().time() + self.hold_seconds

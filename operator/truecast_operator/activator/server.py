@@ -10,8 +10,9 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_l
 from truecast.keys import ApiKeys
 from truecast.tls import RotatingCertificate
 from truecast_operator.activator.metrics import Metrics
-from truecast_operator.activator.relay import PROBE_PATHS, Relay
+from truecast_operator.activator.relay import Relay
 from truecast_operator.activator.room import WaitingRoom
+from truecast_operator.activator.routes import PROBE_PATHS
 from truecast_operator.activator.settings import MAX_BUFFERED_BYTES, Settings
 from truecast_operator.activator.upstream import Upstream
 
@@ -31,7 +32,7 @@ async def serving(settings: Settings) -> AsyncIterator[None]:
                 stack.callback(tasks.create_task(secret.follow()).cancel)
         upstream = Upstream(await stack.enter_async_context(Upstream.session()), settings)
         room = WaitingRoom(settings.max_held_requests, MAX_BUFFERED_BYTES)
-        relay = Relay(keys, room, upstream, Metrics(registry), settings.hold_seconds)
+        relay = Relay(keys, room, upstream, Metrics(registry), settings.hold_seconds, tuple(settings.models.split()))
 
         admin = web.AppRunner(_admin_app(registry), access_log=None)
         api = web.ServerRunner(

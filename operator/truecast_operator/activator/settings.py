@@ -23,6 +23,9 @@ class Settings(BaseModel):
     upstream: str
     """The URL of a Service that selects only the model's pods."""
 
+    models: str = ""
+    """The names for /v1/models, separated by spaces."""
+
     hold_seconds: float
     max_held_requests: int
     answer_seconds: float

@@ -17,6 +17,7 @@ def activator(model: Model, spec: Autoscaling, settings: Settings) -> Object:
     scheme = "https" if model.spec.access.tls_secret_name else "http"
     variables: dict[str, object] = {
         "TRUECAST_UPSTREAM": f"{scheme}://{name}{POD_SERVICE.suffix}:{API_PORT}",
+        "TRUECAST_MODELS": " ".join(_model_names(model)),
         "TRUECAST_HOLD_SECONDS": spec.hold_seconds,
         "TRUECAST_MAX_HELD_REQUESTS": spec.max_held_requests,
         "TRUECAST_ANSWER_SECONDS": answer_seconds,
@@ -66,6 +67,11 @@ def activator(model: Model, spec: Autoscaling, settings: Settings) -> Object:
         "template": {"metadata": {"labels": model.spec.pod.labels | labels(name, ACTIVATOR_COMPONENT)}, "spec": pod},
     }
     return child(ACTIVATOR, model, ACTIVATOR_COMPONENT, spec=deployment)
+
+
+def _model_names(model: Model) -> list[str]:
+    declared = [f"{model.key.name}/{schema.name}" for schema in model.spec.schemas]
+    return declared if model.spec.serving.declared_schemas_only else [model.key.name, *declared]
 
 
 def pod_service(model: Model) -> Object:

@@ -48,6 +48,7 @@ class Autoscaler:
     async def _keep_scaling(self, key: Key) -> None:
         memory, earlier = Memory(), dict[str, Reading]()
         while True:
+            next_tick = time.monotonic() + TICK_SECONDS
             readings = await self._read_all(self._targets[key])
             target = self._targets[key]  # a pod that became ready meanwhile is expected too
             load = total(readings, earlier, target.expected)
@@ -55,7 +56,7 @@ class Autoscaler:
             replicas, memory = decide(target.spec, target.fleet, load, memory, time.monotonic())
             carried_out = replicas == target.fleet.replicas or await self._scale(key, target, replicas, load)
             metrics.AUTOSCALER_HEALTHY.labels(*key).set(load.complete and carried_out)
-            await asyncio.sleep(TICK_SECONDS)
+            await asyncio.sleep(next_tick - time.monotonic())
 
     async def _read_all(self, target: Target) -> dict[str, Reading]:
         readings = await asyncio.gather(*map(self._read, target.addresses.values()))

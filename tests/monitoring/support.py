@@ -1,0 +1,56 @@
+"""Prometheus's programs, and the rules, panels and runbooks that the project ships."""
+
+import json
+import re
+import subprocess
+from pathlib import Path
+
+from ruamel.yaml import YAML
+
+from tests.support.prerequisites import unavailable
+
+ROOT = Path(__file__).parents[2]
+TOOLS = ROOT / ".tools/monitoring"
+RULES_FILE = ROOT / "charts/truecast/files/rules.yaml"
+RUNBOOKS = sorted((ROOT / "runbooks").glob("Truecast*.md"))
+
+
+def program(name):
+    if not (path := TOOLS / "bin" / name).exists():
+        unavailable(name, "run scripts/monitoring-tools.sh")
+    return path
+
+
+def promtool(*arguments):
+    """What it complains of, which is nothing if it succeeds."""
+    done = subprocess.run([program("promtool"), *arguments], capture_output=True, text=True)
+    return f"{done.stdout}{done.stderr} (exit code {done.returncode})" if done.returncode else ""
+
+
+def load_yaml(path):
+    return YAML(typ="safe").load(path)
+
+
+def shipped_groups():
+    return load_yaml(RULES_FILE)["groups"]
+
+
+def alerts_in(groups):
+    return [rule for group in groups for rule in group["rules"] if "alert" in rule]
+
+
+def impatient(groups):
+    """The same rules, evaluated each second, and firing without their wait."""
+
+    def hurried(rule):
+        return {field: value for field, value in rule.items() if field != "for"}
+
+    return [group | {"interval": "1s", "rules": list(map(hurried, group["rules"]))} for group in groups]
+
+
+def shipped_dashboard():
+    return json.loads((ROOT / "charts/truecast/files/dashboard.json").read_text())
+
+
+def blocks(text, language):
+    return [block.strip() for block in re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)]
