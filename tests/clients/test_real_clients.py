@@ -73,6 +73,7 @@ def test_openai_responses_stream(client):
         assert stream.get_final_response().output_parsed == Order.model_validate_json(text)
 
 
+@pytest.mark.filterwarnings("ignore:deprecated")
 def test_openai_completions(client):
     assert client.completions.create(model="orders/mood", prompt="I feel ").choices[0].text in ("glad", "sad")
 

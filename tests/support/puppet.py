@@ -20,7 +20,8 @@ TASTES = {
     "end tokens": lambda spelling: spelling.startswith(b"<|") and spelling.endswith(b"|>"),
     "random": lambda spelling: False,
 }
-_CLOSING = [b"}", b"]", b'"', b">", b"1"]
+_CLOSING = [b"}", b"]", b'"', b">"]
+_FILLING = [b"1", b"a", b",", b".", b"@"]
 
 
 class Asked(NamedTuple):
@@ -39,6 +40,7 @@ class Puppet:
         self._spellings = info.decoded_vocab
         self._grammars = LoadedGrammars(info)
         self._closing = [self._end, *map(self._spellings.index, _CLOSING)]
+        self._filling = list(map(self._spellings.index, _FILLING))
         self._liked = {name: numpy.array(list(map(likes, self._spellings))) for name, likes in TASTES.items()}
         self.vocabulary = Vocabulary(info.serialize_json())
         self.context_length = config.tuning.context_length or 16384
@@ -97,6 +99,8 @@ class Puppet:
         legal = self._legal(matcher)
         if self.taste is None and (closing := [token for token in self._closing if legal[token]]):
             token = closing[0]
+        elif self.taste is None and (filling := [token for token in self._filling if legal[token]]):
+            token = chance.choice(filling)
         else:
             liked = legal & self._liked[self.taste or "random"]
             candidates = numpy.flatnonzero(liked if liked.any() else legal)

@@ -32,15 +32,17 @@ def serve(
     logs.configure()
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "0" if os.isatty(2) else "1")
     try:
-        from truecast.server.lifecycle import Server
         from truecast.server.listening import bind
-        from truecast.server.process import run_until_signalled
         from truecast.server.settings import read_settings
+
+        settings = read_settings(manifest, schemas, redis)
+        sockets = bind(host, port), bind(host, admin_port) if admin_port else None
+
+        from truecast.server.process import run_until_signalled  # imports torch, so mistakes are reported before it
+
+        run_until_signalled(settings, *sockets)
     except ModuleNotFoundError as error:
         fail(f"serving needs {error.name}: install truecast[cpu], or truecast[tensorrt] beside TensorRT-LLM")
-    try:
-        server = Server(read_settings(manifest, schemas, redis))
-        run_until_signalled(server, bind(host, port), bind(host, admin_port) if admin_port else None)
     except StartError as error:
         logging.getLogger(__name__).error(error, extra={"reason": error.reason})
         write_termination_log(error)

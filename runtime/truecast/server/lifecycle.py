@@ -92,6 +92,7 @@ class Server:
             stack.push_async_callback(model.engine.close)
             await self._start_answering(stack, model)
             gc.freeze()  # a full collection of all that torch imports would pause every stream
+            stack.callback(gc.unfreeze)
             logger.info("ready", extra={"port": api.getsockname()[1], "models": self._service.catalog.names})
             await stop.wait()
             await self._drain(listener)

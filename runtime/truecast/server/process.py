@@ -8,10 +8,12 @@ import socket
 import uvloop
 
 from truecast.server.lifecycle import Server
+from truecast.server.settings import Settings
 
 
-def run_until_signalled(server: Server, api: socket.socket, admin: socket.socket | None) -> None:
+def run_until_signalled(settings: Settings, api: socket.socket, admin: socket.socket | None) -> None:
     """The first SIGTERM or SIGINT drains, and a second one exits at once. Raises StartError."""
+    server = Server(settings)
 
     async def run() -> None:
         stop = asyncio.Event()

@@ -28,7 +28,7 @@ class CallSyntax:
     def write(self, calls: Iterable[tuple[str, str]]) -> str:
         """The text of (name, arguments) pairs."""
         written = (f"{self.head(name)}{arguments}{self.after_arguments}" for name, arguments in calls)
-        return f"{self.openings[0]}{(self.separator or ' ').join(written)}{self.closing}"
+        return f"{self.openings[0]}{(' ' if self.separator is None else self.separator).join(written)}{self.closing}"
 
 
 def _deepseek_token(words: str) -> str:
