@@ -40,7 +40,12 @@ def write_model(folder: Path) -> Path:
     tokenizer = TikTokenConverter(str(_ranks_file()), additional_special_tokens=special).converted()
     tokenizer.save(str(folder / "tokenizer.json"))
     files = {
-        "config.json": {"model_type": "llama", "vocab_size": SIZE, "max_position_embeddings": 131_072},
+        "config.json": {
+            "model_type": "llama",
+            "vocab_size": SIZE,
+            "max_position_embeddings": 131_072,
+            "transformers_version": "4.43.0",  # without it, Transformers warns of a flaw in Mistral's tokenizers
+        },
         "tokenizer_config.json": {
             "tokenizer_class": "PreTrainedTokenizerFast",
             "eos_token": special[0],

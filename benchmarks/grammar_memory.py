@@ -1,0 +1,76 @@
+"""Memory while one new schema follows another, beside XGrammar's own cache as it comes."""
+
+import asyncio
+import contextlib
+import secrets
+from collections import Counter
+from collections.abc import Iterator
+
+import aiohttp
+import psutil
+import xgrammar
+
+from benchmarks import vocabulary
+from benchmarks.stand_in import Schema, cheap_schema, print_table, servers, timed_answer
+from tests.support.server import ServerProcess
+from truecast import Constraint
+
+SCHEMAS = 20_000
+ROUND = 2_500
+CLIENTS = 8
+MIB = 1 << 20
+
+_ROLES = {"tensorrt_llm.executor.worker": "rank", "truecast.isolation.template": "workers"}
+
+
+def new_schemas() -> Iterator[Schema]:
+    """Mostly choices, which are quickest. The others and the titles are there to fill every cache by half way."""
+    for number in range(ROUND):
+        schema = {"enum": [secrets.token_hex(4), "none"]} if number % 8 else cheap_schema()
+        yield {"title": "Form " * 400, **schema}
+
+
+def memory_by_role(server: psutil.Process) -> Counter[str]:
+    """Proportional set sizes, so that what forked workers share counts once."""
+    sizes: Counter[str] = Counter()
+    for process in (server, *server.children(recursive=True)):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            role = next((_ROLES[word] for word in process.cmdline() if word in _ROLES), "server")
+            sizes[role] += process.memory_full_info().pss
+    return sizes
+
+
+async def serve_round(server: ServerProcess) -> None:
+    schemas = new_schemas()
+
+    async def ask(session: aiohttp.ClientSession) -> None:
+        for schema in schemas:
+            await timed_answer(session, server, schema, max_tokens=1)
+
+    async with aiohttp.ClientSession() as session:
+        await asyncio.gather(*(ask(session) for _ in range(CLIENTS)))
+
+
+def main() -> None:
+    with servers({}) as (server,):
+        compiler = xgrammar.GrammarCompiler(vocabulary.tokenizer_info(), max_threads=1)
+        rows: list[list[object]] = []
+        for done in range(0, SCHEMAS + 1, ROUND):
+            if done:
+                asyncio.run(serve_round(server))
+                for schema in new_schemas():
+                    compiler.compile_grammar(Constraint.from_json_schema(schema).ebnf)
+            sizes = memory_by_role(psutil.Process(server.process.pid))
+            figures = [
+                sizes["server"],
+                sizes["workers"],
+                sizes["rank"],
+                sizes.total(),
+                psutil.Process().memory_info().rss,
+            ]
+            rows.append([done, *(figure // MIB for figure in figures)])
+    print_table("MiB in use", ["Schemas", "Server", "Workers", "Rank", "Together", "Plain XGrammar"], *rows)
+
+
+if __name__ == "__main__":
+    main()
