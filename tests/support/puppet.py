@@ -20,7 +20,7 @@ TASTES = {
     "end tokens": lambda spelling: spelling.startswith(b"<|") and spelling.endswith(b"|>"),
     "random": lambda spelling: False,
 }
-_CLOSING = [b"}", b"]", b'"', b">"]
+_CLOSING = [b'"', b"}", b"]", b">"]
 _FILLING = [b"1", b"a", b",", b".", b"@"]
 
 

@@ -1,0 +1,94 @@
+"""A manifest reads the same however it was saved, and a mistake in it is named."""
+
+import codecs
+import json
+from pathlib import Path
+
+import pytest
+
+from truecast.spec.documents import DocumentError, parse_document
+from truecast.spec.manifest import declared_sources, load_manifest
+
+QUICKSTART = Path(__file__).parents[2] / "examples/quickstart.yaml"
+TEXT = QUICKSTART.read_text()
+HEAD = "apiVersion: truecast.dev/v1alpha1\nkind: StructuredModel\nmetadata: {name: a}\nspec:\n  model: a/b\n"
+
+
+def read(path):
+    return load_manifest(path), declared_sources(path)
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(content):
+        path = tmp_path / "model.yaml"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return save
+
+
+SAVINGS = {
+    "byte-order mark": TEXT.encode("utf-8-sig"),
+    "CRLF": TEXT.replace("\n", "\r\n"),
+    "UTF-16": TEXT.replace("\n", "\r\n").encode("utf-16"),
+    "big-endian UTF-16": codecs.BOM_UTF16_BE + TEXT.encode("utf-16-be"),
+    "blank lines": f"\n\n{TEXT}\n\n".replace("spec:", "\nspec:\n"),
+    "tab-indented JSON": json.dumps(parse_document(TEXT), indent="\t"),
+    "among other kinds": f"---\nkind: Namespace\n---\n---\n{TEXT}---\nkind: Secret\n",
+    "as kubectl lists it": json.dumps({"kind": "List", "items": [parse_document(TEXT) | {"status": {"replicas": 1}}]}),
+}
+
+
+@pytest.mark.parametrize("way", SAVINGS)
+def test_it_reads_the_same_however_it_is_saved(saved, way):
+    assert read(saved(SAVINGS[way])) == read(QUICKSTART)
+
+
+def test_only_the_model_is_required(saved):
+    spec = load_manifest(saved(HEAD)).spec
+    assert (spec.engine, spec.gpu_count, spec.replicas) == ("TensorRTLLM", 1, 1)
+
+
+def test_a_schema_in_yaml_keeps_its_order_its_dates_and_its_words(saved):
+    schema = "properties: {why: {const: 2024-01-01}, answer: {enum: [yes, no]}}"
+    source = declared_sources(saved(f"{HEAD}  schemas: [{{name: s, jsonSchema: '{schema}'}}]"))["s"]
+    assert source.text == '{"properties":{"why":{"const":"2024-01-01"},"answer":{"enum":["yes","no"]}}}'
+
+
+def test_a_config_map_in_the_same_file_is_followed(saved):
+    reference = f"{HEAD}  schemas: [{{name: s, configMapKeyRef: {{name: m, key: k}}}}]\n"
+    config_map = "---\n{kind: ConfigMap, metadata: {name: m}, data: {k: 'type: integer'}}"
+    assert declared_sources(saved(reference + config_map))["s"].text == '{"type":"integer"}'
+    with pytest.raises(DocumentError, match="key k of ConfigMap m"):
+        declared_sources(saved(reference))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (HEAD + "  serving: {maxResample: 1}", r"spec.serving.maxResample: unknown field \(did you mean maxResamples"),
+        (HEAD + "  model: c/d", "line 6, column 3: found duplicate key"),
+        ('{\n"kind": "a",\n"kind": "b"}', 'line 3.*duplicate key "kind"'),
+        (HEAD + "  schemas: [{name: s, choices: [maybe, no]}]", r"spec.schemas\[0\].choices\[1\]: .*put it in quotes"),
+        (HEAD + "  schemas: [{name: s, jsonSchema: {type: string}}]", r"schemas\[0\].jsonSchema: must be text"),
+        (HEAD + "  schemas: [{name: s, jsonSchema: '{\"a\": 1,}'}]", "schema s: line 1, column 9"),
+        (HEAD + "  schemas: [{name: s, regex: a, choices: [a]}]", "exactly one of"),
+        (HEAD + "  schemas: [{name: s, regex: a}, {name: s, regex: b}]", "two schemas are named s"),
+        (HEAD + "  gpus: 0", "needs at least one GPU"),
+        (HEAD + "\tgpus: 1", "line 6, column 1"),
+        (f"{HEAD}---\n{HEAD}", "found 2"),
+        ("", "found 0"),
+        ((HEAD + "# café").encode("latin-1"), "line 6: the text is not UTF-8"),
+        ("a: &a [*a]", "contains itself"),
+    ],
+)
+def test_a_mistake_is_named_with_its_place(saved, content, message):
+    with pytest.raises(DocumentError, match=message):
+        read(saved(content))
+
+
+def test_aliases_cannot_blow_a_small_file_up():
+    levels = "".join(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 10)}]\n" for n in range(1, 10))
+    with pytest.raises(DocumentError, match="more than"):
+        parse_document(f"a0: &a0 1\n{levels}")
