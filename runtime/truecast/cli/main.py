@@ -3,8 +3,11 @@
 import typer
 
 from truecast.cli.ask import ask
+from truecast.cli.bench import bench
 from truecast.cli.doctor import doctor
+from truecast.cli.eval import evaluate
 from truecast.cli.serve import serve
+from truecast.cli.size import size
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -14,8 +17,8 @@ def truecast() -> None:
     """Serve language models so that every successful answer matches its schema."""
 
 
-for command in (serve, ask, doctor):
-    app.command()(command)
+for command in (serve, ask, evaluate, bench, size, doctor):
+    app.command("eval" if command is evaluate else None)(command)
 
 
 def main() -> None:

@@ -69,7 +69,9 @@ class Asker:
         return {"model": self.model, "messages": conversation, "max_tokens": self.max_tokens} | thinking | self.settings
 
 
-async def get_acquainted(client: ChatClient, model: str | None, schema: Schema, max_tokens: int, settings: Json) -> Asker:
+async def get_acquainted(
+    client: ChatClient, model: str | None, schema: Schema, max_tokens: int, settings: Json
+) -> Asker:
     """A few requests that find a wrong URL, key or schema early, compile the grammar, and learn the server's habits."""
     model = model or only_model(await client.models())
     for switch in (*_THINKING_SWITCHES, None):

@@ -17,7 +17,7 @@ _BETWEEN_VALUES = re.compile(r"[\s\ufeff]*")
 
 class Case(Record):
     prompt: str = Field(min_length=1)
-    expected: dict[str, Any] = {}
+    expected: dict[str, Any] = Field(default_factory=dict)
     """The right values of some or all of the answer's fields."""
 
     system: str | None = None

@@ -20,9 +20,7 @@ def marks(expected: dict[str, Any], answer: Any) -> dict[str, bool]:
         return {pointer: False for pointer, _ in fields(expected)}
     given = dict(fields(answer))
     entered = {pointer[:end] for pointer in given for end, character in enumerate(pointer) if character == "/"}
-    return {
-        pointer: pointer not in entered and _same(value, given.get(pointer)) for pointer, value in fields(expected)
-    }
+    return {pointer: pointer not in entered and _same(value, given.get(pointer)) for pointer, value in fields(expected)}
 
 
 def _same(expected: Any, given: Any) -> bool:

@@ -87,7 +87,9 @@ class _Examiner:
             request = request | {"messages": [*request["messages"], *correction]}
             latest = await self._ask(case, request, Way.RETRIES)
             totals = ("attempts", "prompt_tokens", "tokens", "seconds")
-            outcome = latest.model_copy(update={name: getattr(outcome, name) + getattr(latest, name) for name in totals})
+            outcome = latest.model_copy(
+                update={name: getattr(outcome, name) + getattr(latest, name) for name in totals}
+            )
         return outcome
 
     async def _ask(self, case: Case, request: Json, way: Way) -> Outcome:

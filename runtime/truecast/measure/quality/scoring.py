@@ -25,7 +25,9 @@ def score(outcomes: Sequence[Outcome]) -> Score:
 
 def effects(free: Sequence[Outcome], constrained: Sequence[Outcome]) -> dict[str, Effect]:
     """Case by case. An error says nothing about content, so a case that had one is left out."""
-    pairs = [(before, after) for before, after in zip(free, constrained, strict=True) if not (before.failed or after.failed)]
+    pairs = [
+        (before, after) for before, after in zip(free, constrained, strict=True) if not (before.failed or after.failed)
+    ]
     flips = {}
     for field in _fields(free):
         changes = [after.marks[field] - before.marks[field] for before, after in pairs if field in before.marks]

@@ -1,7 +1,7 @@
 """The parts of a report. All their text is plain, and each renderer escapes it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from truecast.measure.statistics import Share
@@ -25,15 +25,14 @@ class Bars:
 
     title: str
     groups: Sequence[str]
-    series: dict[str, Sequence[float | Share]]
-    unit: str = ""
+    series: Mapping[str, Sequence[float | Share]]
 
 
 @dataclass(frozen=True)
 class Lines:
     title: str
     x_label: str
-    series: dict[str, Sequence[tuple[float, float]]]
+    series: Mapping[str, Sequence[tuple[float, float]]]
     limit: float | None = None
     """Drawn as the objective."""
 

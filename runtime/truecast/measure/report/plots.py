@@ -54,16 +54,16 @@ def _draw_bars(svg: Element, plot: Bars) -> int:
         top = row * group_height + _GROUP_LABEL
         add(svg, "text", group, "label", x=_BARS_LEFT, y=top - 5)
         for index, series in enumerate(plot.series.values()):
-            _draw_bar(add(svg, "g", css=f"series{index}"), series[row], x, top + index * _BAR, plot.unit)
+            _draw_bar(add(svg, "g", css=f"series{index}"), series[row], x, top + index * _BAR)
     return bottom + 20
 
 
-def _draw_bar(svg: Element, value: float | Share, x: Callable[[float], float], top: float, unit: str) -> None:
+def _draw_bar(svg: Element, value: float | Share, x: Callable[[float], float], top: float) -> None:
     middle = top + _BAR / 2 - 1
     if isinstance(value, Share):
         length, end, label = value.rate, value.high, percent(value.rate)
     else:
-        length, end, label = value, value, f"{figure(value)} {unit}"
+        length, end, label = value, value, figure(value)
     add(svg, "rect", x=x(0), y=top, width=x(length) - x(0), height=_BAR - 2)
     if isinstance(value, Share):
         add(svg, "line", css="interval", x1=x(value.low), x2=x(value.high), y1=middle, y2=middle)

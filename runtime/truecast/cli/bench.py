@@ -1,0 +1,107 @@
+"""`truecast bench`."""
+
+import asyncio
+import resource
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from truecast.cli.connecting import ApiKey, CaFile, Model, Timeout, Url, explaining_failures
+from truecast.cli.numbers import not_negative, positive
+from truecast.cli.reporting import HtmlFile, JsonFile, check_outputs, publish
+from truecast.client.endpoint import DEFAULT_TIMEOUT_SECONDS, DEFAULT_URL, Endpoint
+from truecast.measure.load.result import Objective, Settings, Sweep
+
+DEFAULT_CONCURRENCY = "1,2,4,8,16,32,64,128"
+# Far more than one client process can send or read.
+MAX_LOAD = 10_000
+
+
+def _objective(text: str) -> Any:
+    return typer.Option(parser=positive, metavar="NUMBER", help=text, rich_help_panel="Objective")
+
+
+def bench(
+    concurrency: Annotated[
+        str | None, typer.Option(metavar="LIST", help=f"Requests in flight. The default is {DEFAULT_CONCURRENCY}.")
+    ] = None,
+    rate: Annotated[
+        str | None, typer.Option(metavar="LIST", help="Requests a second, such as 0.5,1,2, in place of --concurrency.")
+    ] = None,
+    seconds: Annotated[float, typer.Option(parser=positive, metavar="NUMBER", help="How long each load is held.")] = 30,
+    schema: Annotated[str | None, typer.Option(metavar="FILE", help="A JSON Schema's file, or MANIFEST#NAME.")] = None,
+    prompts: Annotated[Path | None, typer.Option(help='JSON Lines of {"prompt": "..."}, as for eval.')] = None,
+    unique_schemas: Annotated[bool, typer.Option("--unique-schemas", help="Make every request compile.")] = False,
+    max_tokens: Annotated[int, typer.Option(min=1, help="For each answer.")] = 256,
+    temperature: Annotated[float, typer.Option(parser=not_negative, metavar="NUMBER", help="For sampling.")] = 0.7,
+    replicas: Annotated[int, typer.Option(min=1, help="How many pods are behind the URL.")] = 1,
+    baseline: Annotated[bool, typer.Option(help="Repeat the highest load without the constraint, for size.")] = True,
+    first_token: Annotated[float, _objective("The most seconds to the first token.")] = 2,
+    per_token: Annotated[float, _objective("The most seconds for each further token.")] = 0.1,
+    latency: Annotated[float | None, _objective("The most seconds for a whole answer.")] = None,
+    percentile: Annotated[float, _objective("The percentile of requests that must keep these.")] = 95,
+    json_file: JsonFile = None,
+    html_file: HtmlFile = None,
+    url: Url = DEFAULT_URL,
+    model: Model = None,
+    api_key: ApiKey = None,
+    ca_file: CaFile = None,
+    timeout: Timeout = DEFAULT_TIMEOUT_SECONDS,
+) -> None:
+    """Find the highest load that a server takes within a latency objective, and recommend targetConcurrency.
+
+    Without --schema and --prompts it files short support tickets. The exit code is 1 if no load meets the objective.
+    """
+    from truecast.measure.cases import read_cases
+    from truecast.measure.load.run import sweep
+    from truecast.measure.load.summary import summarise
+    from truecast.measure.load.workload import DEFAULT_CASES, DEFAULT_SCHEMA, Workload
+    from truecast.measure.progress import shown_progress
+    from truecast.measure.schema import Schema, read_schema
+
+    check_outputs([json_file, html_file], [prompts, schema])
+    if percentile > 100:
+        raise typer.BadParameter("it cannot exceed 100", param_hint="--percentile")
+    kind, loads = _loads(concurrency, rate)
+    settings = Settings(
+        sweep=kind,
+        loads=loads,
+        seconds=seconds,
+        objective=Objective(percentile=percentile, first_token=first_token, per_token=per_token, latency=latency),
+        max_tokens=max_tokens,
+        temperature=temperature,
+        unique_schemas=unique_schemas,
+        replicas=replicas,
+    )
+    _allow_many_connections()
+    with explaining_failures():
+        cases = [case for _, case in read_cases(prompts)] if prompts else DEFAULT_CASES
+        constraint = read_schema(schema) if schema else Schema(DEFAULT_SCHEMA)
+        workload = Workload(cases, constraint, unique_schemas=unique_schemas)
+        endpoint = Endpoint(url, api_key, ca_file, timeout)
+        with shown_progress() as progress:
+            result = asyncio.run(sweep(endpoint, model, workload, settings, progress, baseline=baseline))
+    publish(result, summarise(result), json_file, html_file)
+    if result.best is None:
+        raise typer.Exit(1)
+
+
+def _loads(concurrency: str | None, rate: str | None) -> tuple[Sweep, tuple[float, ...]]:
+    if concurrency is not None and rate is not None:
+        raise typer.BadParameter("sweep either --concurrency or --rate")
+    kind, text = (Sweep.CONCURRENCY, concurrency or DEFAULT_CONCURRENCY) if rate is None else (Sweep.RATE, rate)
+    loads = sorted({positive(part) for part in text.replace(",", " ").split()})
+    if not loads or loads[-1] > MAX_LOAD:
+        raise typer.BadParameter(f"list loads of up to {MAX_LOAD}, such as 1,2,4", param_hint=f"--{kind}")
+    if kind is Sweep.CONCURRENCY and not all(load.is_integer() for load in loads):
+        raise typer.BadParameter("requests in flight are whole numbers", param_hint="--concurrency")
+    return kind, tuple(loads)
+
+
+def _allow_many_connections() -> None:
+    """A shell often allows only 256 or 1,024 open files, and running out would look like the server's failure."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, MAX_LOAD if hard < 0 else hard), hard))

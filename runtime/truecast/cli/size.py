@@ -1,0 +1,68 @@
+"""`truecast size`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from truecast.cli.connecting import explaining_failures
+from truecast.cli.numbers import not_negative, positive
+from truecast.cli.reporting import HtmlFile, JsonFile, check_outputs, publish
+from truecast.measure.sizing import gpus
+from truecast.spec.manifest import load_manifest
+
+
+def _known_gpu(text: str) -> str:
+    try:
+        gpus.memory_bytes(text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+    return text
+
+
+def size(
+    manifest: Annotated[Path, typer.Argument(help="The file that `kubectl apply` takes.")],
+    gpu: Annotated[
+        str | None,
+        typer.Option(parser=_known_gpu, metavar="NAME|SIZE", help=f"48GiB, say, or one of {', '.join(gpus.NAMES)}."),
+    ] = None,
+    bench: Annotated[Path | None, typer.Option(help="What `truecast bench --json` wrote, on that GPU.")] = None,
+    rate: Annotated[
+        float | None, typer.Option(parser=positive, metavar="NUMBER", help="The valid answers needed each second.")
+    ] = None,
+    gpu_price: Annotated[
+        float | None, typer.Option(parser=positive, metavar="NUMBER", help="For one GPU and hour, in any currency.")
+    ] = None,
+    overhead: Annotated[
+        float, typer.Option(parser=not_negative, metavar="GIB", help="Assumed for CUDA and activations on each GPU.")
+    ] = 3,
+    checkpoint: Annotated[
+        Path | None, typer.Option(help="A folder with the model's config.json, where spec.model is out of reach.")
+    ] = None,
+    json_file: JsonFile = None,
+    html_file: HtmlFile = None,
+) -> None:
+    """Say whether a model fits in a GPU and, from a benchmark, how many replicas it needs and what they cost.
+
+    The exit code is 1 if it does not fit, or if the benchmark has no throughput to size from.
+    """
+    from truecast.measure.load.result import read_bench_result
+    from truecast.measure.sizing.checkpoint import read_shape
+    from truecast.measure.sizing.estimate import Hardware, estimate
+    from truecast.measure.sizing.summary import summarise
+
+    if bench is None and (rate or gpu_price):
+        raise typer.BadParameter("--rate and --gpu-price need --bench, because no throughput is guessed")
+    if bench and rate is None:
+        raise typer.BadParameter("--bench needs --rate, the valid answers that you expect to need each second")
+    if gpu is None and bench is None:
+        raise typer.BadParameter("give --gpu to see whether the model fits, --bench for replicas and cost, or both")
+    check_outputs([json_file, html_file], [manifest, bench])
+    with explaining_failures():
+        resource = load_manifest(manifest)
+        measured = read_bench_result(bench) if bench else None
+        hardware = Hardware(gpu, overhead, read_shape(resource.spec, checkpoint)) if gpu else None
+    result = estimate(resource, hardware, measured, rate, gpu_price)
+    publish(result, summarise(result), json_file, html_file)
+    if (result.memory and not result.memory.fits) or (bench and result.constrained is None):
+        raise typer.Exit(1)

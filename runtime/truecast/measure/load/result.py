@@ -1,0 +1,116 @@
+"""What `truecast bench` writes as JSON, and `truecast size` reads."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from truecast.measure.records import Origin, Record, read_record
+from truecast.measure.statistics import Spread
+from truecast.spec.documents import DocumentError, parse_document, read_text
+
+
+class Sweep(StrEnum):
+    CONCURRENCY = "concurrency"
+    RATE = "rate"
+
+
+class Objective(Record):
+    """Limits in seconds, which this percentile of the requests must keep."""
+
+    percentile: float = Field(gt=0, le=100)
+    first_token: float
+    per_token: float
+    latency: float | None = None
+
+
+class Settings(Record):
+    sweep: Sweep
+    loads: tuple[float, ...]
+    seconds: float
+    objective: Objective
+    max_tokens: int = Field(ge=1)
+    temperature: float
+    unique_schemas: bool
+    replicas: int = Field(ge=1)
+    """How many pods were behind the URL."""
+
+
+class Level(Record):
+    """One load, held for a while."""
+
+    load: float = Field(gt=0)
+    seconds: float = Field(gt=0)
+    requests: int = Field(ge=1)
+    failed: int = Field(ge=0)
+    truncated: int = Field(ge=0)
+    valid: int = Field(ge=0)
+    prompt_tokens: int = Field(ge=0)
+    tokens: int = Field(ge=0)
+    in_flight: float = Field(ge=0)
+    """The mean number of requests that the server held."""
+
+    first_token: Spread | None
+    per_token: Spread | None
+    latency: Spread | None
+    misses: tuple[str, ...]
+    """Each way in which the level missed the objective."""
+
+    first_error: str | None
+    client_cpu: float
+    """The share of one core that the client itself used."""
+
+    @model_validator(mode="after")
+    def _adds_up(self) -> Self:
+        if self.valid + self.failed > self.requests:
+            raise ValueError("valid and failed add up to more than requests")
+        return self
+
+    @property
+    def answered(self) -> int:
+        return self.requests - self.failed
+
+    @property
+    def valid_per_second(self) -> float:
+        return self.valid / self.seconds
+
+    @property
+    def tokens_per_second(self) -> float:
+        return self.tokens / self.seconds
+
+
+class BenchResult(Record):
+    kind: Literal["bench"] = "bench"
+    version: Literal[1] = 1
+    origin: Origin
+    settings: Settings
+    counts_tokens: bool
+    """False if the server reported no usage, so that chunks were counted."""
+
+    levels: tuple[Level, ...] = Field(min_length=1)
+    highest_load: float | None
+    target_concurrency: int | None
+    unconstrained: Level | None
+    """The highest load again, with the schema only in the prompt."""
+
+    @model_validator(mode="after")
+    def _has_its_highest_level(self) -> Self:
+        if self.highest_load is not None and self.best is None:
+            raise ValueError("highest_load is not the load of any level")
+        return self
+
+    @property
+    def best(self) -> Level | None:
+        return next((level for level in self.levels if level.load == self.highest_load), None)
+
+
+def read_bench_result(path: Path) -> BenchResult:
+    text = read_text(path)
+    try:
+        document = parse_document(text)
+    except DocumentError as error:
+        raise DocumentError(f"{path}, {error}") from None
+    if not isinstance(document, dict) or document.get("kind") != "bench":
+        raise DocumentError(f'{path} is not what `truecast bench --json` writes: it has no "kind": "bench"')
+    return read_record(BenchResult, document, str(path))

@@ -1,0 +1,51 @@
+"""What a benchmark asks."""
+
+import itertools
+import secrets
+from collections.abc import Sequence
+from typing import Any
+
+from truecast.measure.cases import Case
+from truecast.measure.schema import Schema
+from truecast.spec.documents import DocumentError
+
+DEFAULT_SCHEMA: dict[str, Any] = {
+    "type": "object",
+    "properties": {
+        "summary": {"type": "string", "maxLength": 120},
+        "area": {"enum": ["billing", "delivery", "account", "other"]},
+        "priority": {"type": "integer", "minimum": 1, "maximum": 5},
+        "refund": {"type": "boolean"},
+    },
+    "required": ["summary", "area", "priority", "refund"],
+    "additionalProperties": False,
+}
+DEFAULT_CASES = tuple(
+    Case(prompt=f"File a support ticket for this message: {message}")
+    for message in (
+        "I was charged twice for my March invoice, and I would like the second payment back.",
+        "The parcel was due on Monday. The tracking page has not changed for four days.",
+        "I cannot sign in since I changed my phone, because the code goes to my old number.",
+        "One of the six glasses arrived cracked. The rest are fine, so a replacement would do.",
+    )
+)
+
+
+class Workload:
+    def __init__(self, cases: Sequence[Case], schema: Schema, *, unique_schemas: bool) -> None:
+        if unique_schemas and not isinstance(schema.document.get("properties"), dict):
+            raise DocumentError("--unique-schemas needs a schema with `properties` at its top, to add one to")
+        self.schema = schema
+        self._cases = itertools.cycle(cases)
+        self._unique_schemas = unique_schemas
+
+    def draw(self) -> tuple[Case, Schema]:
+        """A random tag starts each prompt, or the engine's prefix cache would answer a repeated one for free."""
+        case, tag = next(self._cases), secrets.token_hex(4)
+        tagged = case.model_copy(update={"prompt": f"[{tag}] {case.prompt}"})
+        return tagged, self._variant(tag) if self._unique_schemas else self.schema
+
+    def _variant(self, tag: str) -> Schema:
+        """An optional property changes the grammar, which a new title would not, and hardly changes an answer."""
+        document = self.schema.document
+        return Schema(document | {"properties": document["properties"] | {f"tag_{tag}": {"type": "null"}}})

@@ -1,0 +1,90 @@
+"""Reading a model's shape and size without fetching its weights."""
+
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub as hub
+from huggingface_hub import errors
+from huggingface_hub.utils.tqdm import disable_progress_bars
+
+from truecast.measure.sizing.shape import ModelShape, shape_of
+from truecast.spec.documents import DocumentError, parse_document, read_text
+from truecast.spec.resource import ModelSpec
+
+_CONFIG, _QUANTISATION = "config.json", "hf_quant_config.json"
+_INDEX, _WEIGHTS = "model.safetensors.index.json", "model.safetensors"
+_REMEDY = f"with --checkpoint, name a folder that has its {_CONFIG}, and its weights or their {_INDEX}"
+
+
+class _Folder:
+    def __init__(self, path: Path) -> None:
+        self._path = path.expanduser()
+
+    def file(self, name: str) -> Path | None:
+        return self._path / name if (self._path / name).is_file() else None
+
+    def size(self, name: str) -> int | None:
+        path = self.file(name)
+        return path.stat().st_size if path else None
+
+
+class _Repository:
+    def __init__(self, model: str, revision: str | None) -> None:
+        self._model = model
+        self._revision = revision
+
+    def file(self, name: str) -> Path | None:
+        try:
+            return Path(hub.hf_hub_download(self._model, name, revision=self._revision))
+        except errors.EntryNotFoundError:
+            return None
+
+    def size(self, name: str) -> int | None:
+        if isinstance(cached := hub.try_to_load_from_cache(self._model, name, revision=self._revision), str):
+            return Path(cached).stat().st_size
+        try:
+            return hub.get_hf_file_metadata(hub.hf_hub_url(self._model, name, revision=self._revision)).size
+        except errors.EntryNotFoundError:
+            return None
+
+
+def read_shape(spec: ModelSpec, folder: Path | None) -> ModelShape:
+    """From `folder`, or else from where the spec says that the model is."""
+    if folder is None and spec.claim_path:
+        raise DocumentError(f"{spec.model} is in a cluster; {_REMEDY}")
+    name = str(folder or spec.model)
+    local = folder or name.startswith(("/", ".", "~")) or Path(name).is_dir()
+    disable_progress_bars()
+    try:
+        return _read(_Folder(Path(name)) if local else _Repository(name, spec.revision))
+    except errors.GatedRepoError:
+        cause = "it is gated, and HF_TOKEN gives no access to it"
+    except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError, errors.HFValidationError):
+        cause = "it is neither a folder nor a model and revision on Hugging Face"
+    except (DocumentError, OSError, errors.HfHubHTTPError) as error:
+        cause = str(error).partition("\n")[0]
+    raise DocumentError(f"cannot size {name}: {cause}; {_REMEDY}")
+
+
+def _read(source: _Folder | _Repository) -> ModelShape:
+    config = _document(source.file(_CONFIG))
+    if not config:
+        raise DocumentError(f"found no {_CONFIG}")
+    match _document(source.file(_INDEX)):
+        case {"metadata": {"total_size": int(total) | float(total)}}:
+            weight_bytes: int | None = int(total)
+        case _:
+            weight_bytes = source.size(_WEIGHTS)
+    if not weight_bytes:
+        raise DocumentError(f"found neither {_WEIGHTS} nor an index with its total_size")
+    return shape_of(config, _document(source.file(_QUANTISATION)), weight_bytes)
+
+
+def _document(path: Path | None) -> dict[str, Any]:
+    if path is None:
+        return {}
+    try:
+        document = parse_document(read_text(path))
+    except DocumentError as error:
+        raise DocumentError(f"{path.name}, {error}") from None
+    return document if isinstance(document, dict) else {}

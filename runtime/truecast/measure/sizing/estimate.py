@@ -1,0 +1,83 @@
+"""Putting memory, replicas and cost together, with the reasons to doubt them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from truecast.measure.load import summary
+from truecast.measure.load.result import BenchResult
+from truecast.measure.sizing.fleet import Demand, fleet
+from truecast.measure.sizing.memory import fit
+from truecast.measure.sizing.result import SizeResult
+from truecast.measure.sizing.shape import ModelShape
+from truecast.spec.resource import ModelSpec, StructuredModel
+
+
+@dataclass(frozen=True)
+class Hardware:
+    gpu: str
+    overhead_gib: float
+    shape: ModelShape
+
+
+def estimate(
+    resource: StructuredModel,
+    hardware: Hardware | None,
+    bench: BenchResult | None,
+    rate: float | None,
+    gpu_price: float | None,
+) -> SizeResult:
+    spec, gpus = resource.spec, max(resource.spec.gpu_count, 1)
+    constrained = retry_loop = None
+    if bench and bench.best and rate:
+        demand = Demand(rate, gpus, gpu_price)
+        constrained = fleet(bench.best, bench.settings.replicas, demand)
+        retry_loop = bench.unconstrained and fleet(bench.unconstrained, bench.settings.replicas, demand)
+    warnings = [
+        *_about_spec(spec, hardware, constrained.replicas if constrained else 0),
+        *(_about_bench(bench, resource) if bench else ()),
+    ]
+    return SizeResult(
+        model=spec.model,
+        gpus=gpus,
+        shape=hardware.shape if hardware else None,
+        memory=fit(spec, hardware.shape, hardware.gpu, hardware.overhead_gib, bench) if hardware else None,
+        bench=bench.origin if bench else None,
+        rate=rate,
+        gpu_price=gpu_price,
+        constrained=constrained,
+        retry_loop=retry_loop,
+        warnings=tuple(warnings),
+    )
+
+
+def _about_spec(spec: ModelSpec, hardware: Hardware | None, needed: int) -> Iterator[str]:
+    if not spec.gpu_count:
+        yield "The manifest runs on a CPU. A replica is priced as one GPU, and its speed says nothing about a GPU's."
+    if hardware and hardware.shape.windowed:
+        yield "Sliding-window layers are counted as full ones, so the cache holds at least this much."
+    if hardware and spec.tuning.speculation:
+        yield "Speculation's memory is not counted; add it to --overhead."
+    field, allowed = (
+        ("autoscaling.maxReplicas", spec.autoscaling.max_replicas) if spec.autoscaling else ("replicas", spec.replicas)
+    )
+    if needed > allowed:
+        yield f"The manifest's {field} is {allowed}, and the traffic needs {needed}."
+
+
+def _about_bench(bench: BenchResult, resource: StructuredModel) -> Iterator[str]:
+    measured, free = bench.origin.model, bench.unconstrained
+    if measured != resource.spec.model and measured.partition("/")[0] != resource.metadata.name:
+        yield f"The benchmark measured {measured}, but the manifest is {resource.metadata.name}."
+    yield from summary.warnings(bench)
+    if bench.best is None:
+        yield "No load in the benchmark met its objective, so there is no throughput to size from."
+    elif not bench.best.valid:
+        yield "No answer at the benchmark's highest load was valid, so there is no throughput to size from."
+    elif free is None:
+        yield "The benchmark ran with --no-baseline, so there is no retry loop to compare with."
+    elif not free.valid:
+        yield f"None of the {free.requests} unconstrained answers was valid, so a retry loop has no finite cost."
+    elif free.valid < summary.MIN_REQUESTS:
+        yield f"The retry loop's cost rests on only {free.valid} valid answers."
+    if free and free.valid and free.misses:
+        yield f"Unconstrained, the load missed the objective ({', '.join(free.misses)}), which flatters retries."

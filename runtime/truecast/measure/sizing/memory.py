@@ -1,0 +1,95 @@
+"""Whether the weights and the KV cache fit in a GPU."""
+
+import math
+from collections.abc import Iterator
+
+from truecast.measure.load.result import BenchResult
+from truecast.measure.report.parts import figure
+from truecast.measure.sizing.gpus import GIB, memory_bytes
+from truecast.measure.sizing.result import Memory, Step
+from truecast.measure.sizing.shape import ModelShape
+from truecast.spec.resource import ModelSpec
+from truecast.spec.tuning import KvCacheType
+
+
+def gibibytes(size: float) -> str:
+    return f"{figure(size / GIB)} GiB"
+
+
+def fit(spec: ModelSpec, shape: ModelShape, gpu: str, overhead_gib: float, bench: BenchResult | None) -> Memory:
+    gpus, gpu_bytes, share = max(spec.gpu_count, 1), memory_bytes(gpu), spec.tuning.kv_cache.memory_percent
+    weight_bytes = math.ceil(shape.weight_bytes / gpus)
+    cache_bytes = max(int((gpu_bytes - weight_bytes - overhead_gib * GIB) * share / 100), 0)
+    token_bytes, token_step = _token_bytes(spec, shape, gpus)
+    cache_tokens = cache_bytes // token_bytes
+    context_tokens = spec.tuning.context_length or shape.context_length
+    load_tokens, load_steps = _load_tokens(bench)
+    problems = tuple(_problems(shape, gpus, cache_tokens, context_tokens, load_tokens))
+    steps = (
+        Step.of(
+            "weights on a GPU",
+            "checkpoint / gpus",
+            f"{gibibytes(shape.weight_bytes)} / {gpus}",
+            gibibytes(weight_bytes),
+        ),
+        Step.of(
+            "KV cache on a GPU",
+            "(memory - weights - overhead) * memoryPercent",
+            f"({figure(gpu_bytes / GIB)} - {figure(weight_bytes / GIB)} - {overhead_gib:g}) * {share}%",
+            gibibytes(cache_bytes),
+        ),
+        token_step,
+        Step.of(
+            "tokens in the cache",
+            "cache / a token",
+            f"{gibibytes(cache_bytes)} / {token_bytes:,} B",
+            f"{cache_tokens:,}",
+        ),
+        *load_steps,
+    )
+    return Memory(
+        gpu=gpu,
+        gpu_bytes=gpu_bytes,
+        weight_bytes=weight_bytes,
+        cache_bytes=cache_bytes,
+        token_bytes=token_bytes,
+        cache_tokens=cache_tokens,
+        context_tokens=context_tokens,
+        load_tokens=load_tokens,
+        problems=problems,
+        fits=not problems,
+        steps=steps,
+    )
+
+
+def _token_bytes(spec: ModelSpec, shape: ModelShape, gpus: int) -> tuple[int, Step]:
+    value_bytes = 1 if spec.tuning.kv_cache.data_type is KvCacheType.FP8 else shape.cache_value_bytes
+    if shape.latent_size:  # every GPU keeps the whole latent
+        formula, factors = "layers * latent size * bytes", [shape.layers, shape.latent_size, value_bytes]
+    else:  # with more GPUs than heads, a head is copied
+        formula = "2 * layers * KV heads on a GPU * head size * bytes"
+        factors = [2, shape.layers, math.ceil(shape.kv_heads / gpus), shape.head_size, value_bytes]
+    size = math.prod(factors)
+    return size, Step.of("a token", formula, " * ".join(map(str, factors)), f"{size:,} B")
+
+
+def _load_tokens(bench: BenchResult | None) -> tuple[int | None, list[Step]]:
+    """The engine admits a request only when there is room for its whole token limit."""
+    if bench is None or bench.best is None or not bench.best.answered:
+        return None, []
+    in_flight = math.ceil(bench.best.in_flight / bench.settings.replicas)
+    prompt, limit = math.ceil(bench.best.prompt_tokens / bench.best.answered), bench.settings.max_tokens
+    tokens, numbers = in_flight * (prompt + limit), f"{in_flight} * ({prompt} + {limit})"
+    return tokens, [Step.of("tokens for the load", "in flight * (prompt + max tokens)", numbers, f"{tokens:,}")]
+
+
+def _problems(shape: ModelShape, gpus: int, cached: int, context: int | None, load: int | None) -> Iterator[str]:
+    if shape.heads % gpus:
+        yield f"{shape.heads} attention heads cannot be split evenly over {gpus} GPUs."
+    if not cached:
+        yield "The weights leave no room for a KV cache. Raise spec.gpus, or use a quantised checkpoint."
+        return
+    if context and context > cached:
+        yield f"One full context needs {context:,} tokens, and the cache holds {cached:,}. Lower tuning.contextLength."
+    if load and load > cached:
+        yield f"The measured load needs {load:,} tokens, and the cache holds {cached:,}, so requests would queue."
