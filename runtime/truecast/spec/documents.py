@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_JSON_STRING_OR_BRACE = re.compile(r'("(?:[^"\\]|\\.)*+")\s*(:)?|[{}]')
 
 
 class DocumentError(ValueError):
@@ -44,7 +46,7 @@ def parse_documents(text: str, yaml_version: tuple[int, int] = (1, 2)) -> list[A
     text = text.removeprefix("\ufeff")
     try:
         try:
-            return [json.loads(text, object_pairs_hook=_unique_keys, parse_constant=_refuse_constant)]
+            return [_parse_json(text)]
         except json.JSONDecodeError as error:
             # As YAML, JSON with a comment or a missing quote would be misread instead of refused.
             if text.lstrip().startswith("{") and text.lstrip()[1:].lstrip().startswith('"'):
@@ -59,6 +61,22 @@ def parse_document(text: str) -> Any:
     if len(documents) != 1:
         raise DocumentError(f"expected one JSON or YAML document, found {len(documents)}")
     return documents[0]
+
+
+def _parse_json(text: str) -> Any:
+    document = json.loads(text, parse_constant=_refuse_constant)
+    keys_of_open_objects: list[set[str]] = []
+    for token in _JSON_STRING_OR_BRACE.finditer(text):  # the parser's own hook would not know the place
+        if token[0] == "{":
+            keys_of_open_objects.append(set())
+        elif token[0] == "}":
+            keys_of_open_objects.pop()
+        elif token[2]:
+            key = json.loads(token[1])
+            if key in keys_of_open_objects[-1]:
+                raise json.JSONDecodeError(f"found duplicate key {token[1]}", text, token.start())
+            keys_of_open_objects[-1].add(key)
+    return document
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
