@@ -4,7 +4,7 @@ Series are in promtool's notation, with a sample each minute. Trouble begins wit
 otherwise, and alerts are read after MINUTES.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 MINUTES = 70
 LATENCY = {"objectives": {"latency": {"firstTokenMilliseconds": 1000}}}
@@ -22,7 +22,7 @@ class Scenario:
     spares: tuple[str, ...] = ()
     """The alerts that this comes close to raising."""
 
-    monitoring: dict | None = field(default=None)
+    monitoring: dict | None = None
 
 
 def steady(value):
@@ -176,7 +176,7 @@ AVAILABILITY = [
     raises(
         ticket("ErrorBudgetBurn"),
         "0.5% fail under a strict objective",
-        {requests("error"): each_minute(0.5)},
+        {requests("success"): each_minute(1000), requests("error"): each_minute(5)},
         {"objectives": {"availabilityPercent": 99.9}},
     ),
     spares(
@@ -247,7 +247,11 @@ PODS = [
         "its Deployment is refused",
         {condition(question, "False", "ChildRejected"): steady(1) for question in ("Reconciled", "RolledOut")},
     ),
-    raises(ticket("SpecNotApplied"), "a bad schema", {condition("SchemasValid", "False", "SchemaInvalid"): steady(1)}),
+    raises(
+        ticket("SpecNotApplied"),
+        "a bad schema",
+        {condition(question, "False", "SchemaInvalid"): steady(1) for question in ("SchemasValid", "RolledOut")},
+    ),
     spares(
         "SpecNotApplied",
         "paused",

@@ -27,6 +27,23 @@ def promtool(*arguments):
     return f"{done.stdout}{done.stderr} (exit code {done.returncode})" if done.returncode else ""
 
 
+def rule_test(folder, groups, **test):
+    (folder / "rules.json").write_text(json.dumps({"groups": groups}))
+    suite = {"rule_files": ["rules.json"], "evaluation_interval": "30s", "tests": [{"interval": "1m", **test}]}
+    (folder / "test.json").write_text(json.dumps(suite))
+    return promtool("test", "rules", folder / "test.json")
+
+
+def inputs(series, **labels):
+    """A rule test's input series, each with these labels too."""
+    extra = ", ".join(f'{label}="{value}"' for label, value in labels.items())
+    return [
+        {"series": name.replace("}", f", {extra}}}") if "}" in name else f"{name}{{{extra}}}", "values": values}
+        for name, values in series.items()
+        if values
+    ]
+
+
 def load_yaml(path):
     return YAML(typ="safe").load(path)
 

@@ -3,13 +3,12 @@
 Each scenario is a model in one shared run, which is far quicker, and shows that no model raises another's alerts.
 """
 
-import json
 import re
 
 import pytest
 
 from tests.monitoring.scenarios import HEALTHY, LATENCY, MINUTES, OF_MODELS, OF_THE_OPERATOR, down
-from tests.monitoring.support import alerts_in, promtool, shipped_groups
+from tests.monitoring.support import alerts_in, inputs, rule_test, shipped_groups
 from truecast.spec.monitoring import Monitoring
 from truecast_operator.kube.kinds import Key
 from truecast_operator.monitoring.rules import own_groups, shared_groups
@@ -26,15 +25,6 @@ def slug(scenario):
     return re.sub(r"\W+", "-", scenario.story)
 
 
-def inputs(series, **labels):
-    extra = ", ".join(f'{label}="{value}"' for label, value in labels.items())
-    return [
-        {"series": name.replace("}", f", {extra}}}") if "}" in name else f"{name}{{{extra}}}", "values": values}
-        for name, values in series.items()
-        if values
-    ]
-
-
 def firing(scenario, selector):
     expected = [f'{{alertname="Truecast{name}", severity="{level}"}}' for name, level in map(str.split, scenario.fires)]
     return {
@@ -42,13 +32,6 @@ def firing(scenario, selector):
         "eval_time": f"{MINUTES}m",
         "exp_samples": [{"labels": labels, "value": 1} for labels in expected],
     }
-
-
-def run(folder, groups, **test):
-    (folder / "rules.json").write_text(json.dumps({"groups": groups}))
-    suite = {"rule_files": ["rules.json"], "evaluation_interval": "30s", "tests": [{"interval": "1m", **test}]}
-    (folder / "test.json").write_text(json.dumps(suite))
-    return promtool("test", "rules", folder / "test.json")
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +42,7 @@ def complaints(tmp_path_factory):
         groups += own(slug(scenario), scenario.monitoring) if scenario.monitoring else []
         series += inputs(HEALTHY | scenario.series, namespace=NAMESPACE, model=slug(scenario))
         checks.append(firing(scenario, f'model="{slug(scenario)}"'))
-    output = run(tmp_path_factory.mktemp("promtool"), groups, input_series=series, promql_expr_test=checks)
+    output = rule_test(tmp_path_factory.mktemp("promtool"), groups, input_series=series, promql_expr_test=checks)
     found = dict(re.findall(r'expr: .*?model=\\"([\w-]+)\\".*\n(\s+exp:.*\n\s+got:.*)', output))
     assert bool(found) == bool(output), output
     return found
@@ -74,7 +57,7 @@ def test_a_model_raises_exactly_these_alerts(complaints, scenario):
 def test_the_operator_raises_exactly_these_alerts(tmp_path, scenario):
     groups = [group for group in shipped_groups() if group["name"] == "truecast.operator"]
     series = inputs(scenario.series, namespace="system")
-    assert not run(tmp_path, groups, input_series=series, promql_expr_test=[firing(scenario, 'model=""')])
+    assert not rule_test(tmp_path, groups, input_series=series, promql_expr_test=[firing(scenario, 'model=""')])
 
 
 def test_every_alert_has_a_scenario_in_which_it_fires_and_one_in_which_it_stays_quiet():
@@ -106,7 +89,7 @@ def test_a_model_with_rules_of_its_own_gets_one_alert_with_its_teams_labels(tmp_
     series = [*inputs(broken, namespace=NAMESPACE, model="orders"), *inputs(broken, namespace=NAMESPACE, model="other")]
     expected = [alert("orders", "checkout"), alert("other", "platform")]
     check = {"alertname": "TruecastModelDown", "eval_time": "7m", "exp_alerts": expected}
-    assert not run(tmp_path, groups, input_series=series, alert_rule_test=[check])
+    assert not rule_test(tmp_path, groups, input_series=series, alert_rule_test=[check])
 
 
 @pytest.mark.parametrize(

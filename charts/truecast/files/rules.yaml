@@ -131,7 +131,7 @@ groups:
     expr: |-
       (
         (
-          max by (namespace, model) (truecast_model_condition{condition="RolledOut", status="False", reason!~"RollingOut|Starting|Paused|GpuUnavailable"})
+          max by (namespace, model) (truecast_model_condition{condition="RolledOut", status="False", reason!~"RollingOut|Starting|Paused|GpuUnavailable|SchemaInvalid"})
           unless max by (namespace, model) (truecast_model_condition{condition="Reconciled", status="False"})
         ) unless on (namespace, model) model:truecast_resting:bool
       ) unless on (namespace, model) model:truecast_has_own_rules:bool

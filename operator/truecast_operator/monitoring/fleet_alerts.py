@@ -57,7 +57,7 @@ def fleet_alerts(of: Scope) -> Iterator[Alert]:
         f"An engine of {MODEL} died, stalled or ran out of GPU memory.",
     )
     # What these reasons mean is in order, or has an alert of its own.
-    told_elsewhere = ("RollingOut", "Starting", "Paused", "GpuUnavailable")
+    told_elsewhere = ("RollingOut", "Starting", "Paused", "GpuUnavailable", "SchemaInvalid")
     yield Alert(
         "TruecastRolloutStuck",
         Severity.TICKET,
