@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 BENCHMARKS ?= guarantee streams cpu_engine schemas grammar_sharing grammar_stalls grammar_memory operator_scale
 
-.PHONY: help demo test test-quick lint generate bench cluster-up cluster-down
+.PHONY: help demo test test-quick lint tools generate bench cluster-up cluster-down
 
 help: ## list these targets
 	@sed -n 's/:.*## /\t/p' Makefile | grep -v sed | expand -t 14
@@ -11,10 +11,10 @@ help: ## list these targets
 demo: .venv/cpu ## serve a small model on the CPU, and ask it with and without a schema
 	@$(BIN)/python examples/demo.py
 
-test: lint .tools/redis ## every check and test, with its own Redis and its own cluster
+test: lint tools ## every check and test, with its own Redis and its own cluster
 	$(BIN)/pytest
 
-test-quick: lint .tools/redis ## the same without the cluster, the real model's answers and the slow tests
+test-quick: lint tools ## the same without the cluster, the real model's answers and the slow tests
 	$(BIN)/pytest -m "not cluster and not model and not slow"
 
 lint: .venv/dev ## style, types and import layers
@@ -51,6 +51,9 @@ $(BIN)/python:
 	$(PIP) --no-deps llama-models
 	@touch $@
 
-# Where this fails, the tests that need Redis say so.
+# Where one of these fails, the tests that need it say so.
+tools: .tools/redis
+	-scripts/monitoring-tools.sh
+
 .tools/redis:
 	-"$$(scripts/micromamba.sh)" create --yes --quiet --prefix "$(CURDIR)/$@" --override-channels --channel conda-forge redis-server=8.8.0

@@ -1,0 +1,63 @@
+# A tag such as v0.1.0 publishes the three images and the chart to this repository's container registry.
+name: release
+on:
+  push:
+    tags: ["v*"]
+permissions:
+  contents: read
+
+jobs:
+  version:
+    runs-on: ubuntu-latest
+    outputs:
+      version: ${{ steps.names.outputs.version }}
+      registry: ${{ steps.names.outputs.registry }}
+    steps:
+      - uses: actions/checkout@v4
+      - id: names
+        name: Check that the tag, the package and the chart agree
+        run: |
+          version=${GITHUB_REF_NAME#v}
+          grep -qxF "version = \"$version\"" pyproject.toml
+          grep -qxF "version: $version" charts/truecast/Chart.yaml
+          grep -qxF "appVersion: $version" charts/truecast/Chart.yaml
+          echo "version=$version" >>"$GITHUB_OUTPUT"
+          echo "registry=ghcr.io/${GITHUB_REPOSITORY_OWNER,,}" >>"$GITHUB_OUTPUT"
+
+  images:
+    needs: version
+    permissions: {contents: read, packages: write}
+    strategy:
+      matrix:
+        include:
+          - {name: operator, file: operator/Dockerfile, runner: ubuntu-latest}
+          - {name: cpu, file: runtime/cpu.Dockerfile, runner: ubuntu-latest}
+          # NVIDIA's base image needs about 100 GB of disk. The variable LARGE_RUNNER names a runner that has it.
+          - {name: tensorrt, file: runtime/tensorrt.Dockerfile, runner: "${{ vars.LARGE_RUNNER || 'ubuntu-latest' }}"}
+    runs-on: ${{ matrix.runner }}
+    env:
+      IMAGE: ${{ needs.version.outputs.registry }}/truecast-${{ matrix.name }}:${{ needs.version.outputs.version }}
+      TOKEN: ${{ github.token }}
+    steps:
+      - uses: actions/checkout@v4
+      - run: docker build --file ${{ matrix.file }} --tag "$IMAGE" --label "org.opencontainers.image.source=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" .
+      - run: echo "$TOKEN" | docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin
+      - run: docker push "$IMAGE"
+
+  chart:
+    needs: [version, images]
+    permissions: {contents: read, packages: write}
+    runs-on: ubuntu-latest
+    env:
+      VERSION: ${{ needs.version.outputs.version }}
+      REGISTRY: ${{ needs.version.outputs.registry }}
+      TOKEN: ${{ github.token }}
+    steps:
+      - uses: actions/checkout@v4
+      - name: Point the chart at these images and at this release's runbooks
+        run: |
+          export RUNBOOKS=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/blob/$GITHUB_REF_NAME/runbooks
+          yq --inplace '.imageRegistry = strenv(REGISTRY) | .monitoring.runbookBaseUrl = strenv(RUNBOOKS)' charts/truecast/values.yaml
+      - run: helm package charts/truecast
+      - run: echo "$TOKEN" | helm registry login ghcr.io --username "$GITHUB_ACTOR" --password-stdin
+      - run: helm push "truecast-$VERSION.tgz" "oci://$REGISTRY/charts"
