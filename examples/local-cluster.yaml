@@ -10,6 +10,7 @@ spec:
   engine: Transformers
   pod:
     resources:
+      requests: {cpu: 100m}
       limits: {cpu: 1}
   schemas:
     - name: order

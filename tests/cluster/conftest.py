@@ -1,13 +1,6 @@
-"""One cluster for the whole run. The current kube context is never used.
+"""One cluster for the whole run."""
 
-By default it is a throwaway one. TRUECAST_TEST_KIND names a kind cluster to install into instead, and
-TRUECAST_TEST_CLUSTER the folder of one that `make cluster-up` has left running.
-"""
-
-import contextlib
-import os
 import subprocess
-import tempfile
 from pathlib import Path
 
 import pytest
@@ -15,7 +8,7 @@ import pytest
 from tests.cluster.support.client import Client
 from tests.cluster.support.cluster import SCRIPTS, Cluster
 from tests.cluster.support.namespace import STAND_IN_IMAGE
-from tests.support.prerequisites import unavailable
+from tests.cluster.support.provision import cluster_folder
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -28,7 +21,7 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session")
 def cluster():
-    with _cluster_folder() as folder, Cluster.open(folder) as opened:
+    with cluster_folder() as folder, Cluster.open(folder) as opened:
         yield opened
 
 
@@ -45,7 +38,10 @@ def stand_in(cluster):
     context = Path(__file__).with_name("stand_in")
     build = [SCRIPTS / "image.sh", cluster.folder, "truecast-stand-in", context / "Dockerfile", context]
     subprocess.run(build, check=True)
-    return {"model": "org/model", "pod": {"image": STAND_IN_IMAGE, "resources": {"requests": {"cpu": "1m"}}}}
+    return {
+        "model": "org/model",
+        "pod": {"image": STAND_IN_IMAGE, "resources": {"requests": {"cpu": "20m", "memory": "32Mi"}}},
+    }
 
 
 @pytest.fixture
@@ -58,20 +54,3 @@ def namespace(cluster):
 def module_namespace(cluster, request):
     with cluster.new_namespace(request.path.stem.removeprefix("test_").replace("_", "-")) as created:
         yield created
-
-
-@contextlib.contextmanager
-def _cluster_folder():
-    if running := os.environ.get("TRUECAST_TEST_CLUSTER"):
-        yield Path(running).resolve()
-        return
-    kind = os.environ.get("TRUECAST_TEST_KIND")
-    if not kind and (check := subprocess.run([SCRIPTS / "check.sh"], capture_output=True, text=True)).returncode:
-        remedy = "run `kind create cluster --name truecast` and set TRUECAST_TEST_KIND=truecast"
-        unavailable(f"A throwaway cluster ({check.stderr.strip()})", remedy)
-    folder = Path(tempfile.mkdtemp(prefix="truecast-cluster-"))
-    subprocess.run([SCRIPTS / "up.sh", folder, *(["--kind", kind] if kind else [])], check=True)
-    try:
-        yield folder
-    finally:
-        subprocess.run([SCRIPTS / "down.sh", folder, "--keep-logs"], check=True)

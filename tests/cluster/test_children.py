@@ -83,7 +83,9 @@ def test_a_paused_model_is_left_alone(module_namespace):
 
 
 def test_a_child_that_is_no_longer_wanted_is_removed(module_namespace):
-    model = module_namespace.model("shrinking", PARKED | {"replicas": 2, "access": {"allowFrom": [{"podSelector": {}}]}})
+    model = module_namespace.model(
+        "shrinking", PARKED | {"replicas": 2, "access": {"allowFrom": [{"podSelector": {}}]}}
+    )
     model.wait("Reconciled")
     assert model.child(DISRUPTION_BUDGET) and model.child(NETWORK_POLICY)
     model.patch(replicas=1, access=None)
@@ -106,7 +108,11 @@ def test_pod_settings_reach_the_pod(module_namespace):
     module_namespace.kubectl("create", "serviceaccount", "own")
     spread = {"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "ScheduleAnyway"}
     toleration = {"key": "pool", "operator": "Exists"}
-    placement = {"serviceAccountName": "own", "imagePullSecrets": [{"name": "registry"}], "topologySpreadConstraints": [spread]}
+    placement = {
+        "serviceAccountName": "own",
+        "imagePullSecrets": [{"name": "registry"}],
+        "topologySpreadConstraints": [spread],
+    }
     marks = {"labels": {"team": "a"}, "annotations": {"note": "b"}}
     resources = {"limits": {"cpu": "0.5", "memory": "2048Mi"}}  # the API server respells both
     spec = with_pod(PARKED, env={"A": "1"}, tolerations=[toleration], resources=resources, **placement, **marks)

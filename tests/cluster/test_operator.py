@@ -33,7 +33,10 @@ def versions(model):
 
 def test_only_the_holder_of_the_lease_leads(cluster, client):
     leading = until(lambda: leader(cluster))["metadata"]["name"]
-    gauges = {pod["metadata"]["name"]: client.metric(pod, "truecast_operator_leader", port=8080) for pod in operator_pods(cluster)}
+    gauges = {
+        pod["metadata"]["name"]: client.metric(pod, "truecast_operator_leader", port=8080)
+        for pod in operator_pods(cluster)
+    }
     assert gauges.pop(leading) == 1 and list(gauges.values()) == [0]
 
 
@@ -84,13 +87,23 @@ def test_a_restart_of_the_api_server_loses_nothing(cluster, namespace):
 
 def test_a_namespace_is_confined_to_its_own_keys_also_after_redis_restarts(cluster, namespace):
     namespace.model("tenant", PARKED).wait("Reconciled")
-    secret = {name: base64.b64decode(value).decode() for name, value in namespace.get(SECRET, TENANT_SECRET)["data"].items()}
-    user = ["--user", secret["TRUECAST_REDIS_USERNAME"], "--pass", secret["TRUECAST_REDIS_PASSWORD"], "--no-auth-warning"]
+    secret = {
+        name: base64.b64decode(value).decode() for name, value in namespace.get(SECRET, TENANT_SECRET)["data"].items()
+    }
+    user = [
+        "--user",
+        secret["TRUECAST_REDIS_USERNAME"],
+        "--pass",
+        secret["TRUECAST_REDIS_PASSWORD"],
+        "--no-auth-warning",
+    ]
     own_key = secret["TRUECAST_CACHE_PREFIX"] + "key"
 
     def redis(*command):
         try:
-            return cluster.system.kubectl("exec", "deployment/truecast-redis", "--", "redis-cli", *user, *command).strip()
+            return cluster.system.kubectl(
+                "exec", "deployment/truecast-redis", "--", "redis-cli", *user, *command
+            ).strip()
         except CommandError as error:
             return str(error)
 

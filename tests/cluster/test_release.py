@@ -29,9 +29,15 @@ def test_helm_test_passes(cluster, running):
 
 def test_an_upgrade_restarts_no_model_and_keeps_the_secrets(cluster, running):
     running.wait("RolledOut")
-    containers, template, secret = running.containers(), running.child(DEPLOYMENT)["spec"]["template"], master_secret(cluster)
+    containers, template, secret = (
+        running.containers(),
+        running.child(DEPLOYMENT)["spec"]["template"],
+        master_secret(cluster),
+    )
 
-    cluster.install_chart(NEWER_RUNTIME | ONE_REPLICA | {"networkPolicy": {"enabled": True}, "prePull": {"enabled": True}})
+    cluster.install_chart(
+        NEWER_RUNTIME | ONE_REPLICA | {"networkPolicy": {"enabled": True}, "prePull": {"enabled": True}}
+    )
     assert UPGRADE_ANNOTATION in running.wait("UpToDate", "False", "UpgradeAvailable")["message"]
     running.patch(schemas=[{"name": "only", "choices": ["b"]}])
     running.wait("RolledOut")

@@ -44,11 +44,18 @@ def test_a_bad_manifest_is_refused_when_it_is_applied(module_namespace, name, sp
 
 
 def test_kubectl_explains_and_lists_the_resource(module_namespace):
-    assert "ReplaceFirst stops an old pod" in " ".join(module_namespace.kubectl("explain", "sm.spec.rolloutStrategy").split())
+    assert "ReplaceFirst stops an old pod" in " ".join(
+        module_namespace.kubectl("explain", "sm.spec.rolloutStrategy").split()
+    )
     module_namespace.model("listed", PARKED).wait("Ready", "False", "Unschedulable")
     header, row = module_namespace.kubectl("get", "sm", "listed").splitlines()
     columns = dict(zip(header.split(), row.split(), strict=True))
-    assert {"READY": "False", "REASON": "Unschedulable", "REPLICAS": "0", "MODEL": "org/model"}.items() <= columns.items()
+    assert {
+        "READY": "False",
+        "REASON": "Unschedulable",
+        "REPLICAS": "0",
+        "MODEL": "org/model",
+    }.items() <= columns.items()
 
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)

@@ -19,7 +19,9 @@ PROMPT = "Buy 20 shares of NVDA."
 
 @pytest.fixture(scope="module")
 def orders(module_namespace):
-    module_namespace.kubectl("label", "namespace", module_namespace.name, "pod-security.kubernetes.io/enforce=restricted")
+    module_namespace.kubectl(
+        "label", "namespace", module_namespace.name, "pod-security.kubernetes.io/enforce=restricted"
+    )
     module_namespace.kubectl("apply", "--filename", ROOT / "examples/local-cluster.yaml")
     module_namespace.kubectl("wait", "sm/orders", "--for=condition=Ready", "--timeout=180s")
     return Model(module_namespace, "orders")
@@ -59,7 +61,10 @@ def test_a_second_replica_gets_its_grammar_from_redis(orders, client):
     assert client.metric(first, LOOKUPS, source="compiled") >= 1
     assert client.metric(second, LOOKUPS, source="compiled") == 0
     assert client.metric(second, LOOKUPS, source="redis") >= 1
-    assert json.loads(orders.namespace.kubectl("get", "sm/orders", "--subresource=scale", "-ojson"))["status"]["replicas"] == 2
+    assert (
+        json.loads(orders.namespace.kubectl("get", "sm/orders", "--subresource=scale", "-ojson"))["status"]["replicas"]
+        == 2
+    )
 
 
 def test_answers_stay_valid_at_a_high_temperature(orders, client):
@@ -73,7 +78,11 @@ def test_new_and_edited_schemas_reach_every_pod_without_a_restart(orders, client
 
     containers = orders.containers()
     orders.namespace.apply(shared_schema(const=1))
-    declare(orders, {"name": "inline", "choices": ["a"]}, {"name": "kept", "configMapKeyRef": {"name": "shared", "key": "s"}})
+    declare(
+        orders,
+        {"name": "inline", "choices": ["a"]},
+        {"name": "kept", "configMapKeyRef": {"name": "shared", "key": "s"}},
+    )
     orders.wait("RolledOut", seconds=30)  # kubelet by itself takes a minute or more
     assert (answers("inline"), answers("kept")) == ({"a"}, {"1"})
 

@@ -14,7 +14,7 @@ BAD_SCHEMA = {"name": "order", "jsonSchema": '{"properties": {"size": {"type": "
 @pytest.fixture(scope="module")
 def models(module_namespace, stand_in):
     on_cpu = stand_in | {"engine": "Transformers"}  # the node has few fake GPUs
-    tiny = {"limits": {"memory": "24Mi"}, "requests": {"cpu": "1m"}}
+    tiny = {"limits": {"memory": "24Mi"}, "requests": {"cpu": "100m"}}
     specs = {
         "minimal": {"model": "Qwen/Qwen3-8B"},
         "no-gpu": stand_in | {"gpus": 64},

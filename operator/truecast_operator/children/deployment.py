@@ -37,7 +37,7 @@ def deployment(model: Model, template: Object, *, old_pods_are_broken: bool = Fa
 def applied_template(live: Object | None) -> Object | None:
     try:
         template = json.loads(annotation_of(live, TEMPLATE_ANNOTATION) or "null")
-    except ValueError:
+    except (ValueError, RecursionError):
         return None
     match template:
         case {"metadata": {"annotations": dict()}, "spec": dict()}:

@@ -111,7 +111,7 @@ def _exit_fault(pod: Object) -> Finding | None:
 def _last_words(message: str) -> tuple[str | None, str]:
     try:
         report = json.loads(message)
-    except ValueError:
+    except (ValueError, RecursionError):
         report = None
     match report:
         case {"reason": str(reason), "message": str(cause)} if reason in _RUNTIME_REASONS:

@@ -7,7 +7,8 @@ from truecast_operator.children.model import pod_selector_text
 from truecast_operator.kube.kinds import POD, STRUCTURED_MODEL, condition_of
 
 # A real pod of the test model. One thread each, since several share a small machine.
-SERVING = {"model": "pvc://models/smollm2", "engine": "Transformers", "pod": {"resources": {"limits": {"cpu": 1}}}}
+_ONE_THREAD = {"requests": {"cpu": "100m"}, "limits": {"cpu": 1}}
+SERVING = {"model": "pvc://models/smollm2", "engine": "Transformers", "pod": {"resources": _ONE_THREAD}}
 # A pod that fits no node, and so costs nothing.
 PARKED = {"model": "org/model", "pod": {"nodeSelector": {"truecast.test/node": "none"}}}
 STAND_IN_IMAGE = "localhost/truecast-stand-in:dev"
@@ -85,4 +86,8 @@ class Model:
             current = condition.get("observedGeneration") == resource["metadata"]["generation"]
             return current and condition["status"] == status and reason in (None, condition["reason"]) and condition
 
-        return until(answered, seconds, describe=lambda: json.dumps(self.get().get("status"), indent=1))
+        return until(answered, seconds, describe=self._summary)
+
+    def _summary(self):
+        conditions = self.get().get("status", {}).get("conditions", ())
+        return "".join("\n{type}={status} {reason}: {message}".format(**condition) for condition in conditions)

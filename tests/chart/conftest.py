@@ -1,0 +1,39 @@
+"""Rendering the chart with real Helm 3 and Helm 4."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+from ruamel.yaml import YAML
+
+from tests.support.prerequisites import unavailable
+
+ROOT = Path(__file__).parents[2]
+
+
+class Helm:
+    def __init__(self, version):
+        self._program = ROOT / f".tools/helm{version}/bin/helm"
+
+    def run(self, command, *options, values=None):
+        arguments = [self._program, command, ROOT / "charts/truecast", "--values=-", "--kube-version=1.34.0", *options]
+        return subprocess.run(arguments, input=json.dumps(values or {}), capture_output=True, text=True)
+
+    def render(self, values=None, *, release="truecast"):
+        """The objects, by kind and name. Where the namespace is not the release's, it comes third."""
+        done = self.run("template", f"--name-template={release}", "--namespace=system", values=values)
+        assert done.returncode == 0, done.stderr
+        objects = {}
+        for item in filter(None, YAML(typ="safe").load_all(done.stdout)):
+            elsewhere = {item["metadata"].get("namespace", "system")} - {"system"}
+            objects[item["kind"], item["metadata"]["name"], *elsewhere] = item
+        return objects
+
+
+@pytest.fixture(scope="session", params=[3, 4], ids=["helm3", "helm4"])
+def helm(request):
+    installed = subprocess.run([ROOT / "scripts/cluster/tools.sh", "helm"], capture_output=True, text=True)
+    if installed.returncode:
+        unavailable("Helm", installed.stderr.strip())
+    return Helm(request.param)

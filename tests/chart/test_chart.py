@@ -1,0 +1,109 @@
+"""What the chart renders. tests/cluster/test_release.py installs it."""
+
+import importlib.metadata
+
+import pytest
+
+from truecast_operator.kube.kinds import CHILD_KINDS
+from truecast_operator.settings import Settings
+
+OPERATOR = ("Deployment", "truecast-operator")
+CRD = ("CustomResourceDefinition", "structuredmodels.truecast.dev")
+EVERYTHING = {"prePull": {"enabled": True}, "networkPolicy": {"enabled": True}, "imagePullSecrets": [{"name": "pull"}]}
+
+
+def variables(objects):
+    return {each["name"]: each for each in objects[OPERATOR]["spec"]["template"]["spec"]["containers"][0]["env"]}
+
+
+def operator_settings(objects):
+    """As the operator would read them."""
+    return Settings.from_environment({name: each.get("value", "s" * 32) for name, each in variables(objects).items()})
+
+
+def test_the_chart_passes_the_linter(helm):
+    linted = helm.run("lint", "--strict", values=EVERYTHING)
+    assert linted.returncode == 0, linted.stdout
+
+
+def test_the_operator_reads_what_the_chart_tells_it(helm):
+    settings = operator_settings(helm.render({"watchNamespaces": ["a", "b"], "runtime": {"allowRemoteCode": True}}))
+    assert (settings.scopes, settings.allow_remote_code, settings.redis_bundled) == (("a", "b"), True, True)
+    assert settings.redis_url == "redis://truecast-redis.system.svc:6379"
+
+
+def test_image_names(helm):
+    digest = "sha256:" + "0" * 64
+    images = {"tensorrt": {"repository": "other.example/gpu", "digest": digest}}
+    settings = operator_settings(helm.render({"imageRegistry": "example.com/ml/", "runtime": {"images": images}}))
+    assert settings.transformers_image == f"example.com/ml/truecast-cpu:{importlib.metadata.version('truecast')}"
+    assert settings.tensorrt_image == f"other.example/gpu@{digest}"
+
+
+@pytest.mark.parametrize(
+    ("redis", "url"),
+    [({"external": {"url": "rediss://theirs:6380"}}, "rediss://theirs:6380"), ({"enabled": False}, None)],
+)
+def test_without_the_bundled_redis(helm, redis, url):
+    objects = helm.render({"redis": redis} | EVERYTHING)
+    settings = operator_settings(objects)
+    assert (settings.redis_url, settings.redis_bundled) == (url, False)
+    assert not [key for key in objects if "redis" in key[1]]
+
+
+def test_with_a_supplied_secret_every_rendering_is_the_same(helm):
+    assert helm.render() != helm.render()
+    assert helm.render({"existingSecret": "mine"}) == helm.render({"existingSecret": "mine"})
+
+
+def test_the_crd_is_kept_on_uninstall_and_can_be_left_to_others(helm):
+    assert helm.render()[CRD]["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep"
+    assert CRD not in helm.render({"crds": {"install": False}})
+
+
+def test_listed_namespaces_need_no_right_across_the_cluster(helm):
+    objects = helm.render({"watchNamespaces": ["a", "b"]})
+    assert not [key for key in objects if key[0] == "ClusterRoleBinding"]
+    assert {key[2] for key in objects if key[0] == "RoleBinding" and len(key) == 3} == {"a", "b"}
+
+
+def test_the_operator_may_manage_every_kind_of_child_and_has_no_wildcard(helm):
+    rules = helm.render()["ClusterRole", "truecast-operator-system"]["rules"]
+    deletable = {
+        (rule["apiGroups"][0], name) for rule in rules if "delete" in rule["verbs"] for name in rule["resources"]
+    }
+    children = {(kind.api_version.rpartition("/")[0], kind.plural) for kind in CHILD_KINDS}
+    assert deletable == children | {("", "secrets")}
+    assert "*" not in str(rules)
+
+
+def test_every_pod_is_restricted_and_can_pull_its_image(helm):
+    workloads = [
+        item for item in helm.render(EVERYTHING).values() if item["kind"] in ("Deployment", "DaemonSet", "Pod")
+    ]
+    assert len(workloads) == 4
+    for workload in workloads:
+        pod = workload["spec"].get("template", workload)["spec"]
+        context = pod["containers"][0]["securityContext"]
+        assert context["runAsNonRoot"] and not context["allowPrivilegeEscalation"]
+        assert pod["imagePullSecrets"] == [{"name": "pull"}]
+
+
+def test_the_longest_release_name_gives_valid_names(helm):
+    objects = helm.render(EVERYTHING, release="r" * 53)
+    assert max(len(key[1]) for key in objects if key[0] in ("Service", "Deployment", "DaemonSet", "Pod")) <= 63
+
+
+@pytest.mark.parametrize(
+    ("values", "place"),
+    [
+        ({"operator": {"replica": 1}}, "replica"),
+        ({"watchNamespaces": "a"}, "watchNamespaces"),
+        ({"redis": {"maxMemory": "512Mi"}}, "maxMemory"),
+        ({"redis": {"external": {"url": "http://cache"}}}, "url"),
+        ({"redis": {"external": {"url": "redis://:password@cache"}}}, "url"),
+    ],
+)
+def test_bad_values_are_refused(helm, values, place):
+    refused = helm.run("template", values=values)
+    assert refused.returncode and place in refused.stderr

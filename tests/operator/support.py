@@ -1,0 +1,54 @@
+"""Objects as the API server would return them."""
+
+from truecast.spec.resource import ModelSpec
+from truecast_operator.children.deployment import deployment
+from truecast_operator.children.model import Model
+from truecast_operator.children.pod import pod_template
+from truecast_operator.children.service import service
+from truecast_operator.kube.kinds import DEPLOYMENT, SERVICE, Key
+from truecast_operator.settings import Settings
+from truecast_operator.status.facts import Observed
+
+KEY = Key("shop", "orders")
+SETTINGS = Settings(
+    namespace="system",
+    pod_name="operator-0",
+    lease_name="operator",
+    tensorrt_image="tensorrt:1",
+    transformers_image="cpu:1",
+    master_key="m" * 32,
+)
+
+
+def settings(**changes):
+    return Settings.model_validate(dict(SETTINGS) | changes)
+
+
+def model(*, key=KEY, uid="uid-1", upgrade=None, **spec):
+    return Model(key, uid, ModelSpec.model_validate({"model": "org/model"} | spec), upgrade)
+
+
+def resource(of, status=None):
+    metadata = {**of.key._asdict(), "uid": of.uid, "generation": 1}
+    return {"metadata": metadata, "spec": of.spec.model_dump(mode="json", by_alias=True), "status": status or {}}
+
+
+def pod(of, *, ready=True, conditions=(), **container):
+    template = pod_template(of, SETTINGS)
+    readiness = {"type": "Ready", "status": str(ready), "lastTransitionTime": "2030-01-01T00:10:00Z"}
+    return {
+        "metadata": template["metadata"] | {"name": "pod", "namespace": of.key.namespace},
+        "spec": template["spec"] | {"nodeName": "node"},
+        "status": {"conditions": [readiness, *conditions], "containerStatuses": [{"name": "model", **container}]},
+    }
+
+
+def running(of, pods=None, *, status=None, **observed):
+    """A model whose Deployment has these pods. By default there is one, and it is ready."""
+    pods = [pod(of)] if pods is None else pods
+    live = deployment(of, pod_template(of, SETTINGS))
+    live["metadata"]["generation"] = 1
+    available = sum(each["status"]["conditions"][0]["status"] == "True" for each in pods)
+    counts = {"replicas": len(pods), "updatedReplicas": len(pods), "availableReplicas": available}
+    live["status"] = {"observedGeneration": 1} | counts
+    return Observed(resource(of, status), {DEPLOYMENT: live, SERVICE: service(of)}, pods=pods, **observed)

@@ -1,0 +1,74 @@
+"""Leadership under faults that a real API server cannot be made to show on cue."""
+
+import asyncio
+import contextlib
+import copy
+
+from tests.support.waiting import eventually
+from truecast_operator.control.leader import Candidate, Timing
+from truecast_operator.kube.api import ApiError
+from truecast_operator.kube.kinds import Key
+
+QUICK = Timing(lease_seconds=2, give_up_seconds=1, retry_seconds=0.02)
+
+
+class Connection:
+    """One replica's way to a stored Lease. Once cut, its requests hang."""
+
+    def __init__(self, stored):
+        self._stored = stored
+        self.cut = False
+
+    async def get(self, *_):
+        await self._travel()
+        return copy.deepcopy(self._stored) or None
+
+    async def replace(self, _, lease):
+        await self._travel()
+        version = self._stored.get("version", 0)
+        if lease.get("version", 0) != version:
+            raise ApiError(409, "conflict")
+        self._stored |= lease | {"version": version + 1}
+
+    create = replace
+
+    async def _travel(self):
+        await (asyncio.Event().wait() if self.cut else asyncio.sleep(0))
+
+
+@contextlib.asynccontextmanager
+async def two_replicas(timing):
+    """Their connections and tasks by name, and the story of who led."""
+    story, stored = [], {}
+
+    async def lead(name):
+        story.append(f"{name} leads")
+        try:
+            await asyncio.Event().wait()
+        finally:
+            story.append(f"{name} stops")
+
+    def start(name):
+        return Candidate(connections[name], Key("system", "lease"), name, timing).run(lambda: lead(name))
+
+    connections = {name: Connection(stored) for name in "ab"}
+    async with asyncio.TaskGroup() as group:
+        tasks = {name: group.create_task(start(name)) for name in "ab"}
+        await eventually(lambda: story)
+        yield connections, tasks, story
+        for task in tasks.values():
+            task.cancel()
+
+
+async def test_a_leader_that_is_cut_off_stops_before_another_starts():
+    async with two_replicas(QUICK) as (connections, _, story):
+        connections["a"].cut = True
+        await eventually(lambda: "b leads" in story)
+        assert story == ["a leads", "a stops", "b leads"]
+
+
+async def test_a_leader_that_is_told_to_stop_hands_over_without_waiting_for_the_lease_to_expire():
+    async with two_replicas(Timing(lease_seconds=3600, give_up_seconds=600, retry_seconds=0.5)) as (_, tasks, story):
+        tasks["a"].cancel()
+        await eventually(lambda: "b leads" in story)
+        assert story == ["a leads", "a stops", "b leads"]

@@ -1,0 +1,94 @@
+"""The pods that a spec leads to."""
+
+import json
+from pathlib import Path
+
+import pytest
+from ruamel.yaml import YAML
+
+from tests.operator.support import SETTINGS, model
+from truecast.spec.resource import StructuredModel
+from truecast_operator.children.pod import inputs_digest, pod_template
+from truecast_operator.children.volumes import MANIFEST_ANNOTATION
+
+
+def pod_spec(**spec):
+    return pod_template(model(**spec), SETTINGS)["spec"]
+
+
+def variables(**spec):
+    return {each.pop("name"): each for each in pod_spec(**spec)["containers"][0]["env"]}
+
+
+def runtime_spec(**spec):
+    text = pod_template(model(**spec), SETTINGS)["metadata"]["annotations"][MANIFEST_ANNOTATION]
+    return StructuredModel.model_validate(json.loads(text)).spec
+
+
+def test_the_pod_of_a_minimal_resource():
+    golden = YAML(typ="safe").load(Path(__file__).with_name("golden") / "minimal-pod.yaml")
+    assert pod_template(model(), SETTINGS) == golden
+
+
+def test_a_cpu_pod_asks_for_no_gpu():
+    spec = pod_spec(engine="Transformers")
+    assert "tolerations" not in spec
+    assert (spec["containers"][0]["image"], spec["containers"][0]["resources"].keys()) == ("cpu:1", {"requests"})
+
+
+def test_a_limit_is_never_below_the_default_request():
+    resources = pod_spec(gpus=4, pod={"resources": {"limits": {"memory": "512Mi"}}})["containers"][0]["resources"]
+    assert resources["requests"] == {"cpu": "100m", "nvidia.com/gpu": 4}
+
+
+def test_weights_on_a_claim_are_read_only_and_need_no_network():
+    spec = {"model": "pvc://weights/family/8b/"}
+    claims = [each["persistentVolumeClaim"] for each in pod_spec(**spec)["volumes"] if "persistentVolumeClaim" in each]
+    assert claims == [{"claimName": "weights", "readOnly": True}]
+    assert variables(**spec)["HF_HUB_OFFLINE"] == {"value": "1"}
+    assert runtime_spec(**spec).model == "/models/family/8b"
+
+
+def test_the_runtime_gets_its_settings_unchanged():
+    spec = {"revision": "v2", "gpus": 2, "tuning": {"kvCache": {"dataType": "FP8"}}, "serving": {"maxResamples": 0}}
+    assert runtime_spec(**spec) == model(**spec).spec
+
+
+def test_a_resources_text_reaches_no_command_line():
+    odd = 'a/b $(HF_TOKEN); "c"\n'
+    container, usual = pod_spec(model=odd, revision=odd)["containers"][0], pod_spec()["containers"][0]
+    assert container == usual
+    assert runtime_spec(model=odd).model == odd
+
+
+def test_the_owners_labels_cannot_put_a_pod_behind_another_models_service():
+    template = pod_template(model(pod={"labels": {"truecast.dev/model": "other"}}), SETTINGS)
+    assert template["metadata"]["labels"]["truecast.dev/model"] == "orders"
+
+
+def test_the_owners_variables_win():
+    assert variables(pod={"env": [{"name": "HOME", "value": "/home"}]})["HOME"] == {"value": "/home"}
+
+
+@pytest.mark.parametrize(
+    ("change", "needs_new_pods"),
+    [
+        ({"replicas": 3}, False),
+        ({"suspend": True}, False),
+        ({"schemas": [{"name": "a", "regex": "a"}]}, False),
+        ({"rolloutStrategy": "ReplaceFirst"}, False),
+        ({"access": {"allowFrom": [{"podSelector": {}}]}}, False),
+        ({"route": {"parentRefs": [{"name": "gateway"}]}}, False),
+        ({"tuning": {"maxBatchSize": 64}}, False),  # the default, as the API server fills it in
+        ({"tuning": {"maxBatchSize": 8}}, True),
+        ({"revision": "v2"}, True),
+        ({"serving": {"drainSeconds": 1}}, True),
+        ({"hub": {"cacheClaimName": "downloads"}}, True),
+        ({"access": {"tlsSecretName": "tls"}}, True),
+        ({"pod": {"labels": {"a": "b"}}}, True),
+        ({"upgrade": "now"}, True),
+    ],
+)
+def test_which_changes_restart_pods(change, needs_new_pods):
+    assert (inputs_digest(model(**change)) != inputs_digest(model())) is needs_new_pods
+    assert (pod_template(model(**change), SETTINGS) != pod_template(model(), SETTINGS)) is needs_new_pods

@@ -1,0 +1,111 @@
+"""Examining schemas in real worker processes, and choosing the set that pods get."""
+
+import asyncio
+import hashlib
+import json
+
+import pytest
+
+from tests.operator.support import KEY, model, resource, running
+from truecast.spec.schemas import DeclaredSchema, SchemaSet
+from truecast.spec.status import SchemaStatus
+from truecast_operator.kube.kinds import CONFIG_MAP
+from truecast_operator.schemas.checker import SchemaChecker
+from truecast_operator.schemas.delivery import delivery
+from truecast_operator.schemas.examine import examine
+from truecast_operator.schemas.selection import Selection, select
+from truecast_operator.status.facts import Observed, PodReport
+from truecast_operator.status.finding import Finding
+
+UNIQUE = {"type": "array", "items": {"type": "string"}, "uniqueItems": True}
+GOOD, BAD = DeclaredSchema(name="good", regex="a"), DeclaredSchema(name="bad", regex="(")
+
+
+def json_schema(schema):
+    return DeclaredSchema(name="s", jsonSchema=schema if isinstance(schema, str) else json.dumps(schema))
+
+
+def choose(schemas, observed):
+    return select(schemas, [examine(schema) for schema in schemas], observed)
+
+
+def with_config_map(text, manager):
+    observed = running(model())
+    entry = {"manager": manager, "operation": "Apply", "fieldsV1": {"f:data": {"f:schemas.json": {}}}}
+    observed.children[CONFIG_MAP] = {"metadata": {"managedFields": [entry]}, "data": {"schemas.json": text}}
+    return observed
+
+
+def report(text, **refused):
+    return PodReport(schemasDigest=hashlib.sha256(text.encode()).hexdigest(), refusedSchemas=refused)
+
+
+@pytest.mark.parametrize(
+    ("schema", "state", "words"),
+    [
+        ({"type": "integer"}, "Exact", ""),
+        (UNIQUE, "Checked", "/uniqueItems"),
+        ({"properties": {"a": {"type": "integr"}}}, "Invalid", "/properties/a/type"),
+        ("{not: [json", "Invalid", "line 1"),
+    ],
+)
+def test_verdicts(schema, state, words):
+    verdict = examine(json_schema(schema))
+    assert verdict.state == state and words in verdict.model_dump_json()
+
+
+def test_a_verdict_stays_small():
+    verdict = examine(json_schema({"type": "object", "properties": {f"{n}" + "k" * 900: UNIQUE for n in range(20)}}))
+    assert verdict.message.startswith("and 4 more")
+    assert len(verdict.model_dump_json()) < 11_000
+
+
+async def test_a_schema_is_examined_in_the_background_and_never_again():
+    done = asyncio.Queue()
+    async with SchemaChecker.open(done.put_nowait) as checker:
+        assert [each.state for each in checker.verdicts(KEY, [GOOD, BAD], ())] == ["Pending", "Pending"]
+        assert await done.get() == KEY
+        recorded = checker.verdicts(KEY, [GOOD, BAD], ())
+        assert [each.state for each in recorded] == ["Exact", "Invalid"]
+
+        checker.forget(KEY)  # as a new leader has
+        edited = BAD.model_copy(update={"regex": "b"})
+        assert [each.state for each in checker.verdicts(KEY, [GOOD, edited], recorded)] == ["Exact", "Pending"]
+
+
+def test_pods_get_the_schemas_as_they_were_written():
+    written = '{"properties": {"why": {"type": "string"}, "answer": {"type": "boolean"}}}'
+    selection = choose([json_schema(written)], Observed(resource(model())))
+    assert SchemaSet.model_validate_json(selection.text).schemas[0].json_schema == written
+
+
+def test_a_bad_schema_keeps_the_last_good_set():
+    selection = choose([GOOD, BAD], with_config_map("last", "truecast"))
+    assert (selection.text, selection.problem.reason) == ("last", "SchemaInvalid")
+
+
+def test_a_last_set_that_was_tampered_with_gives_way_to_the_schemas_that_are_good():
+    selection = choose([GOOD, BAD], with_config_map("edited", "kubectl"))
+    assert SchemaSet.model_validate_json(selection.text).schemas == (GOOD,)
+
+
+def test_schemas_that_together_overflow_a_config_map_are_refused():
+    schemas = [json_schema({"description": "d" * 600_000})] * 2
+    selection = select(schemas, [SchemaStatus(name="s", state="Exact")] * 2, Observed(resource(model())))
+    assert selection.text is None and "1 MiB" in selection.problem.message
+
+
+@pytest.mark.parametrize(
+    ("selection", "reports", "refusal", "under_way"),
+    [
+        (Selection("new"), [report("new")], None, False),
+        (Selection("new"), [report("new", good="costly"), report("new")], "costly", False),
+        (Selection("new"), [report("old", good="stale"), report("new")], None, True),
+        (Selection("new"), [None], "earlier", False),
+        (Selection("new"), [], "earlier", False),
+        (Selection("old", Finding("SchemaInvalid", "")), [report("old", good="stale")], "earlier", False),
+    ],
+)
+def test_only_a_pod_that_has_the_declared_set_speaks_of_it(selection, reports, refusal, under_way):
+    delivered = delivery([SchemaStatus(name="good", state="Exact", refusal="earlier")], selection, reports)
+    assert (delivered.verdicts[0].refusal, delivered.under_way) == (refusal, under_way)
