@@ -5,5 +5,8 @@ runtime:
   images:
     transformers: {repository: localhost/truecast-cpu, tag: dev}
     tensorrt: {repository: localhost/truecast-tensorrt, tag: dev}
+# There is no KEDA here. This lets a model in that mode get its ScaledObject.
+autoscaling:
+  keda: {prometheusUrl: http://prometheus.monitoring.svc:9090}
 redis:
   image: {repository: localhost/truecast-redis, tag: dev}

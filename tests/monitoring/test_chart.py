@@ -1,5 +1,4 @@
 import json
-import shutil
 import subprocess
 
 import pytest
@@ -67,10 +66,8 @@ def test_a_setting_that_would_not_work_is_refused(values, named):
         rendered({"monitoring": values})
 
 
-def test_prometheus_accepts_the_plain_configuration_and_rules_file(tmp_path):
-    for path in (ROOT / "examples/monitoring/prometheus.yaml", RULES_FILE):
-        shutil.copy(path, tmp_path)
-    assert not promtool("check", "config", tmp_path / "prometheus.yaml")
+def test_prometheus_accepts_the_plain_rules_file():
+    assert not promtool("check", "rules", "--lint-fatal", RULES_FILE)
 
 
 def test_no_two_panels_overlap():

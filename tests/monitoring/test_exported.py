@@ -58,13 +58,11 @@ def selectors(query):
     for name, matchers in re.findall(r"((?:model:)?truecast_[\w:]+)(?:\{(.*?)\})?", filled_in(query)):
         yield name
         for label, values in re.findall(r'(\w+)=~?"(.*?)"', matchers):
-            if name in WITH_REASONS and label in ("reason", "status"):
+            if label == "model" or (name in WITH_REASONS and label in ("reason", "status")):
                 continue
-            if "outcome" in label and len(values.split("|")) > 1:  # one list serves both the pod and the activator
-                name = '{__name__=~"truecast_(activator_)?requests_total"}'
-                yield from (f'{name[:-1]}, outcome="{value}"}}' for value in values.split("|"))
-            else:
-                yield from (f'{name}{{{label}="{value}"}}' for value in values.split("|"))
+            # Rules apply the pod's lists of outcomes to the activator too, which has only some of them.
+            has_value = "truecast_requests_total" if label == "outcome" and "|" in values else name
+            yield from (f'{has_value}{{{label}="{value}"}}' for value in values.split("|"))
 
 
 @contextlib.asynccontextmanager

@@ -1,0 +1,47 @@
+"""The CRDs of add-ons. TRUECAST_TEST_CRDS names a folder with the upstream ones, as GROUP_PLURAL.yaml.
+
+Without it, a CRD that accepts anything stands in, and nothing checks the fields of the objects.
+"""
+
+import contextlib
+import json
+import os
+from pathlib import Path
+
+
+@contextlib.contextmanager
+def installed(cluster, *kinds):
+    names = [f"crd/{kind.plural}.{_group(kind)}" for kind in kinds]
+    try:
+        for kind in kinds:
+            cluster.kubectl("apply", "--server-side", "--filename=-", stdin=_definition(kind))
+        cluster.kubectl("wait", "--for=condition=Established", *names)
+        yield
+    finally:
+        cluster.kubectl("delete", "--ignore-not-found", *names)
+
+
+def _group(kind):
+    return kind.api_version.partition("/")[0]
+
+
+def _definition(kind):
+    group, version = kind.api_version.split("/")
+    if folder := os.environ.get("TRUECAST_TEST_CRDS"):
+        return Path(folder, f"{group}_{kind.plural}.yaml").read_text()
+    anything = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    spec = {
+        "group": group,
+        "scope": "Namespaced",
+        "names": {"kind": kind.name, "plural": kind.plural},
+        "versions": [{"name": version, "served": True, "storage": True, "schema": anything}],
+    }
+    metadata = {"name": f"{kind.plural}.{group}"}
+    return json.dumps(
+        {
+            "apiVersion": "apiextensions.k8s.io/v1",
+            "kind": "CustomResourceDefinition",
+            "metadata": metadata,
+            "spec": spec,
+        }
+    )

@@ -1,0 +1,76 @@
+"""The built-in autoscaler and the activator. With a real model under real load, unless only counts matter."""
+
+import json
+
+from tests.cluster.support.client import content
+from tests.cluster.support.load import load
+from tests.cluster.support.namespace import PARKED, SERVING
+from tests.cluster.support.polling import until
+from truecast_operator.kube.kinds import ACTIVATOR, DEPLOYMENT, POD_SERVICE, SERVICE
+from truecast_operator.names import COMPONENT_LABEL
+
+FROM_ZERO = {"minReplicas": 0, "maxReplicas": 2, "targetConcurrency": 2, "scaleDownDelaySeconds": 3}
+WITH_KEY = {"Authorization": "Bearer right"}
+A_WORD = {"type": "json_schema", "json_schema": {"name": "word", "schema": {"enum": ["yes please", "no thank you"]}}}
+
+
+def replicas(model):
+    return model.child(DEPLOYMENT)["spec"]["replicas"]
+
+
+def test_load_takes_a_model_from_zero_to_one_to_two_and_back_with_no_failed_request(namespace, client):
+    namespace.kubectl("create", "secret", "generic", "keys", "--from-literal=keys=right")
+    model = namespace.model("orders", SERVING | {"autoscaling": FROM_ZERO, "access": {"apiKeysSecretName": "keys"}})
+    until(lambda: namespace.get(ACTIVATOR, "orders-activator"))
+    namespace.kubectl("scale", "deployment", "orders", "--replicas=0")  # saves the wait for a new model's first pod
+    model.wait("Ready", "True", "Idle")
+    generation = model.child(DEPLOYMENT)["metadata"]["generation"]
+
+    until(lambda: client.request("GET", f"{model.url}/v1/models", headers=WITH_KEY).status_code == 200)
+    assert client.chat(model.url, "orders", headers={"Authorization": "Bearer wrong"}).status_code == 401
+    assert (replicas(model), model.pods()) == (0, [])
+
+    question = {"headers": WITH_KEY, "response_format": A_WORD}
+    assert json.loads(content(client.chat(model.url, "orders", **question))) in ("yes please", "no thank you")
+    assert replicas(model) == 1
+
+    def answers(pod):
+        return client.metric(pod, "truecast_requests_total", outcome="success")
+
+    with load(client, model, callers=4, **question) as responses:
+        until(lambda: model.get()["status"]["readyReplicas"] == 2, 180)
+        assert model.child(SERVICE)["spec"]["selector"][COMPONENT_LABEL] == "model"
+        until(lambda: all(map(answers, model.pods())))
+    assert [response.text for response in responses if response.status_code != 200] == []
+
+    model.wait("Ready", "True", "Idle")
+    assert (replicas(model), model.pods()) == (0, [])
+    assert model.child(SERVICE)["spec"]["selector"][COMPONENT_LABEL] == "activator"
+    # Up twice, and down in one step or two.
+    assert model.child(DEPLOYMENT)["metadata"]["generation"] - generation <= 4
+    assert model.get()["metadata"]["generation"] == 1
+    assert {"Idle", "Waking", "Serving"} <= {event["reason"] for event in model.events()}
+
+
+def test_the_replica_count_passes_between_the_spec_and_the_scaler_and_no_pod_is_lost(namespace):
+    model = namespace.model("orders", PARKED | {"replicas": 3})
+    until(lambda: len(model.pods()) == 3)
+    pods = {pod["metadata"]["uid"] for pod in model.pods()}
+
+    model.patch(replicas=1, autoscaling=FROM_ZERO | {"maxReplicas": 5})
+    model.wait("Reconciled")
+    assert replicas(model) == 3
+    assert {pod["metadata"]["uid"] for pod in model.pods()} == pods
+
+    model.patch(autoscaling={"minReplicas": 4})
+    until(lambda: replicas(model) == 4)
+    assert namespace.get(POD_SERVICE, "orders-pods") is None
+
+    model.patch(suspend=True)
+    model.wait("Ready", "False", "Suspended")
+    model.patch(suspend=False)
+    until(lambda: replicas(model) == 4)
+
+    model.patch(autoscaling=None)
+    model.wait("Reconciled")
+    assert replicas(model) == 1

@@ -1,0 +1,131 @@
+"""From a fault to a pager, and the scalers that go through Prometheus. The tests share one model, and run in order."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from ruamel.yaml import YAML
+
+from tests.cluster.support.add_ons import installed
+from tests.cluster.support.cluster import CHART, SYSTEM_NAMESPACE, CommandError
+from tests.cluster.support.load import load
+from tests.cluster.support.monitoring import PLAIN_PROMETHEUS, Monitoring
+from tests.cluster.support.namespace import PARKED, SERVING
+from tests.cluster.support.polling import until
+from tests.monitoring.support import RUNBOOKS, blocks
+from truecast_operator.kube.kinds import DEPLOYMENT, HPA, POD_MONITOR, PROMETHEUS_RULE, SCALED_OBJECT, condition_of
+
+OWN = {"alertLabels": {"team": "checkout"}, "objectives": {"latency": {"firstTokenMilliseconds": 60_000}}}
+WITH_HPA = {"mode": "HPA", "maxReplicas": 2, "targetConcurrency": 1}
+
+
+@pytest.fixture(scope="module")
+def add_ons(cluster):
+    with installed(cluster, POD_MONITOR, PROMETHEUS_RULE, SCALED_OBJECT):
+        yield
+
+
+@pytest.fixture(scope="module")
+def orders(add_ons, module_namespace):
+    return module_namespace.model("orders", SERVING | {"autoscaling": WITH_HPA, "monitoring": OWN})
+
+
+@pytest.fixture(scope="module")
+def of_the_chart(cluster, add_ons):
+    """By kind, as the API server would store them. An upgrade would restart the operator."""
+    text = cluster.helm("template", "truecast", CHART, "--validate", "--show-only=templates/monitoring.yaml", version=3)
+    options = ["--dry-run=server", "--server-side", "--validate=strict", "--output=json"]
+    accepted = json.loads(cluster.apply(*YAML(typ="safe").load_all(text), options=options))
+    return {item["kind"]: item for item in accepted["items"]}
+
+
+@pytest.fixture(scope="module")
+def monitoring(orders, of_the_chart):
+    monitors, rules = (
+        [of_the_chart[kind.name], until(lambda kind=kind: orders.child(kind))]
+        for kind in (POD_MONITOR, PROMETHEUS_RULE)
+    )
+    with Monitoring.open(orders.namespace, monitors, rules) as opened:
+        orders.wait("Ready", seconds=180)
+        until(
+            lambda: opened.query(f"{about(orders, 'truecast_redis_up')} and on () truecast_operator_leader == 1") == [1]
+        )
+        yield opened
+
+
+def about(model, metric):
+    return f'{metric}{{namespace="{model.namespace.name}", model="{model.name}"}}'
+
+
+def pages(alerts):
+    return {name for name, alert in alerts.items() if alert["labels"]["severity"] == "critical"}
+
+
+@pytest.mark.parametrize("least", [0, 1])
+def test_kedas_crd_accepts_the_scaled_object(orders, least):
+    autoscaling = {"mode": "KEDA", "minReplicas": least, "maxReplicas": 3}
+    model = orders.namespace.model(f"keda-{least}", PARKED | {"autoscaling": autoscaling})
+    assert until(lambda: model.child(SCALED_OBJECT))["spec"]["minReplicaCount"] == least
+    model.wait("Reconciled")
+    orders.namespace.kubectl("delete", "sm", model.name)
+
+
+def test_the_plain_configuration_labels_series_as_the_monitors_do(orders, monitoring):
+    both = f"{about(orders, 'truecast_ready')} * on (namespace, model) truecast_model_ready_replicas"
+    until(lambda: monitoring.query(both) == monitoring.query(both, PLAIN_PROMETHEUS) == [1])
+
+
+def test_every_command_in_a_runbook_runs(cluster, orders, monitoring):
+    preamble = f"""
+        set -o errexit -o nounset -o pipefail
+        NS={orders.namespace.name} MODEL={orders.name} SYSTEM={SYSTEM_NAMESPACE}
+        grep() {{ command grep "$@" || [[ $? == 1 ]]; }}
+        kubectl() {{ command kubectl --warnings-as-errors "$@"; }}
+    """
+    commands = set()
+    for runbook in RUNBOOKS:
+        for part, option in zip(runbook.read_text().split("## Mitigation"), ("", " --dry-run=server"), strict=True):
+            commands |= {line.strip() + option for block in blocks(part, "sh") for line in block.splitlines()}
+
+    def failure(command):
+        try:
+            cluster.run("bash", "-c", preamble + command)
+        except CommandError as error:
+            return command, str(error)
+        return None
+
+    with ThreadPoolExecutor(3) as threads:
+        assert list(filter(None, threads.map(failure, sorted(commands)))) == []
+
+
+def test_stopping_redis_opens_a_ticket_and_costs_no_answer(cluster, client, orders, monitoring):
+    assert "TruecastRedisUnreachable" not in monitoring.delivered(orders)
+    cluster.system.kubectl("scale", "deployment/truecast-redis", "--replicas=0")
+    try:
+        alert = until(lambda: monitoring.delivered(orders).get("TruecastRedisUnreachable"))
+        assert client.chat(orders.url, "orders", guided_choice=["yes", "no"]).status_code == 200
+    finally:
+        cluster.system.kubectl("scale", "deployment/truecast-redis", "--replicas=1")
+        cluster.system.kubectl("rollout", "status", "deployment/truecast-redis")
+    assert {"severity": "warning", "team": "checkout"}.items() <= alert["labels"].items()
+    assert alert["annotations"]["runbook_url"] == "runbooks/TruecastRedisUnreachable.md"
+    assert not pages(monitoring.delivered(orders))
+
+
+def test_the_hpa_controller_scales_on_the_load_and_the_operator_leaves_its_count_alone(client, orders, monitoring):
+    until(lambda: condition_of(orders.child(HPA), "ScalingActive").get("status") == "True")
+    assert orders.child(DEPLOYMENT)["spec"]["replicas"] == 1
+    with load(client, orders, callers=3, max_tokens=8):
+        until(lambda: orders.child(DEPLOYMENT)["spec"]["replicas"] == 2)
+    orders.patch(rolloutStrategy="ReplaceFirst")  # has the operator apply the Deployment
+    orders.wait("Reconciled")
+    assert orders.child(DEPLOYMENT)["spec"]["replicas"] == 2
+
+
+def test_breaking_a_model_pages(orders, monitoring):
+    assert not pages(monitoring.delivered(orders))
+    orders.patch(model="pvc://models/nothing", autoscaling=None, rolloutStrategy="ReplaceFirst")
+    alert = until(lambda: monitoring.delivered(orders).get("TruecastModelDown"))
+    assert alert["labels"]["team"] == "checkout"
+    assert f"{orders.namespace.name}/orders" in alert["annotations"]["description"]
+    assert pages(monitoring.delivered(orders)) == {"TruecastModelDown"}
