@@ -59,6 +59,8 @@ class Effort:
 
     compile_ms: int
     load_ms: int
+    copies: int
+    """Rules times edges, which sets the memory that serializing takes."""
     branches: int
     """Cases into which combinators may split one value."""
     unique_values: int
@@ -67,8 +69,8 @@ class Effort:
     """The share of these times that bounds may use even in a grammar that is over the ceiling without them."""
 
 
-QUICK = Effort(compile_ms=1_500, load_ms=100, branches=64, unique_values=6)
-THOROUGH = Effort(compile_ms=4_000, load_ms=100, branches=256, unique_values=8)
+QUICK = Effort(compile_ms=1_500, load_ms=100, copies=3_000_000, branches=64, unique_values=6)
+THOROUGH = Effort(compile_ms=4_000, load_ms=100, copies=3_000_000, branches=256, unique_values=8)
 
 
 class TooComplexError(Exception):

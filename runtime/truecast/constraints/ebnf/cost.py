@@ -1,7 +1,7 @@
 """Estimates what a grammar costs XGrammar 0.1.32 on a vocabulary of 128,000 tokens, without loading either.
 
-Compiling walks the vocabulary once for each state, as far as tokens fit. Loading reads a mask for each state, and the
-whole automaton once for each rule. docs/benchmarks/schemas.md compares the estimates with measurements.
+Compiling walks the vocabulary once for each state, as far as tokens fit, and then serializes. Loading reads a mask for
+each state. docs/benchmarks/schemas.md compares the estimates with measurements.
 """
 
 from collections.abc import Iterable
@@ -16,9 +16,9 @@ from truecast.constraints.limits import Effort
 _WHOLE_VOCABULARY_MS = 30.0
 _LOOP_DISCOUNT = 0.4  # a state that loops on itself accepts most tokens without parsing them
 _COMPILE_MS_PER_EDGE = 0.03
-_LOAD_MS_PER_EDGE = 0.0035
-_LOAD_MS_PER_EDGE_AND_RULE = 0.0004
-_LOAD_MS_PER_LARGE_MASK = 0.35
+_COMPILE_MS_PER_COPY = 0.0004
+_LOAD_MS_PER_EDGE = 0.006
+_LOAD_MS_PER_LARGE_MASK = 0.3
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,16 +42,20 @@ class Cost:
 
     def share_of(self, effort: Effort) -> float:
         """1 at the ceiling."""
-        return max(self.compile_ms / effort.compile_ms, self.load_ms / effort.load_ms)
+        return max(self.compile_ms / effort.compile_ms, self.load_ms / effort.load_ms, self.copies / effort.copies)
+
+    @property
+    def copies(self) -> float:
+        """Edges in XGrammar's serialized form, which repeats the whole automaton for each rule."""
+        return self.rules * self.edges
 
     @property
     def compile_ms(self) -> float:
-        return self.walk_ms + self.edges * _COMPILE_MS_PER_EDGE
+        return self.walk_ms + self.edges * _COMPILE_MS_PER_EDGE + self.copies * _COMPILE_MS_PER_COPY
 
     @property
     def load_ms(self) -> float:
-        per_edge = _LOAD_MS_PER_EDGE + self.rules * _LOAD_MS_PER_EDGE_AND_RULE
-        return self.edges * per_edge + self.large_masks * _LOAD_MS_PER_LARGE_MASK
+        return self.edges * _LOAD_MS_PER_EDGE + self.large_masks * _LOAD_MS_PER_LARGE_MASK
 
 
 @lru_cache(maxsize=2048)

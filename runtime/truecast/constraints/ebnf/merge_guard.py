@@ -76,7 +76,7 @@ def _endangered(words: list[str]) -> tuple[list[int], list[int]]:
     if not any(heads):
         return [], heads
     tails = _shared_lengths([word[::-1] for word in words])
-    cuts = {i: places for i, word in enumerate(words) if (places := range(len(word) - tails[i], heads[i] + 1))}
+    cuts = {i: places for i, word in enumerate(words) if (places := range(max(1, len(word) - tails[i]), heads[i] + 1))}
     return [] if not cuts or _crossings_are_harmless(words, cuts) else list(cuts), heads
 
 

@@ -18,12 +18,12 @@ class Wish(NamedTuple):
 
 
 class Allowance:
-    def __init__(self, effort: Effort, base: Cost) -> None:
+    def __init__(self, effort: Effort, base: Cost | None = None) -> None:
         """`base` is what the grammar costs with no wish granted."""
         self.spent = Cost()
         self.has_refused = False
         self._effort = effort
-        self._base = base
+        self._base = base or Cost()
         self._paid: set[Hashable] = set()
         self._wishes: dict[Hashable, Wish] = {}
         self._granted: dict[Hashable, int] = {}

@@ -9,12 +9,12 @@ from truecast.constraints.ebnf.cost import Cost
 from truecast.constraints.ebnf.grammar import Rule, Sequence
 from truecast.constraints.ebnf.repetition import doubled
 from truecast.constraints.emit.spelling import spellings
-from truecast.constraints.emit.workbench import ValueRule, Workbench
+from truecast.constraints.emit.workbench import ValueWriter, Workbench
 from truecast.constraints.limits import MAX_COUNTED_ITEMS, MAX_COUNTING_STATES
 from truecast.constraints.schema.cases import IMPOSSIBLE, Arrays, Constants, Containing, Demands, both
 
 
-def write_array(bench: Workbench, case: Arrays, value: ValueRule) -> Rule:
+def write_array(bench: Workbench, case: Arrays, value: ValueWriter) -> Rule:
     if case.rest is IMPOSSIBLE and case.length.admits(len(case.prefix)):
         case = replace(case, length=case.length._replace(most=len(case.prefix)))
     if case.unique_at is not None and case.length.most not in (0, 1):
@@ -28,7 +28,7 @@ def write_array(bench: Workbench, case: Arrays, value: ValueRule) -> Rule:
     return _plain(bench, case, value)
 
 
-def _plain(bench: Workbench, case: Arrays, value: ValueRule) -> Rule:
+def _plain(bench: Workbench, case: Arrays, value: ValueWriter) -> Rule:
     builder, (least, most, _, most_at) = bench.builder, case.length
     if most is not None and most > max(MAX_COUNTED_ITEMS, len(case.prefix)):
         bench.checked.add(most_at)
@@ -37,14 +37,20 @@ def _plain(bench: Workbench, case: Arrays, value: ValueRule) -> Rule:
     def rest(written: int) -> Sequence:
         if written == most:
             return ("]",)
-        item = (",", bench.spaced(value(case.item(written))))
+        item = (",", *value.spaced(case.item(written)))
         if written < len(case.prefix):
             ending: Rule = [("]",)] if written >= least else []
             return (builder.rule("items", (case, written), lambda: [*ending, item + rest(written + 1)]),)
         return (*doubled(builder, item, max(least - written, 0), None if most is None else most - written), "]")
 
+    def items() -> int:
+        item = value.rule(case.rest)
+        return builder.rule("items", item, lambda: [(item, "]"), (item, ",", bench.space(), items())])
+
     empty: Rule = [] if least else [("[]",)]
-    return empty if most == 0 else [*empty, ("[", value(case.item(0)), *rest(1))]
+    if not case.prefix and least <= 1 and most is None:  # the usual array, in one rule
+        return [*empty, ("[", items())]
+    return empty if most == 0 else [*empty, ("[", value.rule(case.item(0)), *rest(1))]
 
 
 def _unique(bench: Workbench, case: Arrays) -> Rule | None:
@@ -71,7 +77,7 @@ def _unique(bench: Workbench, case: Arrays) -> Rule | None:
                     yield item, "]"
                 if written != most and len(left) > 1:
                     others = items(tuple(other for other in left if other != text))
-                    yield item, ",", bench.spaced(others)
+                    yield item, ",", bench.space(), others
 
         return bench.builder.rule("items", (key, left), alternatives)
 
@@ -88,7 +94,7 @@ def _counting_states(case: Arrays) -> int:
     return _last_position(case) * tallies * 2 ** (len(case.containing) - 1)
 
 
-def _containing(bench: Workbench, case: Arrays, value: ValueRule) -> Rule:
+def _containing(bench: Workbench, case: Arrays, value: ValueWriter) -> Rule:
     last = _last_position(case)
 
     def alternatives(position: int, tallies: tuple[int, ...]) -> Iterator[Sequence]:
@@ -101,7 +107,7 @@ def _containing(bench: Workbench, case: Arrays, value: ValueRule) -> Rule:
             demands = case.item(position)
             for asked, _ in roles:
                 demands = both(demands, asked)
-            item = (",", bench.spaced(value(demands))) if position else (value(demands),)
+            item = (",", *value.spaced(demands)) if position else (value.rule(demands),)
             yield (*item, rest(min(position + 1, last), tuple(tally for _, tally in roles)))
 
     def rest(position: int, tallies: tuple[int, ...]) -> int:

@@ -12,7 +12,7 @@ from truecast.constraints.limits import MAX_FRACTION_DIGITS, MAX_INTEGER_DIGITS
 from truecast.constraints.schema.cases import Numbers
 
 # A place for a digit costs a mask. The later places share one, at the price of testing tokens at each step.
-_PLACES_WITH_A_MASK = 6
+_PLACES_WITH_A_MASK = 3
 
 
 def write_number(bench: Workbench, case: Numbers) -> Rule:
@@ -50,7 +50,9 @@ def _choice(builder: Builder, name: str, shapes: list[Shape]) -> int:
 def _sequence(builder: Builder, shape: Shape) -> Sequence:
     symbols: list[Symbol] = []
     for part in shape:
-        if isinstance(part, Digits):
+        if part == Digits(1, MAX_FRACTION_DIGITS):  # shares the rule for the rest of an integer
+            symbols.append(builder.choice("fraction", (DIGITS, _digits(builder, 0, MAX_FRACTION_DIGITS - 1))))
+        elif isinstance(part, Digits):
             symbols += [_digits(builder, *part)] if part.most else []
         else:
             symbols.append(one_of(part) if isinstance(part, CharSet) else part)

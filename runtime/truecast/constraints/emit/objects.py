@@ -7,12 +7,12 @@ from typing import NamedTuple
 from truecast.constraints.ebnf.grammar import Rule, Sequence
 from truecast.constraints.emit.other_keys import key_classes, permits_name
 from truecast.constraints.emit.spelling import inside_quotes
-from truecast.constraints.emit.workbench import ValueRule, Workbench
+from truecast.constraints.emit.workbench import ValueWriter, Workbench
 from truecast.constraints.limits import MAX_COUNTING_STATES, MAX_WITNESSES
 from truecast.constraints.schema.cases import IMPOSSIBLE, Case, Demands, Objects, Witness, both
 
 
-def write_object(bench: Workbench, case: Objects, value: ValueRule) -> Rule:
+def write_object(bench: Workbench, case: Objects, value: ValueWriter) -> Rule:
     names = [name for name in dict.fromkeys(chain(case.declared, case.members)) if case.members[name] is not IMPOSSIBLE]
     if case.names:
         names = [name for name in names if permits_name(bench, case, name)]
@@ -34,7 +34,7 @@ class _Place(NamedTuple):
 
 
 class _ObjectWriter:
-    def __init__(self, bench: Workbench, case: Objects, names: list[str], value: ValueRule) -> None:
+    def __init__(self, bench: Workbench, case: Objects, names: list[str], value: ValueWriter) -> None:
         self.bench = bench
         self.case = case
         self.names = names
@@ -85,7 +85,7 @@ class _ObjectWriter:
             name = self.names[place.position]
             matched = self.case.matched_by(name) if place.owed else frozenset()
             for demands, owed, _ in _ways_to_witness(place.owed, name, matched, self.case.members[name]):
-                member = (inside_quotes(name) + '":', self.bench.spaced(self.value(demands)))
+                member = (inside_quotes(name) + '":', *self.value.spaced(demands))
                 yield from (member + rest for rest in self._after(_Place(place.position + 1, written, owed)))
             if name not in self.required:
                 yield from ((rule,) for rule in self._members(place._replace(position=place.position + 1)))
@@ -94,7 +94,7 @@ class _ObjectWriter:
             for demands, owed, by_value in _ways_to_witness(place.owed, None, matched, own_demands):
                 # A later member with the same key would replace the value that bears witness.
                 rests = self._after(_Place(place.position, written, owed), last=by_value)
-                yield from ((key, ":", self.bench.spaced(self.value(demands)), *rest) for rest in rests)
+                yield from ((key, ":", *self.value.spaced(demands), *rest) for rest in rests)
 
     def _after(self, place: _Place, *, last: bool = False) -> Iterator[Sequence]:
         if self._may_close(place):

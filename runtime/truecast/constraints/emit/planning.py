@@ -1,13 +1,16 @@
 """Compiles a schema to the most exact grammar that stays under the cost ceiling."""
 
+from dataclasses import replace
+from typing import NamedTuple
+
 from truecast.constraints.ebnf.analysis import shortest_derivations
 from truecast.constraints.ebnf.cost import Cost, estimate
 from truecast.constraints.ebnf.finish import Compiled, finish
-from truecast.constraints.ebnf.grammar import ROOT
+from truecast.constraints.ebnf.grammar import ROOT, Builder, Grammar
 from truecast.constraints.ebnf.simplify import simplify
 from truecast.constraints.emit.allowance import Allowance
 from truecast.constraints.emit.languages import Languages
-from truecast.constraints.emit.values import value_rule
+from truecast.constraints.emit.values import Values
 from truecast.constraints.emit.workbench import Workbench
 from truecast.constraints.errors import ConstraintError
 from truecast.constraints.limits import Effort, TooComplexError
@@ -17,44 +20,55 @@ from truecast.constraints.schema.nodes import Node
 from truecast.constraints.schema.resolve import resolve
 from truecast.constraints.schema.simplify import Simplifier
 
+_FEWER_BRANCHES = 8
+
+
+class _Draft(NamedTuple):
+    grammar: Grammar
+    checked: tuple[str, ...]
+    cost: Cost
+
 
 def compile_schema(text: str, effort: Effort, *, extra_keys: bool) -> Compiled:
+    """Where combinators make the grammar too costly, ever more of them are left to the validator."""
     root = resolve(text)[0]
     languages = Languages()
-    for negate in (True, False):
-        simplifier = Simplifier(effort.branches, negate=negate)
+    draft = None
+    for simplifier in (Simplifier(effort.branches), Simplifier(_FEWER_BRANCHES), Simplifier(1, negate=False)):
         try:
-            compiled = _compile(root, simplifier, languages, effort, extra_keys)
-            if compiled is None and not extra_keys:  # it may be that only a key which it does not name satisfies it
-                compiled = _compile(root, simplifier, languages, effort, extra_keys=True)
-            if compiled is None:
-                raise _refusal(
-                    root, Workbench(simplifier, languages, Allowance(effort, Cost()), effort, extra_keys=True)
-                )
+            draft = _draft(root, Workbench(simplifier, languages, Allowance(effort), effort, extra_keys))
         except (TooComplexError, RecursionError):
             continue
-        return compiled
-    raise ConstraintError(
-        "the schema's combinators multiply into too many cases", hint="Use fewer `allOf` and `anyOf` together."
-    )
-
-
-def _compile(
-    root: Node, simplifier: Simplifier, languages: Languages, effort: Effort, extra_keys: bool
-) -> Compiled | None:
-    """None if the grammar matches nothing."""
-    allowance = Allowance(effort, Cost())
-    for is_planned in (False, True):
-        bench = Workbench(simplifier, languages, allowance, effort, extra_keys)
-        grammar = simplify(bench.builder.finish((value_rule(bench, demand(root)),)))
-        cost = estimate(grammar)
-        is_settled = not allowance.has_refused and (cost.share_of(effort) <= 1 or allowance.spent == Cost())
-        if is_planned or is_settled:
+        if draft.cost.share_of(effort) <= 1 + effort.reserve or not simplifier.has_split:
             break
-        allowance = allowance.replanned(base=cost - allowance.spent)
-    return finish(grammar, tuple(sorted(bench.checked)), cost) if grammar.rules[ROOT] else None
+    if draft is None:
+        raise ConstraintError("the schema has too many cases to compile", hint="Split it, or use fewer combinators.")
+    return finish(*draft)
 
 
-def _refusal(root: Node, bench: Workbench) -> ConstraintError:
-    productive = shortest_derivations(bench.builder.finish((value_rule(bench, demand(root)),)))
-    return explain_emptiness(root, bench.simplifier, lambda demands: value_rule(bench, demands) in productive)
+def _draft(root: Node, bench: Workbench) -> _Draft:
+    """Grants wishes as they come. Only if they do not all fit is there a second pass."""
+    draft = _write(root, bench)
+    allowance = bench.allowance
+    if allowance.has_refused or (draft.cost.share_of(bench.effort) > 1 and allowance.spent != Cost()):
+        draft = _write(root, _afresh(bench, allowance.replanned(base=draft.cost - allowance.spent)))
+    if draft.grammar.rules[ROOT]:
+        return draft
+    if bench.extra_keys:
+        raise _refusal(root, Values(_afresh(bench, allowance)))
+    # It may be that only a key which the schema does not name satisfies it.
+    return _draft(root, replace(_afresh(bench, Allowance(bench.effort)), extra_keys=True))
+
+
+def _afresh(bench: Workbench, allowance: Allowance) -> Workbench:
+    return replace(bench, allowance=allowance, builder=Builder(), checked=set())
+
+
+def _write(root: Node, bench: Workbench) -> _Draft:
+    grammar = simplify(bench.builder.finish((Values(bench).rule(demand(root)),)))
+    return _Draft(grammar, tuple(sorted(bench.checked)), estimate(grammar))
+
+
+def _refusal(root: Node, values: Values) -> ConstraintError:
+    productive = shortest_derivations(values.bench.builder.finish((values.rule(demand(root)),)))
+    return explain_emptiness(root, values.bench.simplifier, lambda demands: values.rule(demands) in productive)

@@ -68,21 +68,25 @@ class JsonString(Spelling):
         short = chars("".join(letter for character, letter in _SHORT_ESCAPES.items() if character in members))
         ways: Rule = [(one_of(short),)] if short else []
         if members == ANY:
-            return [*ways, ("u", self._beyond_ascii(_HEX - _D))]
-        for high in (0, 1):
-            low = "".join(f"{digit:x}{digit:X}" for digit in range(16) if chr(16 * high + digit) in members)
-            ways += [(f"u00{high}", one_of(chars(low)))] if low else []
-        if members - ASCII:
-            ways += [("u", self._beyond_ascii(_HEX - _D - chars("0"))), ("u0", _HEX - chars("0"), _HEX, _HEX)]
-            ways += [("u00", _HEX - between("0", "7"), _HEX)]
-        return ways
+            ways.append(("u00", between("0", "7"), self._hex()))
+        else:
+            for high in (0, 1):
+                low = "".join(f"{digit:x}{digit:X}" for digit in range(16) if chr(16 * high + digit) in members)
+                ways += [(f"u00{high}", one_of(chars(low)))] if low else []
+        return [*ways, ("u", self._beyond_ascii())] if members - ASCII else ways
 
-    def _beyond_ascii(self, first: CharSet) -> int:
-        """Four digits that begin with `first` or with D. Half of a surrogate pair must have its other half."""
-        last_two = (_HEX, _HEX)
+    def _hex(self) -> int:
+        """One rule for every place, since a digit in place costs a mask, and these escapes are rare."""
+        return self._builder.choice("hex", (_HEX,))
+
+    def _beyond_ascii(self) -> int:
+        """The four digits of a character that is not ASCII. Half of a surrogate pair must have its other half."""
+        digit = self._hex()
         return self._builder.choice(
             "code",
-            (first, _HEX, *last_two),
-            (_D, between("0", "7"), *last_two),
-            (_D, chars("89abAB"), *last_two, "\\u", _D, chars("cdefCDEF"), *last_two),
+            ("00", _HEX - between("0", "7"), digit),
+            ("0", _HEX - chars("0"), digit, digit),
+            (_HEX - _D - chars("0"), digit, digit, digit),
+            (_D, between("0", "7"), digit, digit),
+            (_D, chars("89abAB"), digit, digit, "\\u", _D, chars("cdefCDEF"), digit, digit),
         )

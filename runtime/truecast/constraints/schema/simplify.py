@@ -37,6 +37,8 @@ class Simplifier:
     def __init__(self, branches: int, *, negate: bool = True) -> None:
         """Without `negate`, whatever needs a subschema to fail is left to the validator."""
         self.budget = Budget(MAX_SIMPLIFY_STEPS)
+        self.has_split = False
+        """Whether a combinator has multiplied cases, so that a lower limit might give a smaller grammar."""
         self._branches = branches
         self._negation_steps = MAX_NEGATION_STEPS if negate else 0
         self._of_demands: dict[Demands, list[Case]] = {(): ANYTHING}
@@ -63,7 +65,11 @@ class Simplifier:
         return self._of_demands[demands]
 
     def _both(self, left: list[Case], right: list[Case]) -> list[Case]:
-        return right if left is ANYTHING else product(left, right, self._branches, self.budget)
+        if left is ANYTHING:
+            return right
+        cases = product(left, right, self._branches, self.budget)
+        self.has_split |= sum(isinstance(case, Objects) for case in cases) > 1
+        return cases
 
     def _matching(self, node: Node, annotated: bool = False) -> list[Case]:
         """With `annotated`, each case knows all that was evaluated, which takes more cases."""
