@@ -92,6 +92,8 @@ spec:
                 type: string
               revision:
                 description: The branch, tag or commit of a Hugging Face model. The default is its main branch.
+                maxLength: 255
+                pattern: ^[-\w+@]+([./][-\w+@]+)*$
                 type: string
               trustRemoteCode:
                 description: Run Python code that comes with the model. In a cluster, the chart must allow it.
@@ -223,7 +225,7 @@ spec:
                         name:
                           description: The ConfigMap's name.
                           maxLength: 253
-                          minLength: 1
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                           type: string
                         key:
                           description: The key that holds the JSON Schema, as JSON or YAML.

@@ -8,7 +8,7 @@ import pytest
 
 from tests.cluster.support.cluster import SYSTEM_NAMESPACE, CommandError
 from tests.cluster.support.namespace import PARKED, Model, manifest
-from tests.cluster.support.operator import leader, leaders_writes, operator_pods, wait_for_idle_leader
+from tests.cluster.support.operator import leader, leaders_writes, operator_pods, replace_leader, wait_for_idle_leader
 from tests.cluster.support.polling import until
 from tests.support.prerequisites import unavailable
 from truecast_operator.kube.kinds import CONFIG_MAP, DEPLOYMENT, SECRET, SERVICE
@@ -16,6 +16,8 @@ from truecast_operator.names import TENANT_SECRET
 
 OPERATOR = f"system:serviceaccount:{SYSTEM_NAMESPACE}:truecast-operator"
 SCHEMAS = [{"name": "a", "jsonSchema": '{"type": "integer", "minimum": 3}'}]
+# Each pattern needs an automaton of thousands of states.
+COSTLY = {"properties": {f"p{n}": {"pattern": f"^[ab]*a[ab]{{{n}}}$", "maxLength": 200} for n in range(9, 15)}}
 
 
 def allowed(cluster, user, *request):
@@ -59,10 +61,9 @@ def test_a_new_leader_writes_nothing_to_models_at_rest(cluster, namespace, clien
     model.wait("Ready", "False", "Unschedulable")
     cluster.system.kubectl("rollout", "status", "deployment/truecast-operator")
     wait_for_idle_leader(cluster, client)
-    before, events, old = versions(model), model.events(), leader(cluster)
+    before, events = versions(model), model.events()
 
-    cluster.system.kubectl("delete", "pod", old["metadata"]["name"], "--wait=false")
-    until(lambda: (new := leader(cluster)) and new["metadata"]["name"] != old["metadata"]["name"])
+    replace_leader(cluster)
     wait_for_idle_leader(cluster, client)
 
     assert (versions(model), model.events()) == (before, events)

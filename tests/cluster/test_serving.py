@@ -19,9 +19,7 @@ PROMPT = "Buy 20 shares of NVDA."
 
 @pytest.fixture(scope="module")
 def orders(module_namespace):
-    module_namespace.kubectl(
-        "label", "namespace", module_namespace.name, "pod-security.kubernetes.io/enforce=restricted"
-    )
+    module_namespace.enforce_pod_security("restricted")
     module_namespace.kubectl("apply", "--filename", ROOT / "examples/local-cluster.yaml")
     module_namespace.kubectl("wait", "sm/orders", "--for=condition=Ready", "--timeout=180s")
     return Model(module_namespace, "orders")

@@ -13,6 +13,7 @@ BAD_SCHEMA = {"name": "order", "jsonSchema": '{"properties": {"size": {"type": "
 
 @pytest.fixture(scope="module")
 def models(module_namespace, stand_in):
+    module_namespace.enforce_pod_security("baseline")
     on_cpu = stand_in | {"engine": "Transformers"}  # the node has few fake GPUs
     tiny = {"limits": {"memory": "24Mi"}, "requests": {"cpu": "100m"}}
     specs = {

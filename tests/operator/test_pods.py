@@ -56,7 +56,7 @@ def test_the_runtime_gets_its_settings_unchanged():
 
 def test_a_resources_text_reaches_no_command_line():
     odd = 'a/b $(HF_TOKEN); "c"\n'
-    container, usual = pod_spec(model=odd, revision=odd)["containers"][0], pod_spec()["containers"][0]
+    container, usual = pod_spec(model=odd)["containers"][0], pod_spec()["containers"][0]
     assert container == usual
     assert runtime_spec(model=odd).model == odd
 

@@ -47,7 +47,7 @@ class ConfigMapFollower:
             for model in self._readers[config_map]:
                 enqueue(model)
 
-        selector = "metadata.name=" + "".join(f"\\{sign}" if sign in "\\,=" else sign for sign in config_map.name)
+        selector = f"metadata.name={config_map.name}"
         while True:
             try:
                 async with self._api.watch(CONFIG_MAP, config_map.namespace, fieldSelector=selector) as changes:

@@ -53,7 +53,7 @@ class ModelSpec(SpecPart):
     model: str = Field(min_length=1, max_length=1024)
     """A Hugging Face model id, pvc://CLAIM/PATH, or a folder when run locally."""
 
-    revision: str | None = None
+    revision: str | None = Field(default=None, pattern=r"^[-\w+@]+([./][-\w+@]+)*$", max_length=255)
     """The branch, tag or commit of a Hugging Face model. The default is its main branch."""
 
     trust_remote_code: bool = False

@@ -8,6 +8,7 @@ from pydantic import ConfigDict, Field, model_validator
 from truecast.constraints.source import Source
 from truecast.spec.base import SpecPart, cel_rules
 from truecast.spec.documents import DocumentError, parse_document
+from truecast.spec.pod import ObjectName
 
 _FORMS = ("jsonSchema", "regex", "choices", "grammar", "configMapKeyRef")
 _ONE_FORM = f"set exactly one of {', '.join(_FORMS)}"
@@ -16,7 +17,7 @@ _ONE_FORM = f"set exactly one of {', '.join(_FORMS)}"
 class ConfigMapKeyRef(SpecPart):
     """A key of a ConfigMap in the resource's namespace."""
 
-    name: str = Field(min_length=1, max_length=253)
+    name: ObjectName
     """The ConfigMap's name."""
 
     key: str = Field(min_length=1, max_length=253)

@@ -89,7 +89,6 @@ class Cluster:
         try:
             yield namespace
         finally:
-            print(namespace.kubectl("get", "structuredmodels,pods"))
             # The models go first: a namespace waits seconds before it empties, and its pods hold GPUs meanwhile.
             namespace.kubectl("delete", "structuredmodels", "--all", "--wait=false")
             self.kubectl("delete", f"namespace/{namespace.name}", f"pv/{namespace.name}", "--wait=false")

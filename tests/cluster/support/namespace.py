@@ -42,6 +42,9 @@ class Namespace:
     def find(self, kind, **query):
         return self.cluster.api.get(kind.path(self.name), params=query).raise_for_status().json()["items"]
 
+    def enforce_pod_security(self, level):
+        self.kubectl("label", "namespace", self.name, f"pod-security.kubernetes.io/enforce={level}")
+
     def model(self, name, spec):
         """Apply a StructuredModel."""
         self.apply(manifest(name, spec))

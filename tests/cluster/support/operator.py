@@ -19,7 +19,14 @@ def leader(cluster):
     return next((pod for pod in operator_pods(cluster) if pod["metadata"]["name"] == holder), None)
 
 
-def wait_for_idle_leader(cluster, client):
+def replace_leader(cluster):
+    """Stop it as a rollout would, and wait for its successor."""
+    old = until(lambda: leader(cluster))["metadata"]["name"]
+    cluster.system.kubectl("delete", "pod", old, "--wait=false")
+    until(lambda: leader(cluster))
+
+
+def wait_for_idle_leader(cluster, client, seconds=90):
     """Until it has reconciled something, and then nothing for a second."""
     pod = until(lambda: leader(cluster))
 
@@ -28,7 +35,7 @@ def wait_for_idle_leader(cluster, client):
         time.sleep(1)
         return 0 < before == client.metric(pod, "truecast_operator_reconciles_total", port=METRICS_PORT)
 
-    until(is_idle)
+    until(is_idle, seconds)
 
 
 def leaders_writes(cluster, client):

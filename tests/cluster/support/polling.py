@@ -3,10 +3,10 @@
 import time
 
 
-def until(condition, seconds=90, *, describe=None):
+def until(condition, seconds=90, *, pause=0.1, describe=None):
     """The first true result of `condition`. The deadline only ends a failing test: speed is the benchmark's matter."""
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, f"not within {seconds} s" + (f": {describe()}" if describe else "")
-        time.sleep(0.1)
+        time.sleep(pause)
     return result

@@ -1,9 +1,14 @@
-"""Real pods download the test model from a stand-in for the hub."""
+"""Real pods of a gated model, from a stand-in for the hub, behind API keys and TLS."""
 
 import pytest
+import trustme
 
 from tests.cluster.support.client import content
 from tests.cluster.support.namespace import SERVING, STAND_IN_IMAGE, Model, manifest, with_pod
+
+
+def secret(name, values):
+    return {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": values}
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +30,6 @@ def hub(module_namespace, stand_in):
     namespace.apply(
         {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": volume},
         {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "downloads"}, "spec": claim},
-        {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "token"}, "stringData": {"token": "granted"}},
         {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "hub"}, "spec": pod},
     )
     namespace.kubectl("wait", "pod/hub", "--for=condition=Ready", "--timeout=120s")
@@ -38,7 +42,16 @@ def models(module_namespace, hub):
     spec = with_pod(SERVING, env={"HF_ENDPOINT": hub}) | {"model": "org/gated", "revision": "v2"}
     granted = {"hub": {"tokenSecretRef": {"name": "token"}, "cacheClaimName": "downloads"}}
     schemas = {"schemas": [{"name": "only", "choices": ["a"]}]}
-    module_namespace.apply(manifest("refused", spec), manifest("granted", spec | granted | schemas))
+    access = {"access": {"apiKeysSecretName": "keys", "tlsSecretName": "tls"}}
+    issued = trustme.CA().issue_cert(f"granted.{module_namespace.name}.svc")
+    tls = {"tls.crt": issued.cert_chain_pems[0].bytes().decode(), "tls.key": issued.private_key_pem.bytes().decode()}
+    module_namespace.apply(
+        secret("token", {"token": "granted"}),
+        secret("keys", {"team": "team-key"}),
+        secret("tls", tls),
+        manifest("refused", spec),
+        manifest("granted", spec | granted | access | schemas),
+    )
     return Model(module_namespace, "refused"), Model(module_namespace, "granted")
 
 
@@ -57,5 +70,13 @@ def test_a_new_pod_finds_the_download_on_the_cache_claim(models, hub, client):
     model.namespace.kubectl("delete", "pod", model.pods()[0]["metadata"]["name"], "--wait=false")
     model.wait("Ready", "False")
     model.wait("Ready")
-    assert content(client.chat(model.url, "granted/only")) == "a"
     assert client.request("GET", f"{hub}/downloads").json() == downloads
+
+
+def test_the_endpoint_speaks_https_and_needs_a_key(models, client):
+    _, model = models
+    model.wait("Ready")
+    url = model.get()["status"]["endpoint"].removesuffix("/v1")
+    assert url.startswith("https://")
+    assert client.chat(url, "granted/only").status_code == 401
+    assert content(client.chat(url, "granted/only", headers={"Authorization": "Bearer team-key"})) == "a"

@@ -1,0 +1,169 @@
+"""The operator among 50 and 500 resources, as the chart installs it on the cluster of the tests."""
+
+import json
+import time
+from collections.abc import Callable
+from statistics import median
+
+from benchmarks.stand_in import percentile, print_table
+from tests.cluster.support.client import Client, content
+from tests.cluster.support.cluster import Cluster
+from tests.cluster.support.namespace import PARKED, SERVING, Namespace, manifest
+from tests.cluster.support.operator import METRICS_PORT, leader, leaders_writes, replace_leader, wait_for_idle_leader
+from tests.cluster.support.polling import until
+from tests.cluster.support.provision import cluster_folder
+from truecast_operator.kube.kinds import DEPLOYMENT, SERVICE, STRUCTURED_MODEL, Kind, Object, condition_of
+
+SIZES = (50, 500)
+SAMPLES = 20
+SCHEMA_EDITS = 5
+REST_SECONDS = 65  # longer than the operator's audit interval
+
+
+class Fleet:
+    """Each model has a schema of its own, and a pod that waits for a node."""
+
+    def __init__(self, namespace: Namespace, client: Client) -> None:
+        self.namespace, self.cluster, self.client = namespace, namespace.cluster, client
+        self.size = 0
+
+    def create(self, kind: Kind, item: Object) -> None:
+        self.cluster.api.post(kind.path(self.namespace.name), json=item).raise_for_status()
+
+    def delete(self, kind: Kind, name: str) -> None:
+        self.cluster.api.delete(kind.path(self.namespace.name, name)).raise_for_status()
+
+    def add_model(self, name: str) -> None:
+        properties = {name: {"type": "string", "pattern": "^[A-Z]{1,5}$"}, "shares": {"type": "integer", "minimum": 1}}
+        schema = json.dumps({"type": "object", "properties": properties, "required": list(properties)})
+        self.create(STRUCTURED_MODEL, manifest(name, PARKED | {"schemas": [{"name": "order", "jsonSchema": schema}]}))
+
+    def grow_to(self, size: int) -> None:
+        for number in range(self.size, size):
+            self.add_model(f"model-{number}")
+        self.size = size
+        while not all(condition_of(each, "Ready").get("reason") == "Unschedulable" for each in self._models()):
+            time.sleep(1)
+        self.settle()
+
+    def settle(self) -> None:
+        wait_for_idle_leader(self.cluster, self.client, seconds=600)
+
+    def operator(self, metric: str) -> float:
+        return float(self.client.metric(leader(self.cluster), metric, port=METRICS_PORT))
+
+    def working_set_megabytes(self) -> float:
+        """Of the leader's container, with its workers: what `kubectl top` shows."""
+        pod = leader(self.cluster)
+        summary = self.cluster.api.get(f"/api/v1/nodes/{pod['spec']['nodeName']}/proxy/stats/summary").json()
+        [stats] = [each for each in summary["pods"] if each["podRef"]["uid"] == pod["metadata"]["uid"]]
+        return float(stats["containers"][0]["memory"]["workingSetBytes"] / 1e6)
+
+    def _models(self) -> list[Object]:
+        return list(self.namespace.find(STRUCTURED_MODEL))
+
+
+def seconds_until(action: Callable[[], object], condition: Callable[[], object]) -> float:
+    started = time.monotonic()
+    action()
+    until(condition, pause=0.01)
+    return time.monotonic() - started
+
+
+def one_more_model(fleet: Fleet, name: str) -> float:
+    seconds = seconds_until(lambda: fleet.add_model(name), lambda: fleet.namespace.get(DEPLOYMENT, name))
+    fleet.settle()
+    fleet.delete(STRUCTURED_MODEL, name)
+    return seconds
+
+
+def one_more_deployment(fleet: Fleet, name: str) -> float:
+    """The baseline: Kubernetes' own controller, which makes one child and examines nothing."""
+    labels = {"baseline": name}
+    template = {"metadata": {"labels": labels}, "spec": {"containers": [{"name": "none", "image": "none"}]}}
+    item = {
+        "metadata": {"name": name},
+        "spec": {"replicas": 0, "selector": {"matchLabels": labels}, "template": template},
+    }
+    seconds = seconds_until(
+        lambda: fleet.create(DEPLOYMENT, item),
+        lambda: fleet.namespace.get(DEPLOYMENT, name).get("status", {}).get("observedGeneration"),
+    )
+    fleet.delete(DEPLOYMENT, name)
+    return seconds
+
+
+def one_repair(fleet: Fleet, name: str) -> float:
+    return seconds_until(lambda: fleet.delete(SERVICE, name), lambda: fleet.namespace.get(SERVICE, name))
+
+
+def spread(seconds: list[float]) -> str:
+    return f"{median(seconds):.2f} s / {percentile(seconds, 100):.2f} s"
+
+
+def measure(fleet: Fleet, size: int) -> dict[str, object]:
+    cluster, client, added = fleet.cluster, fleet.client, size - fleet.size
+    started, cpu_before = time.monotonic(), fleet.operator("process_cpu_seconds_total")
+    fleet.grow_to(size)
+    elapsed, cpu = time.monotonic() - started, fleet.operator("process_cpu_seconds_total") - cpu_before
+    figures: dict[str, object] = {
+        "Applied all at once, until all have settled, per resource": f"{elapsed / added:.2f} s",
+        "The operator's CPU for that, per resource": f"{cpu / added:.3f} s",
+    }
+    timings = {
+        "One more resource, until its Deployment": [one_more_model(fleet, f"more-{size}-{n}") for n in range(SAMPLES)],
+        "Baseline: one more Deployment, until its controller has acted": [
+            one_more_deployment(fleet, f"plain-{size}-{n}") for n in range(SAMPLES)
+        ],
+        "A deleted Service, until it is back": [one_repair(fleet, f"model-{n}") for n in range(SAMPLES)],
+    }
+    figures |= {f"{name} (median / worst)": spread(seconds) for name, seconds in timings.items()}
+
+    fleet.settle()
+    writes = leaders_writes(cluster, client)
+    time.sleep(REST_SECONDS)
+    figures[f"Writes in {REST_SECONDS} s at rest"] = int(leaders_writes(cluster, client) - writes)
+    figures["Memory of the leader's container"] = f"{fleet.working_set_megabytes():.0f} MB"
+
+    replace_leader(cluster)
+    started = time.monotonic()
+    until(lambda: fleet.operator("truecast_operator_reconciles_total") >= size, seconds=600, pause=0.2)
+    figures["A new leader checks every resource in"] = f"{time.monotonic() - started:.1f} s"
+    fleet.settle()
+    figures["Writes by the new leader"] = int(leaders_writes(cluster, client))
+    cluster.system.kubectl("rollout", "status", "deployment/truecast-operator")
+    return figures
+
+
+def schema_edits(namespace: Namespace, client: Client) -> list[float]:
+    model = namespace.model("live", SERVING | {"replicas": 2, "schemas": [{"name": "word", "choices": ["first"]}]})
+    model.wait("RolledOut", seconds=300)
+    urls = [f"http://{pod['status']['podIP']}:8000" for pod in model.pods()]
+
+    def edit(word: str) -> float:
+        return seconds_until(
+            lambda: model.patch(schemas=[{"name": "word", "choices": [word]}]),
+            lambda: all(content(client.chat(url, "live/word")) == word for url in urls),
+        )
+
+    return [edit(f"word{number}") for number in range(SCHEMA_EDITS)]
+
+
+def main() -> None:
+    with (
+        cluster_folder() as folder,
+        Cluster.open(folder) as cluster,
+        cluster.new_namespace("fleet") as namespace,
+        Client.open(namespace) as client,
+    ):
+        with cluster.new_namespace("live") as live:
+            edits = schema_edits(live, client)
+        fleet = Fleet(namespace, client)
+        columns = [measure(fleet, size) for size in SIZES]
+    rows: list[list[object]] = [[name, *(column[name] for column in columns)] for name in columns[0]]
+    print_table("The operator at scale", ["Resources", *map(str, SIZES)], *rows)
+    print_table("An edited schema, until both of two pods answer by it", ["Median / worst"], [spread(edits)])
+
+
+if __name__ == "__main__":
+    main()
