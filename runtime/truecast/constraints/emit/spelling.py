@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from truecast.constraints.automata.charset import ANY, ASCII, DIGITS, CharSet, between, chars
 from truecast.constraints.ebnf.from_dfa import Spelling
-from truecast.constraints.ebnf.grammar import Builder, Rule, Sequence, Star, one_of
+from truecast.constraints.ebnf.grammar import Builder, Rule, Sequence, Star, Symbol, one_of
 from truecast.constraints.schema.cases import Scalar
 
 _CONTROL = between("\x00", "\x1f")
@@ -52,9 +52,12 @@ class JsonString(Spelling):
         return [("\\", self._builder.rule("escape", members, lambda: self._escapes(members)))] if members else []
 
     def anything(self) -> int:
+        """The commonest rule by far, so it has escapes of its own, which know what follows them."""
+
         def alternatives() -> Rule:
-            run, escape = Star(self.plain(ANY)), self._builder.rule("escape", ANY, lambda: self._escapes(ANY))
-            return [(run, '"'), (run, "\\", escape, self.anything())]
+            run, text = Star(self.plain(ANY)), self.anything()
+            escapes = [(*way, text) for way in self._escapes(ANY, last=_HEX)]
+            return [(run, '"'), (run, "\\", self._builder.choice("escape", *escapes))]
 
         return self._builder.rule("text", ANY, alternatives)
 
@@ -63,30 +66,29 @@ class JsonString(Spelling):
         plain = [(one_of(self.plain(members)),)] if self.plain(members) else []
         return [(*way, following) for way in plain + self.special(members)]
 
-    def _escapes(self, members: CharSet) -> Rule:
-        """What follows the backslash."""
+    def _escapes(self, members: CharSet, last: Symbol | None = None) -> Rule:
+        """What follows the backslash. `last` stands for the last of four digits."""
         short = chars("".join(letter for character, letter in _SHORT_ESCAPES.items() if character in members))
         ways: Rule = [(one_of(short),)] if short else []
+        digit = self._builder.choice("hex", (_HEX,))  # a digit in place would cost a mask
         if members == ANY:
-            ways.append(("u00", between("0", "7"), self._hex()))
-        else:
-            for high in (0, 1):
-                low = "".join(f"{digit:x}{digit:X}" for digit in range(16) if chr(16 * high + digit) in members)
-                ways += [(f"u00{high}", one_of(chars(low)))] if low else []
-        return [*ways, ("u", self._beyond_ascii())] if members - ASCII else ways
+            return [*ways, ("u", _HEX - _D, digit, digit, last or digit), *_from_d(digit, last or digit)]
+        for high in (0, 1):
+            low = "".join(f"{each:x}{each:X}" for each in range(16) if chr(16 * high + each) in members)
+            ways += [(f"u00{high}", one_of(chars(low)))] if low else []
+        if members - ASCII:
+            ways += [
+                ("u00", _HEX - between("0", "7"), digit),
+                ("u0", _HEX - chars("0"), digit, digit),
+                ("u", _HEX - _D - chars("0"), digit, digit, digit),
+                *_from_d(digit, digit),
+            ]
+        return ways
 
-    def _hex(self) -> int:
-        """One rule for every place, since a digit in place costs a mask, and these escapes are rare."""
-        return self._builder.choice("hex", (_HEX,))
 
-    def _beyond_ascii(self) -> int:
-        """The four digits of a character that is not ASCII. Half of a surrogate pair must have its other half."""
-        digit = self._hex()
-        return self._builder.choice(
-            "code",
-            ("00", _HEX - between("0", "7"), digit),
-            ("0", _HEX - chars("0"), digit, digit),
-            (_HEX - _D - chars("0"), digit, digit, digit),
-            (_D, between("0", "7"), digit, digit),
-            (_D, chars("89abAB"), digit, digit, "\\u", _D, chars("cdefCDEF"), digit, digit),
-        )
+def _from_d(digit: Symbol, last: Symbol) -> Rule:
+    """The codes that begin with D. Half of a surrogate pair must have its other half."""
+    return [
+        ("u", _D, between("0", "7"), digit, last),
+        ("u", _D, chars("89abAB"), digit, digit, "\\u", _D, chars("cdefCDEF"), digit, last),
+    ]

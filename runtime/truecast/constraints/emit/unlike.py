@@ -6,7 +6,7 @@ are too many, the key must part within its first few characters.
 
 from collections.abc import Hashable
 
-from truecast.constraints.automata.charset import ANY, NONE, CharSet, between, chars
+from truecast.constraints.automata.charset import ANY, ASCII, NONE, CharSet, between, chars
 from truecast.constraints.ebnf.cost import Cost
 from truecast.constraints.ebnf.grammar import Rule
 from truecast.constraints.emit.allowance import Price
@@ -70,7 +70,13 @@ def _parting(bench: Workbench, taken: CharSet) -> int:
             if block & taken:
                 own |= block - taken
             else:
-                shared.append((bench.builder.choice("step", *spelling.one(block, spelling.anything())),))
-        return shared + spelling.one(own, spelling.anything())
+                shared.append((bench.builder.choice("step", *_ways(spelling, block)),))
+        return shared + _ways(spelling, own)
 
     return bench.builder.rule("fork", taken, alternatives)
+
+
+def _ways(spelling: JsonString, members: CharSet) -> Rule:
+    """Apart, so that only ASCII is escaped: the rules for the other escapes are large."""
+    ways = spelling.one(members & ASCII, spelling.anything())
+    return [*ways, (members - ASCII, spelling.anything())] if members - ASCII else ways

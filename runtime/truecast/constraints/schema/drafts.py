@@ -26,6 +26,12 @@ BOUNDS = frozenset({"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"
 KEYWORDS = frozenset(
     {"const", "dependencies", "dependentRequired", "enum", "format", "pattern", "required", "type", "uniqueItems"}
 ).union(ONE_SCHEMA, SCHEMA_LISTS, SCHEMA_MAPS, REFERENCES, COUNTS, BOUNDS)
+ANNOTATIONS = frozenset(
+    {"$anchor", "$comment", "$defs", "$dynamicAnchor", "$id", "$recursiveAnchor", "$schema", "$vocabulary", "id"}
+    | {"contentEncoding", "contentMediaType", "contentSchema", "default", "definitions", "deprecated", "description"}
+    | {"discriminator", "example", "examples", "nullable", "propertyOrdering", "readOnly", "title", "writeOnly"}
+)
+"""Known, and no assertions themselves."""
 TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
 
 _NEW_IN = {

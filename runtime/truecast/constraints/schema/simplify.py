@@ -1,6 +1,6 @@
 """The second stage: removes the combinators, by working out the cases of each value when it is first asked for."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, combinations
 
@@ -149,7 +149,7 @@ class Simplifier:
     def _exactly_one(self, options: list[list[Case]], branches: list[Node], pointer: str) -> list[Case]:
         given = sum(len(self._matching(branch)) for branch in branches)
         self._few(list(chain(*options)), given)
-        if self._are_tagged_apart(options):
+        if self.are_tagged_apart(options):
             return union(chain(*options))
         result: list[Case] = []
         for index, cases in enumerate(options):
@@ -162,7 +162,7 @@ class Simplifier:
                 result += _giving_up(cases, pointer, opens=False)
         return union(result)
 
-    def _are_tagged_apart(self, options: list[list[Case]]) -> bool:
+    def are_tagged_apart(self, options: Sequence[Sequence[Case]]) -> bool:
         """The usual `oneOf`, told in linear time: no two branches share a kind, or else a value of some tag."""
         for kind in ANY_OF_KIND:
             owners = [(index, case) for index, cases in enumerate(options) for case in cases if case.kind == kind]

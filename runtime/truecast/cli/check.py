@@ -1,0 +1,137 @@
+"""`truecast check`."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import typer
+
+from truecast.constraints import ConstraintError
+from truecast.constraints.advice import Advice, meant_keyword
+from truecast.constraints.report import Report, report_on
+from truecast.constraints.schema.drafts import ANNOTATIONS, KEYWORDS
+from truecast.constraints.source import Source
+from truecast.spec.documents import DocumentError, parse_documents, read_text
+from truecast.spec.manifest import declared_sources
+
+REFUSED = 1
+NOT_STRICT = 3
+
+_GRAMMAR_SUFFIXES = (".ebnf", ".gbnf")
+_POINTERS_PER_ADVICE = 5
+_COLOURS = {"Exact": "green", "Checked": "yellow", "Invalid": "red"}
+
+
+class Finding(NamedTuple):
+    file: Path
+    name: str | None
+    """Of a schema that a manifest declares."""
+    report: Report
+
+
+def check(
+    files: Annotated[
+        list[Path],
+        typer.Argument(metavar="FILE...", help="A manifest, a JSON Schema in JSON or YAML, or a .ebnf file."),
+    ],
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON document.")] = False,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Exit with 3 if a keyword is only checked, or seems to have no effect.")
+    ] = False,
+    request: Annotated[
+        bool, typer.Option("--request", help="Compile as for a request, which gets less time than a declared schema.")
+    ] = False,
+    grammar: Annotated[bool, typer.Option("--grammar", help="Print the grammar too.")] = False,
+) -> None:
+    """Show what the grammar enforces and what is only checked, with advice. Exits with 1 if anything is refused."""
+    findings = [finding for file in files for finding in _examine(file, thorough=not request)]
+    reports = [finding.report for finding in findings]
+    status = (
+        REFUSED if any(each.error for each in reports) else NOT_STRICT if strict and any(map(_is_lax, reports)) else 0
+    )
+    if as_json:
+        typer.echo(json.dumps({"ok": not status, "schemas": [_as_json(each, grammar) for each in findings]}, indent=2))
+    elif findings:
+        typer.echo("\n\n".join("\n".join(_lines(finding, grammar)) for finding in findings))
+    else:
+        typer.echo("The manifest is valid, and declares no schemas.")
+    raise typer.Exit(status)
+
+
+def _examine(file: Path, *, thorough: bool) -> list[Finding]:
+    try:
+        sources = _sources(file)
+    except (DocumentError, ConstraintError) as error:
+        reason = str(error).removeprefix(f"{file}: ").removeprefix(f"{file}, ").removesuffix(".")
+        return [Finding(file, None, Report(error=ConstraintError(reason)))]
+    return [Finding(file, name, report_on(source, thorough=thorough)) for name, source in sources]
+
+
+def _sources(file: Path) -> list[tuple[str | None, Source]]:
+    text = read_text(file)
+    if file.suffix in _GRAMMAR_SUFFIXES:
+        return [(None, Source("ebnf", text))]
+    documents = parse_documents(text)
+    if any(isinstance(each, dict) and ("apiVersion" in each or {"kind", "spec"} <= each.keys()) for each in documents):
+        return list(declared_sources(file).items())
+    if len(documents) != 1:
+        raise DocumentError(f"expected a manifest or one JSON Schema, found {len(documents)} documents")
+    # Any object is a schema, but a file with only foreign keys is more likely something else, and would pass unseen.
+    keys = [key for key in schema if key not in ANNOTATIONS] if isinstance(schema := documents[0], dict) else []
+    if keys and not any(key in KEYWORDS or meant_keyword(key) for key in keys):
+        raise DocumentError("this is not a JSON Schema: it has no keyword such as `type` at its top")
+    return [(None, Source.json_schema(schema))]
+
+
+def _is_lax(report: Report) -> bool:
+    return bool(report.checked) or any(each.code in ("misspelt-keyword", "ignored-keyword") for each in report.advice)
+
+
+def _as_json(finding: Finding, with_grammar: bool) -> dict[str, Any]:
+    report, constraint, error = finding.report, finding.report.constraint, finding.report.error
+    entry = {
+        "file": str(finding.file),
+        "name": finding.name,
+        "state": report.state,
+        "error": error and {"message": error.reason, "pointer": error.pointer, "hint": error.hint},
+        "enforced": report.enforced,
+        "checked": report.checked,
+        "advice": [each._asdict() for each in report.advice],
+        "estimatedCompileMs": constraint and round(constraint.cost.compile_ms),
+    }
+    return entry | {"grammar": constraint and constraint.ebnf} if with_grammar else entry
+
+
+def _lines(finding: Finding, with_grammar: bool) -> Iterator[str]:
+    report = finding.report
+    title = _printable(f"{finding.file}#{finding.name}" if finding.name else str(finding.file))
+    yield f"{title}: {typer.style(report.state, fg=_COLOURS[report.state], bold=True)}"
+    if report.constraint is None:
+        yield f"  error     {_printable(str(report.error))}"
+        return
+    counts = Counter(pointer.rpartition("/")[2] for pointer in report.enforced)
+    keywords = ", ".join(keyword if count == 1 else f"{keyword} ({count})" for keyword, count in counts.items())
+    yield f"  enforced  {keywords or ('all but what follows' if report.checked else 'all of it')}"
+    yield from (f"  checked   {_printable(pointer) or '(the root)'}" for pointer in report.checked)
+    yield f"  compile   about {max(10, round(report.constraint.cost.compile_ms, -1)):,.0f} ms"
+    yield from _advice_lines(report.advice)
+    if with_grammar:
+        yield f"\n{report.constraint.ebnf}".rstrip()
+
+
+def _advice_lines(advice: list[Advice]) -> Iterator[str]:
+    places: dict[tuple[str, str], list[str]] = {}
+    for code, pointer, message in advice:
+        places.setdefault((code, message), []).append(pointer or "(the root)")
+    for (code, message), pointers in places.items():
+        yield f"  advice    {_printable(message)} [{code}]"
+        yield from (f"              {_printable(pointer)}" for pointer in pointers[:_POINTERS_PER_ADVICE])
+        if len(pointers) > _POINTERS_PER_ADVICE:
+            yield f"              and {len(pointers) - _POINTERS_PER_ADVICE} more"
+
+
+def _printable(text: str) -> str:
+    """A key can hold a line break, or an escape sequence for the terminal."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

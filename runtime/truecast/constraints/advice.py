@@ -1,0 +1,153 @@
+"""Advice on the design of a schema: what is legal, but likely to give worse or slower answers."""
+
+import difflib
+import re
+from collections.abc import Callable, Collection, Iterator
+from typing import NamedTuple
+
+from truecast.constraints.limits import THOROUGH, TooComplexError
+from truecast.constraints.schema.cases import Constants, Objects, Strings, demand
+from truecast.constraints.schema.drafts import ANNOTATIONS, COUNTS, KEYWORDS
+from truecast.constraints.schema.formats import FORMATS
+from truecast.constraints.schema.nodes import Node, child_pointer
+from truecast.constraints.schema.simplify import Simplifier
+
+HUGE_ENUM = 200
+COSTLY_LENGTH = 32
+
+_SIMILAR = 0.75  # two neighbouring letters swapped in a word of four
+_SPELLINGS = {keyword.lower(): keyword for keyword in sorted(KEYWORDS)}
+_BORROWED = {"min": "minimum", "max": "maximum", "regex": "pattern", "choices": "enum", "ref": "$ref"}
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
+_REASONING = frozenset({"analysis", "explanation", "justification", "rationale", "reasoning", "thinking", "thought"})
+_REASONING |= {"thoughts", "steps", "reason", "scratchpad"}
+_ANSWERS = frozenset({"answer", "category", "classification", "conclusion", "decision", "grade", "label", "rating"})
+_ANSWERS |= {"result", "score", "sentiment", "verdict"}
+_FACTS = frozenset({"address", "amount", "birthday", "date", "email", "id", "isbn", "phone", "price", "url", "zip"})
+_FACT_FORMATS = frozenset({"date", "date-time", "email", "uri", "uuid"})
+
+
+class Advice(NamedTuple):
+    code: str
+    pointer: str
+    message: str
+
+
+class _Review(NamedTuple):
+    simplifier: Simplifier
+    checked: Collection[str]
+
+
+def advise(nodes: list[Node], checked: Collection[str]) -> list[Advice]:
+    """`checked` is what the compiler left to the validator."""
+    review = _Review(Simplifier(THOROUGH.branches), checked)
+    found: list[Advice] = []
+    for node in nodes:
+        for rule in _RULES if isinstance(node.written, dict) else ():
+            try:
+                found += rule(node, review)
+            except TooComplexError:  # in a schema this intricate, the rules that need no cases still apply
+                continue
+    return list(dict.fromkeys(found))
+
+
+def meant_keyword(key: str) -> str | None:
+    """The keyword that an unknown key resembles. JSON Schema ignores such a key, so nothing else would tell."""
+    if key in KEYWORDS or key in ANNOTATIONS or key.startswith(("x-", "_")):
+        return None
+    close = difflib.get_close_matches(key.lower(), _SPELLINGS, n=1, cutoff=_SIMILAR)
+    return _BORROWED.get(key) or (_SPELLINGS[close[0]] if close else None)
+
+
+def _ignored_keywords(node: Node, _: _Review) -> Iterator[Advice]:
+    in_force = {node.older_names.get(keyword, keyword) for keyword in node.keywords}
+    for key, value in node.written.items():
+        pointer = child_pointer(node.pointer, key)
+        if meant := meant_keyword(key):
+            yield Advice(
+                "misspelt-keyword", pointer, f"This is no keyword, so it has no effect. Did you mean `{meant}`?"
+            )
+        elif key == "format" and key in in_force and value not in FORMATS and "string" in node.keywords.get("type", ()):
+            yield Advice("unknown-format", pointer, "This format is only an annotation. Use a `pattern` to enforce it.")
+        elif key in KEYWORDS and key not in in_force and "nullable" not in in_force and not isinstance(value, bool):
+            yield Advice("ignored-keyword", pointer, "In this place, the schema's draft gives this keyword no effect.")
+
+
+def _answer_before_reasoning(node: Node, _: _Review) -> Iterator[Advice]:
+    answer = None
+    for name in node.keywords.get("properties", ()):
+        if _words(name) & _REASONING:
+            if answer is not None:
+                yield Advice(
+                    "answer-before-reasoning",
+                    child_pointer(node.at("properties"), answer),
+                    f"The model writes `{answer}` before `{name}`, so the reasoning cannot inform it. Swap them.",
+                )
+            return
+        if answer is None and _words(name) & _ANSWERS:
+            answer = name
+
+
+def _no_discriminator(node: Node, review: _Review) -> Iterator[Advice]:
+    options = [review.simplifier.cases(demand(branch)) for branch in node.keywords.get("oneOf", ())]
+    objects = [[case for case in cases if isinstance(case, Objects) and case.declared] for cases in options]
+    if not review.simplifier.are_tagged_apart(objects):
+        yield Advice(
+            "no-discriminator",
+            node.at("oneOf"),
+            "No required key tells these objects apart. Begin each with one that has a `const` of its own.",
+        )
+
+
+def _unbounded_string(node: Node, _: _Review) -> Iterator[Advice]:
+    bounds = ("maxLength", "enum", "const", "pattern")
+    is_bounded = any(keyword in node.keywords for keyword in bounds) or node.keywords.get("format") in FORMATS
+    if "string" in node.keywords.get("type", ()) and not is_bounded and not any(node.applied_in_place()):
+        yield Advice("unbounded-string", node.pointer, "Only the token limit ends this string. Consider `maxLength`.")
+
+
+def _forced_guess(node: Node, review: _Review) -> Iterator[Advice]:
+    required = set(node.keywords.get("required", ()))
+    for name, inner in node.keywords.get("properties", {}).items():
+        cases = review.simplifier.cases(demand(inner)) if name in required else []
+        formats = {form.text for case in cases if isinstance(case, Strings) for form in case.forms}
+        is_fact = _words(name) & _FACTS or formats & _FACT_FORMATS
+        if (
+            cases
+            and is_fact
+            and not any(isinstance(case, Constants) or case.kind in ("object", "array") for case in cases)
+        ):
+            yield Advice(
+                "forced-guess", inner.pointer, f"If the input has no `{name}`, the model must invent one. Allow null."
+            )
+
+
+def _huge_enum(node: Node, _: _Review) -> Iterator[Advice]:
+    if (count := len(node.keywords.get("enum", ()))) > HUGE_ENUM:
+        message = f"A model commits to one of these {count:,} values by its first tokens. Ask for a group first."
+        yield Advice("huge-enum", node.at("enum"), message)
+
+
+def _costly_bound(node: Node, review: _Review) -> Iterator[Advice]:
+    for keyword in filter(COUNTS.__contains__, node.keywords):
+        pointer = node.at(keyword)
+        if pointer in review.checked:
+            message = "The grammar cannot afford this bound. State it in the prompt too, so that few answers break it."
+            yield Advice("costly-bound", pointer, message)
+        elif keyword.endswith("Length") and node.keywords[keyword] > COSTLY_LENGTH and "enum" not in node.keywords:
+            yield Advice("costly-bound", pointer, "Each counted character adds to the first compile, up to 30 ms.")
+
+
+def _words(name: str) -> set[str]:
+    return {word.lower() for word in _WORD.findall(name)}
+
+
+_RULES: tuple[Callable[[Node, _Review], Iterator[Advice]], ...] = (
+    _ignored_keywords,
+    _answer_before_reasoning,
+    _no_discriminator,
+    _forced_guess,
+    _huge_enum,
+    _costly_bound,
+    _unbounded_string,
+)

@@ -1,0 +1,54 @@
+"""All that can be said of a constraint without a model."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from truecast.constraints.advice import Advice, advise
+from truecast.constraints.constraint import Constraint
+from truecast.constraints.errors import ConstraintError
+from truecast.constraints.schema.formats import FORMATS
+from truecast.constraints.schema.nodes import Node
+from truecast.constraints.schema.resolve import resolve
+from truecast.constraints.source import Source
+from truecast.constraints.validation import validator_for
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    constraint: Constraint | None = None
+    error: ConstraintError | None = None
+    enforced: list[str] = field(default_factory=list)
+    """JSON pointers of the keywords that the grammar enforces."""
+    advice: list[Advice] = field(default_factory=list)
+
+    @property
+    def checked(self) -> tuple[str, ...]:
+        return self.constraint.checked if self.constraint else ()
+
+    @property
+    def state(self) -> Literal["Exact", "Checked", "Invalid"]:
+        return "Invalid" if self.error else "Checked" if self.checked else "Exact"
+
+
+def report_on(source: Source, *, thorough: bool) -> Report:
+    try:
+        constraint = Constraint.from_source(source, thorough=thorough)
+        validator_for(source)
+    except ConstraintError as error:
+        return Report(error=error)
+    if source.kind != "json_schema":
+        return Report(constraint)
+    nodes = resolve(source.text)
+    return Report(constraint, None, _enforced(nodes, constraint.checked), advise(nodes, constraint.checked))
+
+
+def _enforced(nodes: list[Node], checked: tuple[str, ...]) -> list[str]:
+    """A keyword inside one that is checked, such as in a branch of a `oneOf`, is not counted as enforced."""
+    pointers = (
+        node.at(keyword)
+        for node in nodes
+        for keyword, value in node.keywords.items()
+        if node.written is not False and (keyword != "format" or value in FORMATS)
+    )
+    left_out = tuple(pointer + "/" for pointer in checked)
+    return [pointer for pointer in dict.fromkeys(pointers) if not (pointer + "/").startswith(left_out)]
