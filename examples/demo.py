@@ -31,7 +31,9 @@ def answer(port: int, model: str) -> str:
 
 
 def main() -> None:
-    print("Starting `truecast serve examples/quickstart.yaml`. The first start downloads a model of 270 MB.", flush=True)
+    print(
+        "Starting `truecast serve examples/quickstart.yaml`. The first start downloads a model of 270 MB.", flush=True
+    )
     command = [str(Path(sys.executable).with_name("truecast")), "serve", str(MANIFEST), "--port", "0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:

@@ -97,6 +97,10 @@ def test_a_prompt_longer_than_the_context_is_refused(server, words):
     assert error["code"] == "context_length_exceeded" and str(server.engine.context_length) in error["message"]
 
 
+def test_a_schema_that_fills_the_context_is_named_as_the_cause(server):
+    assert "schemaInPrompt" in refusal(post(server, guided_json={"description": "word " * 20_000}))["message"]
+
+
 def test_a_control_token_in_a_message_stays_text(server):
     def prompt_tokens(content):
         return post(server, messages=[{"role": "user", "content": content}]).json()["usage"]["prompt_tokens"]

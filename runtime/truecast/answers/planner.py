@@ -36,9 +36,7 @@ class Planner:
         if question.stop and shape.constrained:
             raise RequestError("stop would cut an answer short of its constraint or its tool call; remove it", "stop")
         # The prompt comes first: one that is too long is refused without waiting for a compile.
-        prompts = await asyncio.to_thread(lambda: [self._tokens(each, shape, question) for each in question.prompts])
-        asked, default = question.sampling.max_tokens, self._serving.default_max_tokens
-        token_limits = [token_limit(asked, default, len(prompt), self._context_length) for prompt in prompts]
+        prompts, token_limits = await asyncio.to_thread(self._fitted_prompts, question, shape, is_chat)
         guide = await self._workshop.guide(shape) if shape.constrained else None
         shortest = None
         if guide is not None and self._closes(question):
@@ -75,6 +73,17 @@ class Planner:
             calls=calls if toolbox.callable else None,
             thinking=self._writer.thinks_by_default if enabled is None else enabled,
         )
+
+    def _fitted_prompts(self, question: Question, shape: Shape, is_chat: bool) -> tuple[list[list[int]], list[int]]:
+        """Each prompt's tokens, and each one's limit on the answer."""
+        asked, default = question.sampling.max_tokens, self._serving.default_max_tokens
+        try:
+            prompts = [self._tokens(each, shape, question) for each in question.prompts]
+            return prompts, [token_limit(asked, default, len(prompt), self._context_length) for prompt in prompts]
+        except ContextLengthError as error:
+            if is_chat and shape.format and self._serving.schema_in_prompt:
+                raise ContextLengthError(f"{error}; it includes the constraint (see serving.schemaInPrompt)") from None
+            raise
 
     def _tokens(self, prompt: Conversation | RawPrompt, shape: Shape, question: Question) -> list[int]:
         if isinstance(prompt, list):
