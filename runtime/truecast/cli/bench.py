@@ -8,10 +8,18 @@ from typing import Annotated, Any
 
 import typer
 
-from truecast.cli.connecting import ApiKey, CaFile, Model, Timeout, Url, explaining_failures
+from truecast.cli.connecting import (
+    DEFAULT_TIMEOUT_SECONDS,
+    DEFAULT_URL,
+    ApiKey,
+    CaFile,
+    Model,
+    Timeout,
+    Url,
+    explaining_failures,
+)
 from truecast.cli.numbers import not_negative, positive
 from truecast.cli.reporting import HtmlFile, JsonFile, check_outputs, publish
-from truecast.client.endpoint import DEFAULT_TIMEOUT_SECONDS, DEFAULT_URL, Endpoint
 from truecast.measure.load.result import Objective, Settings, Sweep
 
 DEFAULT_CONCURRENCY = "1,2,4,8,16,32,64,128"
@@ -54,6 +62,7 @@ def bench(
 
     Without --schema and --prompts it files short support tickets. The exit code is 1 if no load meets the objective.
     """
+    from truecast.client.endpoint import Endpoint
     from truecast.measure.cases import read_cases
     from truecast.measure.load.run import sweep
     from truecast.measure.load.summary import summarise

@@ -12,6 +12,9 @@ from truecast.client.errors import ClientError
 from truecast.client.terminal import printable
 from truecast.spec.documents import DocumentError
 
+DEFAULT_URL = "http://127.0.0.1:8000"
+DEFAULT_TIMEOUT_SECONDS = 660  # longer than a server's default deadline, so that its own message comes first
+
 _PANEL = "Server"
 
 Url = Annotated[

@@ -6,10 +6,18 @@ from typing import Annotated
 
 import typer
 
-from truecast.cli.connecting import ApiKey, CaFile, Model, Timeout, Url, explaining_failures
+from truecast.cli.connecting import (
+    DEFAULT_TIMEOUT_SECONDS,
+    DEFAULT_URL,
+    ApiKey,
+    CaFile,
+    Model,
+    Timeout,
+    Url,
+    explaining_failures,
+)
 from truecast.cli.numbers import not_negative
 from truecast.cli.reporting import HtmlFile, JsonFile, check_outputs, publish
-from truecast.client.endpoint import DEFAULT_TIMEOUT_SECONDS, DEFAULT_URL, Endpoint
 from truecast.measure.quality.result import Settings, Way
 
 
@@ -36,6 +44,7 @@ def evaluate(
 
     The exit code is 1 if a request failed, since the scores are then too low.
     """
+    from truecast.client.endpoint import Endpoint
     from truecast.measure.cases import read_cases
     from truecast.measure.progress import shown_progress
     from truecast.measure.quality import run

@@ -9,9 +9,7 @@ import typer
 
 from truecast.cli.failing import fail
 from truecast.measure.records import Record
-from truecast.measure.report.page import page
 from truecast.measure.report.parts import Report
-from truecast.measure.report.terminal import print_report
 
 _PANEL = "Output"
 
@@ -34,6 +32,9 @@ def check_outputs(outputs: list[Path | None], inputs: list[Path | str | None]) -
 
 def publish(result: Record, report: Report, json_file: Path | None, html_file: Path | None) -> None:
     """The files come first, so that a closed pipe does not lose them."""
+    from truecast.measure.report.page import page
+    from truecast.measure.report.terminal import print_report
+
     try:
         if json_file:
             json_file.write_text(json.dumps(result.model_dump(mode="json"), indent=2) + "\n")

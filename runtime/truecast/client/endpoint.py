@@ -8,16 +8,13 @@ import httpx
 
 from truecast.client.errors import ClientError
 
-DEFAULT_URL = "http://127.0.0.1:8000"
-DEFAULT_TIMEOUT_SECONDS = 660  # longer than a server's default deadline, so that its own message comes first
-
 
 @dataclass(frozen=True)
 class Endpoint:
-    url: str = DEFAULT_URL
+    url: str
     api_key: str | None = field(default=None, repr=False)
     ca_file: Path | None = None
-    timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS
+    timeout_seconds: float | None = None
 
     def route(self, path: str) -> httpx.URL:
         """A URL with no path stands for its /v1. Any other path is the API's root, as in an SDK's base_url."""
@@ -26,7 +23,7 @@ class Endpoint:
         except httpx.InvalidURL as error:
             raise ClientError(f"the URL cannot be read: {error}") from None
         if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65535:
-            raise ClientError(f"the URL must have the form {DEFAULT_URL} or https://HOST/v1")
+            raise ClientError("the URL must have the form http://HOST:PORT or https://HOST/v1")
         root = url.path.rstrip("/").removesuffix("/chat/completions") or "/v1"
         return url.copy_with(path=root + path)
 

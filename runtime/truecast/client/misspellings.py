@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from truecast.constraints.schema.drafts import KEYWORDS, ONE_SCHEMA, SCHEMA_LISTS, SCHEMA_MAPS
+from truecast.constraints.schema.nodes import child_pointer
 
 _SIMILAR = 0.75  # two neighbouring letters swapped in a word of four
 _MAPS = SCHEMA_MAPS | {"$defs", "definitions"}
@@ -26,5 +27,5 @@ def _subschemas(keyword: str, value: Any) -> list[tuple[str, Any]]:
     if isinstance(value, list):
         return [(f"/{index}", inner) for index, inner in enumerate(value)]
     if keyword in _MAPS and isinstance(value, dict):
-        return [("/" + name.replace("~", "~0").replace("/", "~1"), inner) for name, inner in value.items()]
+        return [(child_pointer("", name), inner) for name, inner in value.items()]
     return [("", value)]

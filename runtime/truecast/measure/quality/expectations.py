@@ -1,16 +1,13 @@
 """Refusing expected values that no valid answer could have, since they would pass for the model's mistakes."""
 
 import difflib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from truecast.constraints.schema.nodes import Node
 from truecast.measure.cases import Case
 from truecast.measure.schema import Schema
 from truecast.spec.documents import DocumentError
-
-_ALTERNATIVES = ("anyOf", "oneOf")
-_MAY_NAME_MORE = {"if", "patternProperties", "dependentSchemas", "dependencies", "$dynamicRef", "$recursiveRef"}
 
 
 def check_expectations(placed: list[tuple[str, Case]], schema: Schema) -> None:
@@ -28,7 +25,7 @@ def check_expectations(placed: list[tuple[str, Case]], schema: Schema) -> None:
 def _faults(value: Any, nodes: list[Node], schema: Schema, place: str) -> Iterator[str]:
     """An object may be a part of an answer, so only its members are checked. Null may stand for a missing field."""
     if isinstance(value, dict):
-        binding, possible = _in_place(nodes, ("allOf",)), _in_place(nodes, ("allOf", *_ALTERNATIVES))
+        binding, possible = _reach(nodes, _always_applied), _reach(nodes, Node.applied_in_place)
         names = [name for node in possible for name in node.keywords.get("properties", {})]
         for key, member in value.items():
             if names and key not in names and not any(map(_takes_other_keys, possible)):
@@ -41,16 +38,17 @@ def _faults(value: Any, nodes: list[Node], schema: Schema, place: str) -> Iterat
             yield f"{place}: {complaint}, so no valid answer could be right"
 
 
-def _in_place(nodes: list[Node], keywords: tuple[str, ...]) -> list[Node]:
-    """The nodes, and those that references and these keywords apply to the same value."""
+def _reach(nodes: list[Node], step: Callable[[Node], Iterable[Node]]) -> list[Node]:
     found = list(nodes)
     for node in found:
-        reference = [node.keywords["$ref"]] if "$ref" in node.keywords else []
-        listed = [inner for keyword in keywords for inner in node.keywords.get(keyword, ())]
-        found += [inner for inner in (*reference, *listed) if inner not in found]
+        found += [inner for inner in step(node) if inner not in found]
     return found
+
+
+def _always_applied(node: Node) -> list[Node]:
+    return [*filter(None, [node.keywords.get("$ref")]), *node.keywords.get("allOf", ())]
 
 
 def _takes_other_keys(node: Node) -> bool:
     others = node.keywords.get("additionalProperties")
-    return not _MAY_NAME_MORE.isdisjoint(node.keywords) or (others is not None and others.keywords.get("enum") != [])
+    return "patternProperties" in node.keywords or (others is not None and others.written is not False)

@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
+from truecast.constraints.schema.nodes import child_pointer
+
 
 def fields(value: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Each value by its JSON pointer. Objects are entered, and an array is one value."""
     for key, member in value.items():
-        pointer = f"{prefix}/{key.replace('~', '~0').replace('/', '~1')}"
+        pointer = child_pointer(prefix, key)
         if isinstance(member, dict) and member:
             yield from fields(member, pointer)
         else:

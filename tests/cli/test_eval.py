@@ -1,0 +1,101 @@
+import json
+
+import pytest
+
+from tests.support.command import truecast
+from tests.support.foreign_server import ForeignServer, answer, refusal
+from tests.support.orders import AN_ORDER, ORDER
+
+EXPECTED = json.loads(AN_ORDER)
+PROBES = ("", "")
+
+
+@pytest.fixture
+def evaluate(tmp_path):
+    def evaluate(url, *options, cases=1):
+        (tmp_path / "schema.json").write_text(json.dumps(ORDER))
+        line = json.dumps({"prompt": "Buy 1,300 ACME", "system": "You are a broker.", "expected": EXPECTED})
+        (tmp_path / "cases.jsonl").write_text(f"{line}\n" * cases)
+        files = ["--schema", tmp_path / "schema.json", "--json", tmp_path / "out.json", "--html", tmp_path / "out.html"]
+        result = truecast("eval", tmp_path / "cases.jsonl", "--url", url, *files, *options)
+        written = tmp_path / "out.json"
+        return result, json.loads(written.read_text()) if written.exists() else None
+
+    return evaluate
+
+
+def test_four_ways_against_the_server(server, evaluate, tmp_path):
+    wrong_type = AN_ORDER.replace("1300", '"<b>1,300</b>"')
+    scripts = (
+        wrong_type,
+        f"Sorry! ```json\n{AN_ORDER}\n```",
+        AN_ORDER.replace("1300", "1"),
+        f"Hm.</think>\n\n{AN_ORDER}",
+    )
+    server.engine.will_say(*PROBES, *scripts)
+    result, written = evaluate(server.url)
+
+    assert result.exit_code == 0
+    scores = written["scores"]
+    assert {way: (score["valid"]["count"], score["right"]["count"]) for way, score in scores.items()} == {
+        "prompt": (0, 0),
+        "retries": (1, 1),
+        "constrained": (1, 0),
+        "think": (1, 1),
+    }
+    assert [share["count"] for share in scores["prompt"]["fields"].values()] == [1, 0, 1]
+    assert scores["retries"]["mean_attempts"] == 2
+    assert scores["retries"]["mean_prompt_tokens"] > 2 * scores["prompt"]["mean_prompt_tokens"] > 0
+    assert written["trials"][0]["outcomes"]["think"]["reasoning"].strip() == "Hm."
+    assert "Valid: 0% prompt only, 100% with retries, 100% constrained, 100% think first." in result.stdout
+    assert "&lt;b&gt;1,300&lt;/b&gt;" in (tmp_path / "out.html").read_text()
+
+    prompted, retried, constrained, _ = server.engine.asked[len(PROBES) :]
+    assert prompted.prompt == constrained.prompt
+    assert (prompted.constrained, retried.constrained, constrained.constrained) == (False, False, True)
+    assert 'That is not valid: /shares: "<b>1,300</b>" is not of type "integer"' in retried.prompt
+
+
+def test_a_field_that_the_constraint_made_worse_is_flagged(evaluate):
+    def respond(request):
+        return answer(AN_ORDER.replace("1300", "1") if "response_format" in request else AN_ORDER)
+
+    with ForeignServer(respond) as server:
+        result, written = evaluate(server.url, "--way", "prompt", "--way", "constrained", cases=7)
+    assert [field for field, effect in written["effects"].items() if effect["worse"]] == ["/shares"]
+    assert "The constraint made /shares worse: 7 cases went from right to wrong" in result.stdout
+
+
+def test_a_server_with_no_extras_is_shown_the_schema_and_not_asked_to_think(evaluate):
+    def respond(request):
+        extras = request.keys() & {"chat_template_kwargs", "reasoning_effort"}
+        return refusal("unknown field") if extras else answer("I would rather not.")
+
+    with ForeignServer(respond) as server:
+        result, written = evaluate(server.url, "--retries", 3)
+    assert all("The symbol on the exchange" in request["messages"][0]["content"] for request in server.requests)
+    assert list(written["scores"]) == ["prompt", "retries", "constrained"]
+    assert written["scores"]["retries"]["mean_attempts"] == 4
+    assert written["scores"]["constrained"]["valid"]["count"] == 0
+    assert "think first was not run" in result.stdout
+
+
+def test_failed_requests_are_reported_and_fail_the_command(evaluate):
+    with ForeignServer(lambda request: refusal("busy", 429) if request.get("seed") else answer(AN_ORDER)) as server:
+        result, written = evaluate(server.url, "--way", "constrained", cases=2)
+    assert result.exit_code == 1
+    assert written["scores"]["constrained"]["right"]["rate"] == 0.5
+    assert "1 requests failed, and count as wrong. The first: the server answered 429: busy" in result.stdout
+
+
+def test_a_wrong_model_ends_the_run_at_once(server, evaluate):
+    result, written = evaluate(server.url, "--model", "ordres")
+    assert (result.exit_code, written) == (1, None)
+    assert "404" in result.stderr and "orders/order" in result.stderr
+
+
+@pytest.mark.parametrize(("name", "message"), [("absent/x.html", "does not exist"), ("cases.jsonl", "overwritten")])
+def test_a_bad_output_is_found_before_the_measuring(server, evaluate, tmp_path, name, message):
+    result, _ = evaluate(server.url, "--html", tmp_path / name)
+    assert message in result.stderr
+    assert not server.engine.asked

@@ -1,0 +1,73 @@
+import pytest
+
+from truecast.measure.quality.fields import marks
+from truecast.measure.quality.result import Outcome
+from truecast.measure.quality.scoring import effects, score
+from truecast.measure.schema import json_within
+
+
+@pytest.mark.parametrize(
+    ("expected", "given", "right"),
+    [
+        (1, 1.0, True),
+        (1, True, False),
+        (1, "1", False),
+        ("a", "A", False),
+        ([0, {"b": 1}], [0.0, {"b": 1}], True),
+        ([0], [False], False),
+        ([1, 2], [2, 1], False),
+        (None, {"b": 1}, False),
+        ({}, {}, True),
+    ],
+)
+def test_values_are_compared_as_json(expected, given, right):
+    assert marks({"a": expected}, {"a": given, "other": 1}) == {"/a": right}
+
+
+def test_nested_fields_are_marked_one_by_one():
+    expected = {"a": {"b": 1, "c": 2}, "a/b": 3, "absent": None}
+    assert marks(expected, {"a": {"b": 1}}) == {"/a/b": True, "/a/c": False, "/a~1b": False, "/absent": True}
+    assert not any(marks(expected, None).values())
+
+
+@pytest.mark.parametrize(
+    ("answer", "found"),
+    [
+        ('Sure [see below]:\n```json\n{"a": [1]}\n``` Enjoy!', '{"a": [1]}'),
+        ('{"a": {"b": 1}, "c"', '{"a": {"b": 1}, "c"'),
+        ("no JSON", "no JSON"),
+        ("[" * 100_000, "[" * 100_000),
+    ],
+    ids=["fenced", "cut short", "prose", "deep"],
+)
+def test_json_is_dug_out_of_prose(answer, found):
+    assert json_within(answer) == found
+
+
+def outcomes(failed=False, **fields):
+    rows = zip(*fields.values(), strict=True)
+    return [
+        Outcome(marks={name: mark == "y" for name, mark in zip(fields, row, strict=True)}, seconds=1, failed=failed)
+        for row in rows
+    ]
+
+
+def test_only_a_loss_beyond_chance_is_flagged():
+    found = effects(
+        outcomes(worse="yyyyyyyy", noisy="yyyynnnn", better="nnnnnnnn"),
+        outcomes(worse="nnnnnnnn", noisy="nnnyynnn", better="yyyyyyyy"),
+    )
+    assert {name: (each.lost, each.gained, each.worse) for name, each in found.items()} == {
+        "worse": (8, 0, True),
+        "noisy": (3, 1, False),
+        "better": (0, 8, False),
+    }
+
+
+def test_an_outage_is_not_blamed_on_the_constraint():
+    assert effects(outcomes(a="y" * 10), outcomes(failed=True, a="n" * 10))["a"].lost == 0
+
+
+def test_a_field_is_scored_over_the_cases_that_expect_it():
+    fields = score(outcomes(a="yn", b="yy") + outcomes(a="y")).fields
+    assert [(share.count, share.total) for share in fields.values()] == [(2, 3), (2, 2)]
