@@ -28,7 +28,7 @@ def test_a_sweep_recommends_a_target_that_size_can_use(server, bench, tmp_path):
     assert "Set autoscaling.targetConcurrency to 2" in result.stdout
     assert "the server may take more" in result.stdout
     assert (tmp_path / "bench.html").read_text().count("<svg") == 5
-    assert len({asked.prompt for asked in server.engine.asked}) == len(server.engine.asked) - 1  # the probes are alike
+    assert len({asked.prompt for asked in server.engine.asked}) == len(server.engine.asked)
 
     (tmp_path / "model.json").write_text(json.dumps(manifest({"model": "any"})))
     sized = truecast("size", tmp_path / "model.json", "--bench", tmp_path / "bench.json", "--rate", 0.001)

@@ -40,8 +40,9 @@ def test_a_manifest_gives_its_declared_schemas(read):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('{"type": "object", "requierd": ["a"]}', r"/requierd: unknown keyword \(did you mean required\?"),
-        ('{"$defs": {"a/b": {"anyOf": [{"max_length": 3}]}}}', "/a~1b/anyOf/0/max_length: .* maxLength"),
+        ('{"type": "object", "requierd": ["a"]}', r"unknown keyword \(at /requierd\). Did you mean required"),
+        ('{"properties": {"a/b": {"anyOf": [{"max_length": 3}]}}}', "/a~1b/anyOf/0/max_length.* maxLength"),
+        ('{"type": "str"}', "at /type"),
         ('{"name": "order", "schema": {"type": "object"}}', "is not a JSON Schema"),
         ('{"type": "string", "type": "null"}', 'duplicate key "type"'),
         ('{"type": "string",\n}', "line 2, column 1|line 1, column 18"),

@@ -52,7 +52,7 @@ def test_a_set_reads_the_same_however_it_was_saved(path, layout):
     ("line", "message"),
     [
         ('{"prompt": "a", "expcted": {}}', r"line 4: expcted: unknown field \(did you mean expected\?\)"),
-        ('{"prompt": "a", "expected": {"n": 1, "n": 2}}', 'line 4: found duplicate key "n"'),
+        ('{"prompt": "a", "expected": {"n": 1, "n": 2}}', 'line 4, column 38: found duplicate key "n"'),
         ('{"prompt": "a", "expected": {"n": NaN}}', "line 4: NaN is not a JSON number"),
         ('{"prompt": "a", "expected": "{}"}', "line 4: expected: Input should be a valid dictionary"),
         ('{"prompt": "a"\n{"prompt": "b"}', "line 5, column 1: .* in the value that starts on line 4"),

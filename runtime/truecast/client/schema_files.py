@@ -3,8 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from truecast.client.misspellings import misspellings
+from truecast.constraints.advice import meant_keyword
+from truecast.constraints.errors import ConstraintError
 from truecast.constraints.schema.drafts import KEYWORDS
+from truecast.constraints.schema.nodes import child_pointer
+from truecast.constraints.schema.resolve import resolve
 from truecast.constraints.source import Source
 from truecast.spec.documents import DocumentError, parse_documents, read_text
 from truecast.spec.manifest import declared_sources
@@ -16,7 +19,16 @@ def names_a_file(reference: str) -> bool:
 
 def read_constraint(reference: str) -> Source:
     """`reference` is a JSON Schema's file, a manifest that declares one schema, or MANIFEST#NAME."""
-    path, name = _split(reference)
+    try:
+        source = _read(*_split(reference))
+        if source.kind == "json_schema":
+            _check_keywords(source)
+    except ConstraintError as error:
+        raise DocumentError(f"{reference}: {error}") from None
+    return source
+
+
+def _read(path: Path, name: str) -> Source:
     text = read_text(path)
     try:
         documents = parse_documents(text)
@@ -27,12 +39,18 @@ def read_constraint(reference: str) -> Source:
         return _declared(path, name)
     if len(others) != 1:
         raise DocumentError(f"{path}: expected one JSON Schema, found {len(others)} documents")
-    if mistake := next(misspellings(others[0]), None):
-        raise DocumentError(f"{path}: {mistake}")
     # Any object is a schema, and one with no keyword allows everything. Nobody means that.
-    if not isinstance(others[0], dict) or KEYWORDS.isdisjoint(others[0]):
+    if not isinstance(others[0], dict) or not any(key in KEYWORDS or meant_keyword(key) for key in others[0]):
         raise DocumentError(f"{path} is not a JSON Schema: it has no keyword such as type or properties at its top")
     return Source.json_schema(others[0])
+
+
+def _check_keywords(source: Source) -> None:
+    for node in resolve(source.text):
+        for key in node.written if isinstance(node.written, dict) else ():
+            if meant := meant_keyword(key):
+                hint = f"Did you mean {meant}? If it is your own, start it with x-."
+                raise ConstraintError("unknown keyword", child_pointer(node.pointer, key), hint)
 
 
 def _split(reference: str) -> tuple[Path, str]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import Field
 
+from truecast.constraints.json_text import refuse_constant
 from truecast.measure.records import Record, read_record
 from truecast.spec.documents import DocumentError, parse_document, parse_documents, read_text
 
@@ -38,19 +39,30 @@ def read_cases(path: Path) -> list[tuple[str, Case]]:
 
 
 def _json_values(text: str) -> Iterator[tuple[str, Any]]:
-    decoder, end, line = json.JSONDecoder(), 0, 1
+    decoder, end, line = json.JSONDecoder(parse_constant=refuse_constant), 0, 1
     while (start := _next_value(text, end)) < len(text):
         line += text.count("\n", end, start)
         try:
-            _, end = decoder.raw_decode(text, start)
-            value = parse_document(text[start:end])  # it refuses what the decoder lets through, such as duplicate keys
+            value, end = decoder.raw_decode(text, start)
+            _check_strictly(text, start, end)
         except json.JSONDecodeError as error:
             within = "" if error.lineno == line else f", in the value that starts on line {line}"
             raise DocumentError(f"line {error.lineno}, column {error.colno}: {error.msg}{within}") from None
+        except DocumentError:
+            raise
         except (ValueError, RecursionError) as error:
             raise DocumentError(f"line {line}: {error}") from None
         yield f"line {line}", value
         line += text.count("\n", start, end)
+
+
+def _check_strictly(text: str, start: int, end: int) -> None:
+    """For what the decoder lets through, such as a duplicate key."""
+    try:
+        parse_document(text[start:end])
+    except DocumentError:
+        parse_document("\n" * text.count("\n", 0, start) + text[start:end])  # fails again, with the file's line numbers
+        raise
 
 
 def _next_value(text: str, position: int) -> int:
