@@ -85,13 +85,23 @@ def test_failed_requests_are_reported_and_fail_the_command(evaluate):
         result, written = evaluate(server.url, "--way", "constrained", cases=2)
     assert result.exit_code == 1
     assert written["scores"]["constrained"]["right"]["rate"] == 0.5
-    assert "1 requests failed, and count as wrong. The first: the server answered 429: busy" in result.stdout
+    assert (
+        "1 of 2 cases ended in an error, and count as wrong. The first: the server answered 429: busy" in result.stdout
+    )
 
 
 def test_a_wrong_model_ends_the_run_at_once(server, evaluate):
     result, written = evaluate(server.url, "--model", "ordres")
     assert (result.exit_code, written) == (1, None)
     assert "404" in result.stderr and "orders/order" in result.stderr
+
+
+def test_a_declared_schema_cannot_pass_for_no_constraint(server, evaluate):
+    result, _ = evaluate(server.url, "--model", "orders/order")
+    assert (result.exit_code, "orders/order is always constrained" in result.stderr) == (1, True)
+    result, _ = evaluate(server.url, "--model", "orders/order", "--way", "constrained")
+    assert result.exit_code == 0
+    assert server.engine.asked[-1].prompt.count("The symbol on the exchange") == 1
 
 
 @pytest.mark.parametrize(("name", "message"), [("absent/x.html", "does not exist"), ("cases.jsonl", "overwritten")])

@@ -1,7 +1,6 @@
 """`truecast bench`."""
 
 import asyncio
-import resource
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
@@ -111,6 +110,8 @@ def _loads(concurrency: str | None, rate: str | None) -> tuple[Sweep, tuple[floa
 
 def _allow_many_connections() -> None:
     """A shell often allows only 256 or 1,024 open files, and running out would look like the server's failure."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError, OSError):
+    with suppress(ImportError, ValueError, OSError):
+        import resource  # Windows has none
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, MAX_LOAD if hard < 0 else hard), hard))

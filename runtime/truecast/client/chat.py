@@ -86,7 +86,10 @@ class ChatClient:
 
     def _new_pool(self) -> httpx.AsyncClient:
         timeout = httpx.Timeout(None, connect=CONNECT_SECONDS)
-        return httpx.AsyncClient(headers=self._headers, verify=self._tls, timeout=timeout)
+        try:
+            return httpx.AsyncClient(headers=self._headers, verify=self._tls, timeout=timeout)
+        except (ImportError, ValueError, httpx.InvalidURL) as error:
+            raise ClientError(f"cannot use the proxy that the environment names: {error}") from None
 
 
 def _read_chunk(data: bytes) -> Chunk:

@@ -11,6 +11,9 @@ class Completion:
     reasoning: str = ""
     finish_reason: str | None = None
     force_closed: bool = False
+    constrained: bool = False
+    """Whether the server said so."""
+
     usage: Usage | None = None
     pieces: int = 0
     """How many chunks carried text."""
@@ -33,6 +36,7 @@ class Completion:
 
     def add(self, chunk: Chunk, now: float) -> None:
         self.usage = chunk.usage or self.usage
+        self.constrained |= chunk.checked_keywords is not None
         for choice in chunk.choices or ():
             self.finish_reason = choice.finish_reason or self.finish_reason
             self.force_closed |= choice.force_closed

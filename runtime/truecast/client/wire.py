@@ -34,6 +34,8 @@ class Chunk(BaseModel):
     choices: list[Choice] | None = None
     usage: Usage | None = None
     error: Fault | str | None = None
+    checked_keywords: list[str] | None = None
+    """Truecast sends it with every constrained answer."""
 
     @property
     def failure(self) -> str | None:

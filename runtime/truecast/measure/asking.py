@@ -1,6 +1,6 @@
 """Writing requests that differ only in what is being compared."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from truecast.answers.prompt.instructions import describe_format
 from truecast.answers.shape.parts import Format
@@ -43,6 +43,8 @@ class Asker:
     settings: Json = field(default_factory=dict)
     switch: ThinkingSwitch | None = None
     server_shows_schema: bool = False
+    always_constrained: bool = False
+    """As when the model's name selects a declared schema."""
 
     @property
     def origin(self) -> Origin:
@@ -77,20 +79,20 @@ async def get_acquainted(
     for switch in (*_THINKING_SWITCHES, None):
         asker = Asker(client, model, max_tokens, settings, switch)
         try:
-            plain = await client.complete(asker.unconstrained(_PROBE, schema) | {"max_tokens": 1})
+            plain = await _probe(client, asker.unconstrained(_PROBE, schema))
             break
         except ClientError as error:
             if switch is None or error.status not in _REFUSALS:
                 raise
-    shows_schema = await _lengthens_prompt(client, asker.constrained(_PROBE, schema), plain)
-    return Asker(client, model, max_tokens, settings, switch, shows_schema)
+    constrained = await _probe(client, asker.constrained(_PROBE, schema))
+    shows_schema = plain.constrained or constrained.prompt_tokens > plain.prompt_tokens
+    return replace(asker, server_shows_schema=shows_schema, always_constrained=plain.constrained)
 
 
-async def _lengthens_prompt(client: ChatClient, constrained: Json, plain: Completion) -> bool:
+async def _probe(client: ChatClient, request: Json) -> Completion:
     try:
-        completion = await client.complete(constrained | {"max_tokens": 1})
+        return await client.complete(request | {"max_tokens": 1})
     except ClientError as error:
         if error.status not in _REFUSALS:
             raise
-        completion = await client.complete(constrained)  # a server that closes answers wants room for a whole one
-    return completion.prompt_tokens > plain.prompt_tokens
+    return await client.complete(request)  # a server that closes answers wants room for a whole one

@@ -33,7 +33,8 @@ async def sweep(
             if sum(bool(level.misses) for level in levels) == MAX_MISSED_LEVELS:
                 break
         best = highest_within(levels)
-        unconstrained = await driver.measure(best.load, constrained=False) if best and baseline else None
+        compares = baseline and not asker.always_constrained
+        unconstrained = await driver.measure(best.load, constrained=False) if best and compares else None
     return BenchResult(
         origin=asker.origin,
         settings=settings,

@@ -28,6 +28,10 @@ async def evaluate(
     async with ChatClient(endpoint) as client:
         sampling = {"temperature": settings.temperature}
         asker = await get_acquainted(client, model, schema, settings.max_tokens, sampling)
+        if asker.always_constrained and {Way.PROMPT, Way.RETRIES} & set(settings.ways):
+            raise ClientError(
+                f"{asker.model} is always constrained; name the model without a schema, or use --way constrained"
+            )
         examiner = _Examiner(asker, schema, settings)
         for way in Way:
             if way in settings.ways and (way is not Way.THINK or asker.switch):

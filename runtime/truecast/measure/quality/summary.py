@@ -44,6 +44,11 @@ def summarise(result: EvalResult) -> Report:
                 fields,
                 {name: list(score.fields.values()) for name, score in scores.items()},
             ),
+            Bars(
+                "Seconds for a case",
+                ["p50", "p95"],
+                {name: [s.latency.p50, s.latency.p95] if s.latency else [0, 0] for name, s in scores.items()},
+            ),
         ],
         exhibits=[_exhibit(number, trial) for number, trial in numbered[:MAX_EXHIBITS]],
     )
@@ -67,9 +72,9 @@ def _warnings(result: EvalResult) -> Iterator[str]:
     for way, score in result.scores.items():
         if score.failed:
             first = next(trial.outcomes[way].fault for trial in result.trials if trial.outcomes[way].failed)
-            yield f"{_NAMES[way]}: {score.failed} requests failed, and count as wrong. The first: {first}"
+            yield f"{_NAMES[way]}: {score.failed} of {score.valid.total} cases ended in an error, and count as wrong. The first: {first}"
         if score.truncated:
-            yield f"{_NAMES[way]}: {score.truncated} answers reached the token limit (--max-tokens)."
+            yield f"{_NAMES[way]}: {score.truncated} of {score.valid.total} answers reached the token limit (--max-tokens)."
     if Way.THINK not in result.scores:
         if Way.THINK in result.settings.ways:
             yield "think first was not run: the server takes no field that switches thinking on."
@@ -112,7 +117,8 @@ def _exhibit(number: int, trial: Trial) -> Exhibit:
             texts.append((f"{_NAMES[way]}: thinking", outcome.reasoning))
         texts.append((f"{_NAMES[way]}: {_verdict(outcome)}", outcome.text))
     right = [_NAMES[way] for way, outcome in trial.outcomes.items() if outcome.right]
-    return Exhibit(f"Case {number if case.id is None else case.id}: right {', '.join(right) or 'in no way'}", texts)
+    verdict = f"right ({', '.join(right)})" if right else "never right"
+    return Exhibit(f"Case {number if case.id is None else case.id}: {verdict}", texts)
 
 
 def _verdict(outcome: Outcome) -> str:

@@ -26,7 +26,7 @@ def page(report: Report) -> str:
     for table in report.tables:
         _add_table(body, table)
     if report.exhibits:
-        add(body, "h2", "Answers")
+        add(body, "h2", "Cases")
     for exhibit in report.exhibits:
         _add_exhibit(body, exhibit)
     return f"<!DOCTYPE html>\n{tostring(html, encoding='unicode', method='html')}\n"

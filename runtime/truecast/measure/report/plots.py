@@ -12,7 +12,7 @@ _WIDTH = 460
 _BAR, _GROUP_LABEL = 13, 24
 _BARS_LEFT, _BARS_RIGHT = 14, _WIDTH - 56
 _LINES_HEIGHT = 250
-_LINES_LEFT, _LINES_RIGHT, _LINES_TOP, _LINES_BOTTOM = 54, _WIDTH - 18, 12, _LINES_HEIGHT - 44
+_LINES_LEFT, _LINES_RIGHT, _LINES_TOP, _LINES_BOTTOM = 54, _WIDTH - 18, 20, _LINES_HEIGHT - 44
 
 
 def add_plot(parent: Element, plot: Bars | Lines) -> None:
@@ -64,7 +64,7 @@ def _draw_bar(svg: Element, value: float | Share, x: Callable[[float], float], t
         length, end, label = value.rate, value.high, percent(value.rate)
     else:
         length, end, label = value, value, figure(value)
-    add(svg, "rect", x=x(0), y=top, width=x(length) - x(0), height=_BAR - 2)
+    add(svg, "rect", x=x(0), y=top, width=max(x(length) - x(0), 2), height=_BAR - 2)
     if isinstance(value, Share):
         add(svg, "line", css="interval", x1=x(value.low), x2=x(value.high), y1=middle, y2=middle)
     add(svg, "text", label, "tick", x=x(end) + 5, y=middle + 4)

@@ -74,7 +74,7 @@ def _about_bench(bench: BenchResult, resource: StructuredModel) -> Iterator[str]
     elif not bench.best.valid:
         yield "No answer at the benchmark's highest load was valid, so there is no throughput to size from."
     elif free is None:
-        yield "The benchmark ran with --no-baseline, so there is no retry loop to compare with."
+        yield "The benchmark has no unconstrained run, so there is no retry loop to compare with."
     elif not free.valid:
         yield f"None of the {free.requests} unconstrained answers was valid, so a retry loop has no finite cost."
     elif free.valid < summary.MIN_REQUESTS:

@@ -7,6 +7,7 @@ from truecast.measure.sizing.gpus import GIB
 from truecast.measure.sizing.memory import gibibytes
 from truecast.measure.sizing.result import Fleet, Memory, SizeResult, Step
 
+_SAME_HARDWARE = "These figures hold only if the benchmark ran on this model and GPU, with requests like yours."
 _RETRIES = "Each attempt is taken to be as short and as likely to be valid as the first, which flatters a retry loop."
 
 
@@ -15,7 +16,8 @@ def summarise(result: SizeResult) -> Report:
     fleets = {name: fleet for name, fleet in named.items() if fleet}
     tables = [_steps("Memory", result.memory.steps)] if result.memory else []
     for name, fleet in fleets.items():
-        tables.append(_steps(f"Replicas and cost: {name}", fleet.steps, _RETRIES if fleet is result.retry_loop else ""))
+        caption = _RETRIES if fleet is result.retry_loop else _SAME_HARDWARE
+        tables.append(_steps(f"Replicas and cost: {name}", fleet.steps, caption))
     measured = f"; speed from {result.bench}" if result.bench else ""
     return Report(
         title="Size and cost",
