@@ -9,7 +9,7 @@ from tests.cluster.support.polling import until
 from truecast_operator.kube.kinds import ACTIVATOR, DEPLOYMENT, POD_SERVICE, SERVICE
 from truecast_operator.names import COMPONENT_LABEL
 
-FROM_ZERO = {"minReplicas": 0, "maxReplicas": 2, "targetConcurrency": 2, "scaleDownDelaySeconds": 3}
+FROM_ZERO = {"minReplicas": 0, "maxReplicas": 2, "targetConcurrency": 2}
 WITH_KEY = {"Authorization": "Bearer right"}
 A_WORD = {"type": "json_schema", "json_schema": {"name": "word", "schema": {"enum": ["yes please", "no thank you"]}}}
 
@@ -42,13 +42,13 @@ def test_load_takes_a_model_from_zero_to_one_to_two_and_back_with_no_failed_requ
         assert model.child(SERVICE)["spec"]["selector"][COMPONENT_LABEL] == "model"
         until(lambda: all(map(answers, model.pods())))
     assert [response.text for response in responses if response.status_code != 200] == []
+    assert model.child(DEPLOYMENT)["metadata"]["generation"] - generation == 2
 
+    model.patch(autoscaling={"scaleDownDelaySeconds": 1})
     model.wait("Ready", "True", "Idle")
     assert (replicas(model), model.pods()) == (0, [])
     assert model.child(SERVICE)["spec"]["selector"][COMPONENT_LABEL] == "activator"
-    # Up twice, and down in one step or two.
-    assert model.child(DEPLOYMENT)["metadata"]["generation"] - generation <= 4
-    assert model.get()["metadata"]["generation"] == 1
+    assert model.get()["metadata"]["generation"] == 2  # nothing but that patch changed the spec
     assert {"Idle", "Waking", "Serving"} <= {event["reason"] for event in model.events()}
 
 

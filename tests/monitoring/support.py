@@ -56,11 +56,11 @@ def alerts_in(groups):
     return [rule for group in groups for rule in group["rules"] if "alert" in rule]
 
 
-def impatient(groups):
-    """The same rules, evaluated each second, and firing without their wait."""
+def impatient(groups, wait="0s"):
+    """The same rules, evaluated each second, and firing after this wait instead of their own."""
 
     def hurried(rule):
-        return {field: value for field, value in rule.items() if field != "for"}
+        return rule | {"for": wait} if "alert" in rule else rule
 
     return [group | {"interval": "1s", "rules": list(map(hurried, group["rules"]))} for group in groups]
 

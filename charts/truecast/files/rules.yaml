@@ -72,6 +72,7 @@ groups:
         (
           max by (namespace, model) (truecast_model_condition{condition="Ready", status="False", reason!~"Starting|Suspended|ScaledToZero"})
           or (max by (namespace, model) (truecast_model_condition{condition="Ready", status="False", reason="Starting"})
+            and max by (namespace, model) (truecast_model_ready_replicas) == 0
             and max by (namespace, model) (max_over_time(truecast_model_ready_replicas[6h])) > 0
             unless max by (namespace, model) (max_over_time(model:truecast_resting:bool[1h])) > 0)
         ) unless on (namespace, model) model:truecast_resting:bool

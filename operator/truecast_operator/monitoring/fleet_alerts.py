@@ -27,7 +27,7 @@ def fleet_alerts(of: Scope) -> Iterator[Alert]:
         "TruecastModelDown",
         Severity.PAGE,
         f"{of.condition('Ready', 'False', none_of('reason', ('Starting', *STOPPED_REASONS)))}\n"
-        f"or ({starting}\n  and {ever(ready, '6h')}\n  unless {ever(RESTING, '1h')})",
+        f"or ({starting}\n  and {of.peak(ready)} == 0\n  and {ever(ready, '6h')}\n  unless {ever(RESTING, '1h')})",
         "5m",
         "A model does not answer.",
         f"{MODEL} has no pod that can take a request.",

@@ -36,7 +36,7 @@ def _definition(kind):
         "names": {"kind": kind.name, "plural": kind.plural},
         "versions": [{"name": version, "served": True, "storage": True, "schema": anything}],
     }
-    metadata = {"name": f"{kind.plural}.{group}"}
+    metadata = {"name": f"{kind.plural}.{group}", "annotations": {"api-approved.kubernetes.io": "unapproved, a test"}}
     return json.dumps(
         {
             "apiVersion": "apiextensions.k8s.io/v1",

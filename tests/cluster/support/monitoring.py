@@ -25,14 +25,15 @@ class Monitoring:
 
     @classmethod
     @contextlib.contextmanager
-    def open(cls, namespace, monitors, rules):
+    def open(cls, namespace, monitors, rules, scrape_interval="1s"):
         """A second Prometheus runs the example configuration for clusters without Prometheus Operator."""
         cluster = namespace.cluster
         if (cluster.folder / "data/kind").exists():
             unavailable("A node that sees .tools/monitoring", "use the throwaway cluster instead of kind")
         program("alertmanager")
         authority = trustme.CA()
-        files = _configuration(monitors, rules, authority.issue_cert(f"{NAME}.{namespace.name}.svc"))
+        certificate = authority.issue_cert(f"{NAME}.{namespace.name}.svc")
+        files = _configuration(monitors, rules, certificate, scrape_interval)
         namespace.apply(_object("v1", "ServiceAccount"), _object("v1", "ConfigMap", data=files), _pod(), _service())
         shared = [*_right_to_see_pods(namespace.name), _api_service(namespace.name, authority)]
         cluster.apply(*shared)
@@ -89,8 +90,8 @@ def scrape_config(monitor):
     }
 
 
-def _configuration(monitors, rules, certificate):
-    quickly = {"global": {"scrape_interval": "1s"}}
+def _configuration(monitors, rules, certificate, scrape_interval):
+    quickly = {"global": {"scrape_interval": scrape_interval}}
     webhook = {"name": "pager", "webhook_configs": [{"url": f"http://127.0.0.1:{PAGER}/", "send_resolved": False}]}
     documents = {
         "prometheus.json": quickly
@@ -99,7 +100,9 @@ def _configuration(monitors, rules, certificate):
             "rule_files": ["impatient-rules.json"],
             "alerting": {"alertmanagers": [{"static_configs": [{"targets": [f"127.0.0.1:{ALERTMANAGER}"]}]}]},
         },
-        "impatient-rules.json": {"groups": [group for rule in rules for group in impatient(rule["spec"]["groups"])]},
+        "impatient-rules.json": {
+            "groups": [group for rule in rules for group in impatient(rule["spec"]["groups"], "3s")]
+        },
         "plain.json": load_yaml(EXAMPLES / "prometheus.yaml") | quickly,
         "alertmanager.json": {
             "route": {"receiver": "pager", "group_by": ["..."], "group_wait": "0s", "group_interval": "1s"},

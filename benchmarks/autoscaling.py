@@ -1,0 +1,122 @@
+"""How soon a load step gets its pods, beside the HPA, and what waking costs, beside a start by hand."""
+
+import contextlib
+import random
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from statistics import median
+
+from benchmarks.stand_in import print_table
+from tests.cluster.support.client import Client, content
+from tests.cluster.support.cluster import Cluster
+from tests.cluster.support.monitoring import Monitoring
+from tests.cluster.support.namespace import SERVING, Model
+from tests.cluster.support.polling import until
+from tests.cluster.support.provision import cluster_folder
+from truecast.spec.resource import ModelSpec
+from truecast_operator.children.model import Model as Resource
+from truecast_operator.children.pod_monitor import pod_monitor
+from truecast_operator.kube.kinds import DEPLOYMENT, HPA, POD, Key, condition_of
+from truecast_operator.values import MonitoringValues
+
+STEPS, WAKES, CALLERS = 5, 3, 4
+ONE_OR_TWO = {"minReplicas": 1, "maxReplicas": 2, "targetConcurrency": 2, "scaleDownDelaySeconds": 1}
+PAUSE_SECONDS = 0.02
+
+
+def replicas(model: Model) -> int:
+    return int(model.child(DEPLOYMENT)["spec"]["replicas"])
+
+
+def seconds_to_decide(model: Model, callers: list[Client], period: float) -> Iterator[float]:
+    """From the first request of a step to the Deployment's new count. Steps fall anywhere in the scaler's period."""
+
+    def call(caller: Client) -> None:
+        while replicas(model) == 1:
+            content(caller.chat(model.url, model.name, "Count to a hundred.", max_tokens=16))
+
+    for _ in range(STEPS):
+        until(lambda: replicas(model) == 1)
+        time.sleep(2 + random.uniform(0, period))
+        with ThreadPoolExecutor(CALLERS) as threads:
+            started = time.monotonic()
+            calling = threads.map(call, callers)
+            until(lambda: replicas(model) == 2, pause=PAUSE_SECONDS)
+            yield time.monotonic() - started
+            list(calling)
+
+
+def load_steps(model: Model, client: Client) -> dict[str, list[float]]:
+    values = MonitoringValues()
+    as_built = Resource(Key(model.namespace.name, model.name), "", ModelSpec.model_validate(SERVING))
+    with contextlib.ExitStack() as stack:
+        callers = [stack.enter_context(client.another()) for _ in range(CALLERS)]
+        for caller in callers:
+            content(caller.chat(model.url, model.name, max_tokens=1))
+        built_in = list(seconds_to_decide(model, callers, period=1))
+
+        model.patch(autoscaling={"mode": "HPA"})
+        stack.enter_context(
+            Monitoring.open(model.namespace, [pod_monitor(as_built, values)], [], values.scrape_interval)
+        )
+        until(lambda: condition_of(model.child(HPA), "ScalingActive").get("status") == "True")
+        through_hpa = list(seconds_to_decide(model, callers, period=15))
+    return {"Load step to decision, built in": built_in, "Load step to decision, HPA": through_hpa}
+
+
+def wait_for_no_pods(model: Model) -> None:
+    selector = model.get()["status"]["selector"]
+    until(lambda: not replicas(model) and not model.namespace.find(POD, labelSelector=selector))
+
+
+def wakes(model: Model, client: Client) -> dict[str, list[float]]:
+    decided, answered, after_ready = [], [], []
+    model.patch(autoscaling={"mode": "BuiltIn", "minReplicas": 0, "scaleDownDelaySeconds": 3})
+    for _ in range(WAKES):
+        wait_for_no_pods(model)
+        with ThreadPoolExecutor(1) as thread:
+            started = time.monotonic()
+            answer = thread.submit(client.chat, model.url, model.name, max_tokens=1)
+            until(lambda: replicas(model), pause=PAUSE_SECONDS)
+            decided.append(time.monotonic() - started)
+            until(lambda: model.get()["status"]["readyReplicas"], 180)
+            ready = time.monotonic()
+            content(answer.result())
+        answered.append(time.monotonic() - started)
+        after_ready.append(time.monotonic() - ready)
+    return {
+        "At zero: request to decision": decided,
+        "At zero: ready pod to answer": after_ready,
+        "At zero: request to answer": answered,
+    }
+
+
+def starts_by_hand(model: Model, client: Client) -> dict[str, list[float]]:
+    seconds = []
+    for _ in range(WAKES):
+        model.patch(autoscaling=None, replicas=0)
+        wait_for_no_pods(model)
+        started = time.monotonic()
+        model.patch(replicas=1)
+        until(lambda: client.chat(model.url, model.name, max_tokens=1).status_code == 200, 180)
+        seconds.append(time.monotonic() - started)
+    return {"By hand: replicas 1 to the first answer of a caller who retries": seconds}
+
+
+def main() -> None:
+    with (
+        cluster_folder() as folder,
+        Cluster.open(folder) as cluster,
+        cluster.new_namespace("bench") as namespace,
+        Client.open(namespace) as client,
+    ):
+        model = namespace.model("orders", SERVING | {"autoscaling": ONE_OR_TWO})
+        model.wait("Ready", seconds=180)
+        results = load_steps(model, client) | wakes(model, client) | starts_by_hand(model, client)
+    rows = [[name, len(each), *(f"{pick(each):.1f}" for pick in (min, median, max))] for name, each in results.items()]
+    print_table(["Seconds", "Samples", "Least", "Median", "Most"], rows)
+
+
+if __name__ == "__main__":
+    main()
