@@ -18,6 +18,8 @@ MAX_REPEAT_COUNT = 1_000_000
 MAX_RULES = 60_000
 """Rules of a grammar before it is simplified."""
 MAX_GRAMMAR_STATES = 250_000
+MAX_COPIES = 3_500_000
+"""Rules times states. XGrammar takes 250 bytes of memory for each while it serializes a grammar."""
 MAX_SHORTEST_ANSWER_BYTES = 1_000_000
 MAX_SIMPLIFY_STEPS = 100_000
 MAX_COMPILE_MS = 15_000

@@ -29,7 +29,8 @@ _UNROLLED_COUNTS = (256, 64, 12, 1)
 
 
 def compile_choices(choices: Sequence[str]) -> Compiled:
-    return finish(simplify(Builder().finish(*[(choice,) for choice in choices])))
+    require_unicode("".join(choices))
+    return finish(simplify(Builder().finish(*[(choice,) for choice in sorted(choices)])))
 
 
 def compile_regex(pattern: str, effort: Effort) -> Compiled:

@@ -16,7 +16,7 @@ from truecast.constraints.limits import Effort
 _WHOLE_VOCABULARY_MS = 30.0
 _LOOP_DISCOUNT = 0.4  # a state that loops on itself accepts most tokens without parsing them
 _COMPILE_MS_PER_EDGE = 0.03
-_COMPILE_MS_PER_COPY = 0.0004
+_COMPILE_MS_PER_COPY = 0.0002
 _LOAD_MS_PER_EDGE = 0.006
 _LOAD_MS_PER_LARGE_MASK = 0.3
 

@@ -7,7 +7,7 @@ from truecast.constraints.ebnf.cost import Cost, estimate
 from truecast.constraints.ebnf.grammar import ROOT, Grammar
 from truecast.constraints.ebnf.writer import write_ebnf
 from truecast.constraints.errors import ConstraintError
-from truecast.constraints.limits import MAX_COMPILE_MS, MAX_GRAMMAR_STATES, MAX_SHORTEST_ANSWER_BYTES
+from truecast.constraints.limits import MAX_COMPILE_MS, MAX_COPIES, MAX_GRAMMAR_STATES, MAX_SHORTEST_ANSWER_BYTES
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +24,11 @@ def finish(grammar: Grammar, checked: tuple[str, ...] = (), cost: Cost | None = 
     cost = cost or estimate(grammar)
     if cost.edges > MAX_GRAMMAR_STATES:
         raise ConstraintError(f"the grammar has more than {MAX_GRAMMAR_STATES:,} states", hint="Split the constraint.")
+    if cost.copies > MAX_COPIES:
+        raise ConstraintError(
+            f"the grammar is too large, with {cost.rules:,.0f} rules and {cost.edges:,.0f} states",
+            hint=f"Their product may be {MAX_COPIES:,} at most. Split the constraint.",
+        )
     if cost.compile_ms > MAX_COMPILE_MS:
         raise ConstraintError(
             f"the grammar would take about {cost.compile_ms / 1000:.0f} s to compile",

@@ -34,7 +34,7 @@ def guard_against_merging(grammar: Grammar) -> Grammar:
 
 
 def is_merged_safely(rule: Rule) -> bool:
-    return len(rule) < 3 or not _endangered(_spell(rule))[0]
+    return len(rule) < 3 or _are_safe(_spell(rule))
 
 
 def _first_references(rule: Rule) -> set[int]:
@@ -70,19 +70,27 @@ def _spell(rule: Rule) -> list[str]:
     return [word(sequence) for sequence in rule]
 
 
-def _endangered(words: list[str]) -> tuple[list[int], list[int]]:
-    """The words that may be joined to another, and for every word the length of its shared beginning."""
-    heads = _shared_lengths(words)
+def _are_safe(words: list[str]) -> bool:
+    # Where one word ends and another goes on, their states differ. So a last edge is never shared.
+    heads = _shared_lengths([word[:-1] for word in words])
     if not any(heads):
-        return [], heads
-    tails = _shared_lengths([word[::-1] for word in words])
-    cuts = {i: places for i, word in enumerate(words) if (places := range(max(1, len(word) - tails[i]), heads[i] + 1))}
-    return [] if not cuts or _crossings_are_harmless(words, cuts) else list(cuts), heads
+        return True
+    cuts = _cuts(words, heads)
+    return not cuts or _crossings_are_harmless(words, cuts)
+
+
+def _cuts(words: list[str], heads: list[int]) -> dict[int, range]:
+    """For each word that has any, the places that both waves can reach."""
+    tails = _shared_lengths([word[:0:-1] for word in words])
+    return {i: places for i, word in enumerate(words) if (places := range(max(1, len(word) - tails[i]), heads[i] + 1))}
 
 
 def _marks(words: list[str]) -> dict[int, int]:
     """A positive number for each endangered word, unlike that of any word that it could be joined to."""
-    covered, heads = _endangered(words)
+    if _are_safe(words):
+        return {}
+    heads = _shared_lengths(words)  # a marked word goes on after its last edge
+    covered = _cuts(words, heads)
     own_ending = {index: words[index][heads[index] :] for index in covered}
     lengths = sorted({len(ending) for ending in own_ending.values()})
     marks: dict[int, int] = {}
@@ -100,10 +108,10 @@ def _marks(words: list[str]) -> dict[int, int]:
 
 
 def _shared_lengths(words: list[str]) -> list[int]:
-    """For each word, the length of the longest beginning that another has too, and that both go on from."""
+    """For each word, the length of the longest beginning that another has too."""
     lengths = [0] * len(words)
-    for left, right in pairwise(sorted(range(len(words)), key=lambda index: words[index][:-1])):
-        shared = shared_length(words[left][:-1], words[right][:-1])
+    for left, right in pairwise(sorted(range(len(words)), key=words.__getitem__)):
+        shared = shared_length(words[left], words[right])
         lengths[left] = max(lengths[left], shared)
         lengths[right] = shared
     return lengths

@@ -38,7 +38,8 @@ def write_ebnf(grammar: Grammar) -> str:
         if isinstance(symbol, int):
             return names[symbol]
         if isinstance(symbol, str):
-            return literal(symbol)
+            # XGrammar drops NUL from a literal.
+            return r" [\u0000] ".join(map(literal, symbol.split("\0")))
         return _bracket(symbol.members) + "*" if isinstance(symbol, Star) else _bracket(symbol)
 
     lines = []

@@ -26,35 +26,37 @@ class Allowance:
         self._base = base or Cost()
         self._paid: set[Hashable] = set()
         self._wishes: dict[Hashable, Wish] = {}
-        self._granted: dict[Hashable, int] = {}
+        self.granted: dict[Hashable, int] = {}
 
     def choose(self, key: Hashable, prices: Sequence[Price], patience: float = 1) -> int:
         """The index of the option to write: `len(prices)` for the free one."""
-        if key not in self._granted:
+        if key not in self.granted:
             self._wishes[key] = Wish(prices, patience)
-            self._granted[key] = next((i for i, price in enumerate(prices) if self._pay(price)), len(prices))
-            self.has_refused |= self._granted[key] > 0
-        return self._granted[key]
+            self.granted[key] = next((i for i, price in enumerate(prices) if self._pay(price)), len(prices))
+            self.has_refused |= self.granted[key] > 0
+        return self.granted[key]
 
     def replanned(self, base: Cost) -> "Allowance":
         """An allowance that has weighed all these wishes together, where this one took them as they came."""
         plan = Allowance(self._effort, base)
         plan._wishes = dict(self._wishes)
-        plan._granted = {key: len(wish.prices) for key, wish in self._wishes.items()}
+        plan.granted = {key: len(wish.prices) for key, wish in self._wishes.items()}
         options = [
             (total(price.values()).share_of(self._effort) * wish.patience, key, index)
             for key, wish in self._wishes.items()
             for index, price in enumerate(wish.prices)
         ]
         for _, key, index in sorted(options, key=lambda option: option[0]):
-            if index < plan._granted[key] and plan._pay(self._wishes[key].prices[index]):
-                plan._granted[key] = index
+            if index < plan.granted[key] and plan._pay(self._wishes[key].prices[index]):
+                plan.granted[key] = index
         return plan
 
     def _pay(self, price: Price) -> bool:
         spent = total([self.spent, *(cost for part, cost in price.items() if part not in self._paid)])
-        # However large the rest of the grammar is, the cheapest keywords make no difference to it.
-        if (self._base + spent).share_of(self._effort) > 1 and spent.share_of(self._effort) > self._effort.reserve:
+        whole = self._base + spent
+        # However slow the rest of the grammar is, the cheapest keywords make no difference to it.
+        is_affordable = whole.share_of(self._effort) <= 1 or spent.share_of(self._effort) <= self._effort.reserve
+        if not is_affordable or whole.copies > self._effort.copies:
             return False
         self.spent = spent
         self._paid.update(price)

@@ -1,7 +1,7 @@
 """Objects: the named keys in their order, then any others."""
 
 from collections.abc import Iterator
-from itertools import chain, combinations
+from itertools import chain, combinations, takewhile
 from typing import NamedTuple
 
 from truecast.constraints.ebnf.grammar import Rule, Sequence
@@ -81,6 +81,10 @@ class _ObjectWriter:
 
     def _next_member(self, place: _Place) -> Iterator[Sequence]:
         written = place.written + 1 if self.most is not None else min(place.written + 1, self.least)
+        if len(run := self._run(place)) > 1:
+            yield from self._in_any_order(run, place._replace(written=written))
+            yield from ((rule,) for rule in self._members(place._replace(position=place.position + len(run))))
+            return
         if place.position < len(self.names):
             name = self.names[place.position]
             matched = self.case.matched_by(name) if place.owed else frozenset()
@@ -95,6 +99,18 @@ class _ObjectWriter:
                 # A later member with the same key would replace the value that bears witness.
                 rests = self._after(_Place(place.position, written, owed), last=by_value)
                 yield from ((key, ":", *self.value.spaced(demands), *rest) for rest in rests)
+
+    def _run(self, place: _Place) -> list[str]:
+        """The optional keys that may share the next rule. One of them could come twice, so none may be counted."""
+        if place.owed or self.least > 1 or self.most is not None:
+            return []
+        names = self.names[place.position : place.position + self.bench.keys_per_rule]
+        return list(takewhile(lambda name: name not in self.required, names))
+
+    def _in_any_order(self, names: list[str], place: _Place) -> Iterator[Sequence]:
+        after = self.bench.builder.choice("after", *self._after(place))
+        for name in sorted(names):
+            yield inside_quotes(name) + '":', *self.value.spaced(self.case.members[name]), after
 
     def _after(self, place: _Place, *, last: bool = False) -> Iterator[Sequence]:
         if self._may_close(place):

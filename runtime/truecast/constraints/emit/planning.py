@@ -13,7 +13,7 @@ from truecast.constraints.emit.languages import Languages
 from truecast.constraints.emit.values import Values
 from truecast.constraints.emit.workbench import Workbench
 from truecast.constraints.errors import ConstraintError
-from truecast.constraints.limits import Effort, TooComplexError
+from truecast.constraints.limits import MAX_COPIES, Effort, TooComplexError
 from truecast.constraints.schema.cases import demand
 from truecast.constraints.schema.emptiness import explain_emptiness
 from truecast.constraints.schema.nodes import Node
@@ -21,6 +21,9 @@ from truecast.constraints.schema.resolve import resolve
 from truecast.constraints.schema.simplify import Simplifier
 
 _FEWER_BRANCHES = 8
+_WORTHWHILE_SAVING = 0.75
+_KEYS_PER_RULE = (8, 64, 1024)
+_TOLERANCES = (1.0, 1.1, 1.1)  # prices are estimates, so a plan can overshoot, and is then corrected
 
 
 class _Draft(NamedTuple):
@@ -30,28 +33,44 @@ class _Draft(NamedTuple):
 
 
 def compile_schema(text: str, effort: Effort, *, extra_keys: bool) -> Compiled:
-    """Where combinators make the grammar too costly, ever more of them are left to the validator."""
     root = resolve(text)[0]
-    languages = Languages()
-    draft = None
-    for simplifier in (Simplifier(effort.branches), Simplifier(_FEWER_BRANCHES), Simplifier(1, negate=False)):
-        try:
-            draft = _draft(root, Workbench(simplifier, languages, Allowance(effort), effort, extra_keys))
-        except (TooComplexError, RecursionError):
-            continue
-        if draft.cost.share_of(effort) <= 1 + effort.reserve or not simplifier.has_split:
-            break
-    if draft is None:
-        raise ConstraintError("the schema has too many cases to compile", hint="Split it, or use fewer combinators.")
+    bench, draft = _with_affordable_combinators(root, effort, extra_keys)
+    for keys_per_rule in _KEYS_PER_RULE:
+        if draft.cost.copies > MAX_COPIES:
+            draft = _draft(root, replace(_afresh(bench, Allowance(effort)), keys_per_rule=keys_per_rule))
     return finish(*draft)
 
 
+def _with_affordable_combinators(root: Node, effort: Effort, extra_keys: bool) -> tuple[Workbench, _Draft]:
+    """Where combinators make the grammar too costly, ever more of them are left to the validator."""
+    languages = Languages()
+    best: tuple[Workbench, _Draft] | None = None
+    for simplifier in (Simplifier(effort.branches), Simplifier(_FEWER_BRANCHES), Simplifier(1, negate=False)):
+        bench = Workbench(simplifier, languages, Allowance(effort), effort, extra_keys)
+        try:
+            draft = _draft(root, bench)
+        except (TooComplexError, RecursionError):
+            continue
+        share = draft.cost.share_of(effort)
+        if best is None or share < best[1].cost.share_of(effort) * _WORTHWHILE_SAVING:
+            best = bench, draft
+        if share <= 1 + effort.reserve or not simplifier.has_split:
+            break
+    if best is None:
+        raise ConstraintError("the schema has too many cases to compile", hint="Split it, or use fewer combinators.")
+    return best
+
+
 def _draft(root: Node, bench: Workbench) -> _Draft:
-    """Grants wishes as they come. Only if they do not all fit is there a second pass."""
-    draft = _write(root, bench)
-    allowance = bench.allowance
-    if allowance.has_refused or (draft.cost.share_of(bench.effort) > 1 and allowance.spent != Cost()):
-        draft = _write(root, _afresh(bench, allowance.replanned(base=draft.cost - allowance.spent)))
+    """Grants wishes as they come. Only if they do not all fit are they weighed, and the grammar written again."""
+    draft, allowance = _write(root, bench), bench.allowance
+    for tolerance in _TOLERANCES:
+        is_too_costly = draft.cost.share_of(bench.effort) > tolerance and allowance.spent != Cost()
+        if not (is_too_costly or (allowance is bench.allowance and allowance.has_refused)):
+            break
+        earlier, allowance = allowance, allowance.replanned(base=draft.cost - allowance.spent)
+        if allowance.granted != earlier.granted:
+            draft = _write(root, _afresh(bench, allowance))
     if draft.grammar.rules[ROOT]:
         return draft
     if bench.extra_keys:

@@ -26,6 +26,8 @@ class Workbench:
     allowance: Allowance
     effort: Effort
     extra_keys: bool
+    keys_per_rule: int = 1
+    """Optional keys that share a rule may come in any order. Only a very large schema needs more than 1."""
     builder: Builder = field(default_factory=Builder)
     checked: set[str] = field(default_factory=set)
 

@@ -115,9 +115,9 @@ class _Parser:
     def _backreference(self, number: str | None, name: str | None) -> Regex:
         if number is not None and int(number) <= len(self.groups):
             return Backreference(int(number))
-        if name is not None and name in self.groups:
-            return Backreference(self.groups.index(name) + 1)
-        self._fail("a backreference names no earlier group")
+        if name is None or name not in self.groups:
+            self._fail("a backreference names no earlier group")
+        return Backreference(self.groups.index(name) + 1)
 
     def _group(self) -> Regex:
         self.depth += 1
@@ -190,8 +190,9 @@ class _Parser:
             return ord(control[1]) % 32
         if named := self._take(r"\\([tnvfrb]|0(?![0-9]))"):
             return _CONTROL_ESCAPES[named[1]]
-        if itself := self._take(r"\\([^A-Za-z0-9])"):
-            return ord(itself[1])
         if self.position + 1 >= len(self.pattern):
             self._fail("the pattern ends inside a class or an escape", "Write `\\[` and `\\\\` for the characters.")
-        self._fail(f"`{self.pattern[self.position : self.position + 2]}` is not a known escape")
+        itself = self._take(r"\\([^A-Za-z0-9])")
+        if itself is None:
+            self._fail(f"`{self.pattern[self.position : self.position + 2]}` is not a known escape")
+        return ord(itself[1])

@@ -1,0 +1,103 @@
+import itertools
+from decimal import Decimal
+from random import Random
+
+import pytest
+
+from tests.constraints.enforcer import TOKENS, Enforcer
+from truecast import Constraint, ConstraintError
+
+HOLDS = {
+    "minimum": Decimal.__ge__,
+    "maximum": Decimal.__le__,
+    "exclusiveMinimum": Decimal.__gt__,
+    "exclusiveMaximum": Decimal.__lt__,
+    "multipleOf": lambda value, step: value % step == 0,
+}
+
+
+def compiled(kind, **keywords):
+    members = "".join(f', "{keyword}": {value}' for keyword, value in keywords.items())
+    return Constraint.from_json_schema(f'{{"type": "{kind}"{members}}}', thorough=True)
+
+
+def random_decimal(random):
+    return Decimal(random.randrange(-(10 ** random.randrange(5)), 10 ** random.randrange(6))).scaleb(
+        -random.randrange(4)
+    )
+
+
+@pytest.mark.parametrize("seed", range(120))
+def test_bounds_are_exact(seed):
+    random = Random(seed)
+    kind = random.choice(["integer", "number"])
+    low, high = sorted([random_decimal(random), random_decimal(random)])
+    keywords = {
+        random.choice(["minimum", "exclusiveMinimum", None]): low,
+        random.choice(["maximum", "exclusiveMaximum", None]): high,
+        random.choice(["multipleOf", None, None]): Decimal(random.choice(["2", "3", "10", "0.5", "0.01", "1.5"])),
+    }
+    keywords.pop(None, None)
+
+    def is_valid(value):
+        return all(HOLDS[keyword](value, bound) for keyword, bound in keywords.items()) and (
+            kind == "number" or value % 1 == 0
+        )
+
+    nudges = [
+        sign * Decimal(size) for sign in (1, -1) for size in ("0", "0.0001", "0.01", "0.5", "1", "2", "10", "900")
+    ]
+    near = [base + nudge for base, nudge in itertools.product([low, high, low // 1, high // 1, Decimal(0)], nudges)]
+    values = [value + 0 for value in near] + [random_decimal(random) for _ in range(40)]
+    try:
+        constraint = compiled(kind, **keywords)
+    except ConstraintError:
+        assert not any(map(is_valid, values))
+        return
+    assert not constraint.checked
+    enforcer = Enforcer(constraint.ebnf)
+    for value in values:
+        assert enforcer.writes(f"{value.normalize() + 0:f}") == is_valid(value), (keywords, value)
+    for _ in range(15):
+        text = enforcer.walk(random)
+        assert is_valid(Decimal(text)), (keywords, text)
+        assert constraint.accepts(text), (keywords, text)
+
+
+@pytest.mark.parametrize("text", ["-", "01", "1.", ".5", "+1", "1e", "1e999", "--1", "1.5.2", "NaN", "0x1", "1" * 21])
+def test_what_is_no_sane_number_is_not_written(text):
+    assert not Enforcer(compiled("number").ebnf).writes(text)
+
+
+def test_exponents_are_written_only_within_the_bounds():
+    enforcer = Enforcer(compiled("number", exclusiveMinimum=0, maximum=1).ebnf)
+    assert [enforcer.writes(text) for text in ("1e-07", "2.5E-3", "2e0", "1e+16", "-1e-07")] == [1, 1, 0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("keywords", "digit"), [({"exclusiveMaximum": 1, "minimum": 0}, b"9"), ({"exclusiveMinimum": 1}, b"0")]
+)
+def test_an_exclusive_bound_still_holds_for_a_reader_of_doubles(keywords, digit):
+    enforcer = Enforcer(compiled("number", **keywords).ebnf)
+    closest = "0." + "9" * 19 if digit == b"9" else "1." + "0" * 18 + "1"
+    assert float(closest) == 1
+    assert not enforcer.writes(closest)
+    assert enforcer.writes(closest[:8] + closest[-1])
+
+
+def test_a_model_that_loves_digits_still_ends():
+    digits = [TOKENS.index(digit) for digit in (b"1", b"007", b".5")]
+    assert len(Enforcer(compiled("number").ebnf).walk(Random(0), prefer=digits)) <= 46
+
+
+def test_bounds_may_have_more_digits_than_a_free_number():
+    enforcer = Enforcer(compiled("integer", minimum=10**30).ebnf)
+    assert enforcer.writes(str(10**30))
+    assert not enforcer.writes(str(10**30 - 1))
+
+
+def test_a_step_with_too_many_remainders_is_checked():
+    constraint = compiled("integer", multipleOf=86_399, minimum=0)
+    assert constraint.checked == ("/multipleOf",)
+    assert [constraint.accepts(text) for text in ("172798", "172799")] == [True, False]
+    assert not Enforcer(constraint.ebnf).writes("-86399")

@@ -1,0 +1,42 @@
+"""Random schemas against a library that reads them as they were written, with no part of the compiler between."""
+
+import json
+import os
+from decimal import Decimal
+from random import Random
+
+import jsonschema_rs
+import pytest
+
+from tests.constraints.enforcer import Enforcer
+from tests.constraints.random_schemas import random_schema, random_value
+from truecast import Constraint, ConstraintError
+
+SEEDS = range(int(os.environ.get("TRUECAST_TEST_SEEDS", "300")))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_grammar_writes_all_that_is_valid_and_nothing_else(seed):
+    random = Random(seed)
+    schema, extra_keys = random_schema(random), seed % 3 > 0
+    is_valid = jsonschema_rs.Draft202012Validator(schema).is_valid
+    values = [random_value(random) for _ in range(60)]
+    try:
+        constraint = Constraint.from_json_schema(schema, extra_keys=extra_keys)
+    except ConstraintError as error:
+        assert "satisfies the schema" in error.reason, schema
+        assert not any(map(is_valid, values)), schema
+        return
+    enforcer = Enforcer(constraint.ebnf)
+    for value in values:
+        assert constraint.accepts(json.dumps(value)) == is_valid(value), (schema, value)
+        if is_valid(value) and extra_keys:
+            assert enforcer.writes_value(value), (schema, value)
+        if not is_valid(value) and not constraint.checked:
+            assert not enforcer.writes_value(value), (schema, value)
+    for turn in range(8):
+        text = enforcer.walk(random, audit=turn == 0 and seed % 5 == 0)
+        if text is not None:
+            value = json.loads(text, parse_float=Decimal)
+            assert constraint.checked or is_valid(value), (schema, text)
+            assert constraint.accepts(text) == is_valid(value), (schema, text)

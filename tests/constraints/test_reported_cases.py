@@ -1,0 +1,42 @@
+"""Faults that were reported against other engines. The inputs and their labels are model-written."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.constraints.enforcer import Enforcer
+from truecast import Constraint, ConstraintError
+
+CASES = [json.loads(line) for line in Path(__file__).with_name("reported_cases.jsonl").read_text("utf-8").splitlines()]
+COMPILE = {
+    "json_schema": Constraint.from_json_schema,
+    "regex": Constraint.from_regex,
+    "choice": Constraint.from_choices,
+    "grammar": Constraint.from_ebnf,
+}
+CHECKED = {"large-max-length": ("/properties/body/maxLength",)}
+
+
+def those_to(expect):
+    return [pytest.param(case, id=case["id"]) for case in CASES if case["expect"] == expect]
+
+
+@pytest.mark.parametrize("case", those_to("serve"))
+def test_the_fault_is_absent(case):
+    constraint = COMPILE[case["kind"]](case["constraint"])
+    enforcer = Enforcer(constraint.ebnf)
+    assert constraint.checked == CHECKED.get(case["id"], ())
+    for text in case["valid"]:
+        assert enforcer.writes(text), text
+        assert constraint.accepts(text), text
+    for text in case["invalid"]:
+        assert not enforcer.writes(text), text
+        assert not constraint.accepts(text), text
+
+
+@pytest.mark.parametrize("case", those_to("refuse"))
+def test_what_cannot_be_served_is_refused_with_a_hint(case):
+    with pytest.raises(ConstraintError) as refusal:
+        COMPILE[case["kind"]](case["constraint"])
+    assert refusal.value.hint
