@@ -66,10 +66,10 @@ def main() -> None:
                 sizes["workers"],
                 sizes["rank"],
                 sizes.total(),
-                psutil.Process().memory_info().rss,
+                compiler.get_cache_size_bytes(),
             ]
             rows.append([done, *(figure // MIB for figure in figures)])
-    print_table("MiB in use", ["Schemas", "Server", "Workers", "Rank", "Together", "Plain XGrammar"], *rows)
+    print_table("MiB in use", ["Schemas", "Server", "Workers", "Rank", "Together", "Plain XGrammar's cache"], *rows)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
 """The gaps between other streams' tokens while costly new schemas keep arriving."""
 
 import asyncio
+import json
 import time
-from itertools import pairwise
 from statistics import median
 
 import aiohttp
@@ -17,21 +17,24 @@ SENDERS = 2
 
 SECONDS = 30.0
 
-_ENDLESS = {
+_LONG_ANSWER = {
     "model": NAME,
-    "messages": [{"role": "user", "content": "Count."}],
-    "guided_regex": "[0-9]{1,}x",
+    "messages": [{"role": "user", "content": "Write on."}],
+    "guided_regex": "[a-z ]+",
     "max_tokens": 100_000,
     "stream": True,
 }
 
 
-async def read_stream(session: aiohttp.ClientSession, server: ServerProcess, arrivals: list[float]) -> None:
-    async with session.post(f"{server.url}/v1/chat/completions", json=_ENDLESS, raise_for_status=True) as response:
-        async for line in response.content:
-            if line.startswith(b"data:"):
-                arrivals.append(time.perf_counter())
-    raise RuntimeError("a stream ended before the measurement did")
+async def keep_streaming(session: aiohttp.ClientSession, server: ServerProcess, gaps: list[float]) -> None:
+    while True:
+        async with session.post(f"{server.url}/v1/chat/completions", json=_LONG_ANSWER, raise_for_status=True) as reply:
+            last = None
+            async for line in reply.content:
+                if line.startswith(b"data: {") and json.loads(line[5:])["choices"][0]["delta"].get("content"):
+                    earlier, last = last, time.perf_counter()
+                    if earlier:
+                        gaps.append(last - earlier)
 
 
 async def send_costly(session: aiohttp.ClientSession, server: ServerProcess, waits: list[float]) -> None:
@@ -40,17 +43,16 @@ async def send_costly(session: aiohttp.ClientSession, server: ServerProcess, wai
 
 
 async def measure(server: ServerProcess, senders: int) -> list[object]:
-    streams: list[list[float]] = [[] for _ in range(STREAMS)]
+    gaps: list[float] = []
     waits: list[float] = []
     async with aiohttp.ClientSession() as session, asyncio.TaskGroup() as group:
-        tasks = [group.create_task(read_stream(session, server, arrivals)) for arrivals in streams]
+        tasks = [group.create_task(keep_streaming(session, server, gaps)) for _ in range(STREAMS)]
         await asyncio.sleep(2)
-        start = time.perf_counter()
+        gaps.clear()
         tasks += [group.create_task(send_costly(session, server, waits)) for _ in range(senders)]
         await asyncio.sleep(SECONDS)
         for task in tasks:
             task.cancel()
-    gaps = [later - earlier for arrivals in streams for earlier, later in pairwise(arrivals) if earlier >= start]
     return [
         *(f"{percentile(gaps, percent) * 1000:.1f} ms" for percent in (50, 99, 100)),
         f"{len(gaps) / STREAMS / SECONDS:.1f}",
