@@ -21,8 +21,8 @@ lint: .venv/dev ## style, types and import layers
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports --config runtime/.importlinter
-	$(BIN)/lint-imports --config operator/.importlinter
+	$(BIN)/lint-imports --no-logo runtime/.importlinter
+	$(BIN)/lint-imports --no-logo operator/.importlinter
 
 generate: .venv/dev ## rewrite the CRD, the alert rules and the resource's reference from the code
 	$(BIN)/python -m truecast_operator.codegen

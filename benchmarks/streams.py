@@ -1,4 +1,4 @@
-"""Streamed tokens per second on 256 streams with an engine that costs nothing, beside a bare server on the same stack."""
+"""Tokens per second on 256 streams with an engine that costs nothing, beside a bare server on the same stack."""
 
 import asyncio
 import contextlib

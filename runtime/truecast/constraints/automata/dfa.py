@@ -114,7 +114,7 @@ def of_words(words: Iterable[str], budget: Budget, *, depth: int | None = None) 
 def length_range(dfa: Dfa) -> tuple[int, int | None]:
     """The lengths of the shortest text and of the longest, or None if there is no longest."""
     level, lengths = {0}, []
-    seen = set()
+    seen: set[frozenset[int]] = set()
     while level and (states := frozenset(level)) not in seen and len(seen) <= len(dfa):
         if any(dfa.accepting[state] for state in level):
             lengths.append(len(seen))

@@ -63,7 +63,7 @@ def _unique(bench: Workbench, case: Arrays) -> Rule | None:
     texts = tuple(spellings(value)[0] for _, value in values)
     least, most = case.length[:2]
     key = ("unique", texts, least, most)
-    subsets = 2 ** len(texts)
+    subsets = 1 << len(texts)
     if bench.allowance.choose(key, [{key: Cost(rules=subsets, edges=subsets * 3 * len(texts))}]):
         return None
     bench.checked.update(*(each.checked for each in constants))
@@ -91,7 +91,7 @@ def _last_position(case: Arrays) -> int:
 
 def _counting_states(case: Arrays) -> int:
     tallies = math.prod(1 + max(each.number.least, each.number.most or 0) for each in case.containing)
-    return _last_position(case) * tallies * 2 ** (len(case.containing) - 1)
+    return _last_position(case) * tallies * (1 << (len(case.containing) - 1))
 
 
 def _containing(bench: Workbench, case: Arrays, value: ValueWriter) -> Rule:

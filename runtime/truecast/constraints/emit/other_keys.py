@@ -29,9 +29,9 @@ def permits_name(bench: Workbench, case: Objects, name: str) -> bool:
 
 def key_classes(bench: Workbench, case: Objects, *, unmatched: bool) -> Iterator[KeyClass]:
     """With `unmatched`, also the keys that match no pattern."""
-    pointer = next((others.pointer for others in case.others if others.patterns), "") or next(
-        (each.pointer for each in (*case.witnesses, *case.others)), ""
-    )
+    pointers = [others.pointer for others in case.others if others.patterns]
+    pointers += [witness.pointer for witness in case.witnesses] + [others.pointer for others in case.others]
+    pointer = next(filter(None, pointers), "")
     for forms in _partition(bench, case.patterns(), pointer):
         matched = frozenset(form.text for form in forms if not form.denied)
         demands = case.other_member(matched)

@@ -130,7 +130,7 @@ def _fractions(low: str, high: str | None, width: int) -> Iterator[Shape]:
         yield from (("0" * count,) for count in range(1, min(width, 6) + 1))
         return
     first, last = int(low[:1] or 0), 9 if high is None else int(high[0])
-    tight = {first: (low[1:], None)} if low[1:] else dict[int, tuple[str, str | None]]()
+    tight: dict[int, tuple[str, str | None]] = {first: (low[1:], None)} if low[1:] else {}
     if high is not None:
         tight[last] = (low[1:] if first == last else "", high[1:])
     for digit, (inner_low, inner_high) in tight.items():

@@ -27,8 +27,8 @@ Tags = dict[str | None, frozenset[Scalar]]
 """The constants that a case allows for each required key, or under None for the value itself."""
 
 # Those that only add cases come first, so that those that subtract have the most to go on.
-_COMBINATORS = ("enum", "const", "$ref", "$dynamicRef", "allOf", "anyOf")
-_COMBINATORS += ("oneOf", "if", "not", "dependentRequired", "dependentSchemas")
+_ADDING = ("enum", "const", "$ref", "$dynamicRef", "allOf", "anyOf")
+_COMBINATORS = (*_ADDING, "oneOf", "if", "not", "dependentRequired", "dependentSchemas")
 _NOT_OBJECTS = [case for case in ANYTHING if case.kind != "object"]
 _MAX_PROBE_DEPTH = 6
 

@@ -70,11 +70,12 @@ def _findings(result: EvalResult) -> Iterator[str]:
 
 def _warnings(result: EvalResult) -> Iterator[str]:
     for way, score in result.scores.items():
+        name, total = _NAMES[way], score.valid.total
         if score.failed:
             first = next(trial.outcomes[way].fault for trial in result.trials if trial.outcomes[way].failed)
-            yield f"{_NAMES[way]}: {score.failed} of {score.valid.total} cases ended in an error, and count as wrong. The first: {first}"
+            yield f"{name}: {score.failed} of {total} cases ended in an error, and count as wrong. The first: {first}"
         if score.truncated:
-            yield f"{_NAMES[way]}: {score.truncated} of {score.valid.total} answers reached the token limit (--max-tokens)."
+            yield f"{name}: {score.truncated} of {total} answers reached the token limit (--max-tokens)."
     if Way.THINK not in result.scores:
         if Way.THINK in result.settings.ways:
             yield "think first was not run: the server takes no field that switches thinking on."
