@@ -2,11 +2,13 @@
 
 import json
 import re
+import shlex
 import subprocess
 from pathlib import Path
 
 import pytest
 
+from tests.support.command import truecast
 from truecast import Constraint
 from truecast.spec.manifest import declared_sources
 
@@ -54,3 +56,21 @@ def test_a_curl_command_gets_a_whole_answer(command, real_server):
 @pytest.mark.parametrize("code", examples("python"))
 def test_python_runs(code, real_server):
     exec(code.replace("http://127.0.0.1:8000", real_server.url), {"__name__": "example"})
+
+
+@pytest.mark.parametrize("session", examples("console", "$ truecast check"))
+def test_a_command_prints_what_is_shown(session, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    command, _, shown = session.partition("\n")
+    assert truecast(*shlex.split(command)[2:]).stdout == shown
+
+
+@pytest.mark.model
+def test_the_measuring_commands_run_in_their_order(real_server, tmp_path, monkeypatch):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    monkeypatch.chdir(tmp_path)
+    commands = re.findall(r"^truecast (.*)", (ROOT / "docs/measuring.md").read_text(), re.MULTILINE)
+    assert {command.split()[0] for command in commands} == {"ask", "eval", "bench", "size"}
+    for command in commands:
+        result = truecast(*shlex.split(command), TRUECAST_URL=real_server.url)
+        assert result.exit_code == 0, (command, result.output)

@@ -1,11 +1,11 @@
 """A manifest reads the same however it was saved, and a mistake in it is named."""
 
-import codecs
 import json
 from pathlib import Path
 
 import pytest
 
+from tests.support.saved_forms import SAVED_FORMS
 from truecast.spec.documents import DocumentError, parse_document
 from truecast.spec.manifest import declared_sources, load_manifest
 
@@ -15,7 +15,7 @@ HEAD = "apiVersion: truecast.dev/v1alpha1\nkind: StructuredModel\nmetadata: {nam
 
 
 def read(path):
-    return load_manifest(path), declared_sources(path)
+    return load_manifest(path).model_dump(exclude={"spec": {"schemas"}}), declared_sources(path)
 
 
 @pytest.fixture
@@ -29,11 +29,7 @@ def saved(tmp_path):
 
 
 SAVINGS = {
-    "byte-order mark": TEXT.encode("utf-8-sig"),
-    "CRLF": TEXT.replace("\n", "\r\n"),
-    "UTF-16": TEXT.replace("\n", "\r\n").encode("utf-16"),
-    "big-endian UTF-16": codecs.BOM_UTF16_BE + TEXT.encode("utf-16-be"),
-    "blank lines": f"\n\n{TEXT}\n\n".replace("spec:", "\nspec:\n"),
+    **{form: save(TEXT) for form, save in SAVED_FORMS.items()},
     "tab-indented JSON": json.dumps(parse_document(TEXT), indent="\t"),
     "among other kinds": f"---\nkind: Namespace\n---\n---\n{TEXT}---\nkind: Secret\n",
     "as kubectl lists it": json.dumps({"kind": "List", "items": [parse_document(TEXT) | {"status": {"replicas": 1}}]}),

@@ -4,6 +4,7 @@ import typer
 
 from truecast.cli.ask import ask
 from truecast.cli.bench import bench
+from truecast.cli.check import check
 from truecast.cli.doctor import doctor
 from truecast.cli.eval import evaluate
 from truecast.cli.serve import serve
@@ -17,7 +18,7 @@ def truecast() -> None:
     """Serve language models so that every successful answer matches its schema."""
 
 
-for command in (serve, ask, evaluate, bench, size, doctor):
+for command in (serve, check, ask, evaluate, bench, size, doctor):
     app.command("eval" if command is evaluate else None)(command)
 
 

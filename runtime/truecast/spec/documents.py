@@ -10,6 +10,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.resolver import VersionedResolver
+from ruamel.yaml.scanner import Scanner
 
 # A few lines of YAML aliases can stand for billions of values.
 MAX_VALUES = 1_000_000
@@ -99,6 +100,20 @@ class _JsonConstructor(SafeConstructor):
 _JsonConstructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
 
 
+class _Scanner(Scanner):
+    def scan_block_scalar_indentation(self) -> Any:
+        """The library refuses a block that begins with a line of a few spaces, though kubectl reads it."""
+        blank_lines, spaces = [], 0
+        while (character := self.reader.peek(spaces)) in " \n":
+            spaces += 1
+            if character == "\n":
+                self.reader.forward(spaces)
+                blank_lines.append(character)
+                spaces = 0
+        breaks, indent, end = super().scan_block_scalar_indentation()
+        return blank_lines + breaks, indent, end
+
+
 def _resolver_for(version: tuple[int, int]) -> type[VersionedResolver]:
     """The reader forgets a version that is set on it after the first document."""
 
@@ -113,12 +128,13 @@ def _resolver_for(version: tuple[int, int]) -> type[VersionedResolver]:
 def _parse_yaml(text: str, version: tuple[int, int]) -> list[Any]:
     reader = YAML(typ="safe", pure=True)
     reader.Constructor = _JsonConstructor
+    reader.Scanner = _Scanner
     reader.Resolver = _resolver_for(version)
     try:
         documents = [document for document in reader.load_all(text) if document is not None]
     except MarkedYAMLError as error:
-        mark = error.problem_mark
-        raise DocumentError(f"line {mark.line + 1}, column {mark.column + 1}: {error.problem}") from None
+        mark, problem = error.problem_mark or error.context_mark, error.problem or error.context
+        raise DocumentError(f"line {mark.line + 1}, column {mark.column + 1}: {problem}") from None
     except (YAMLError, ValueError) as error:
         raise DocumentError(str(error)) from None
     return _as_json(documents)

@@ -1,0 +1,115 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.support.command import truecast
+from tests.support.saved_forms import SAVED_FORMS
+
+QUICKSTART = Path(__file__).parents[2] / "examples/quickstart.yaml"
+SHORT = {"type": "string", "maxLength": 8}
+UNIQUE = {"type": "array", "items": {"type": "integer"}, "uniqueItems": True}
+
+
+@pytest.fixture
+def check(tmp_path):
+    def run(content, *options, name="schema.json"):
+        file = tmp_path / name
+        file.write_bytes(content if isinstance(content, bytes) else json.dumps(content).encode())
+        return truecast("check", file, *options)
+
+    return run
+
+
+def only_schema(result):
+    [schema] = json.loads(result.stdout)["schemas"]
+    return schema
+
+
+def test_it_tells_what_is_enforced_from_what_is_checked(check):
+    result = check(UNIQUE, "--json")
+    schema = only_schema(result)
+    assert (result.exit_code, schema["state"], schema["checked"]) == (0, "Checked", ["/uniqueItems"])
+    assert schema["enforced"] == ["/type", "/items", "/items/type"]
+    assert "checked   /uniqueItems" in check(UNIQUE).stdout
+
+
+@pytest.mark.parametrize(("schema", "status"), [(SHORT, 0), (UNIQUE, 3), (SHORT | {"minLenght": 1}, 3), (False, 1)])
+def test_the_strict_exit_status(check, schema, status):
+    assert check(schema, "--strict").exit_code == status
+
+
+def test_a_refusal_has_its_pointer(check):
+    result = check({"properties": {"a": {"pattern": "("}}}, "--json")
+    assert (result.exit_code, only_schema(result)["error"]["pointer"]) == (1, "/properties/a/pattern")
+
+
+def test_a_request_gets_less_into_the_grammar(check):
+    schema = {"type": "string", "maxLength": 80}
+    assert [only_schema(check(schema, "--json", *flag))["state"] for flag in ([], ["--request"])] == [
+        "Exact",
+        "Checked",
+    ]
+
+
+def keyed(*required, **properties):
+    return {"type": "object", "properties": properties, "required": list(required)}
+
+
+def tagged(kind):
+    return keyed("kind", kind={"const": kind})
+
+
+ADVICE = {
+    "answer-before-reasoning": (
+        keyed(answer=SHORT, reasoning=SHORT),
+        "/properties/answer",
+        keyed(reasoning=SHORT, answer=SHORT),
+    ),
+    "no-discriminator": ({"oneOf": [keyed(a=SHORT), keyed(b=SHORT)]}, "/oneOf", {"oneOf": [tagged(1), tagged(2)]}),
+    "unbounded-string": ({"type": "string"}, "", SHORT),
+    "forced-guess": (
+        keyed("email", email=SHORT),
+        "/properties/email",
+        keyed("email", email=SHORT | {"type": ["string", "null"]}),
+    ),
+    "huge-enum": ({"enum": list(range(500))}, "/enum", {"enum": list(range(50))}),
+    "costly-bound": ({"type": "string", "maxLength": 5000}, "/maxLength", SHORT),
+    "misspelt-keyword": (SHORT | {"minlength": 1}, "/minlength", SHORT | {"x-minlength": 1}),
+    "unknown-format": (SHORT | {"format": "colour"}, "/format", {"type": "string", "format": "date"}),
+    "ignored-keyword": (
+        {"$schema": "http://json-schema.org/draft-04/schema#", "const": 1},
+        "/const",
+        {"const": 1},
+    ),
+}
+
+
+@pytest.mark.parametrize("code", ADVICE)
+def test_advice_is_given_and_goes_once_it_is_followed(check, code):
+    flawed, pointer, mended = ADVICE[code]
+    advice = only_schema(check(flawed, "--json"))["advice"]
+    assert [(each["code"], each["pointer"]) for each in advice] == [(code, pointer)]
+    assert only_schema(check(mended, "--json"))["advice"] == []
+
+
+@pytest.mark.parametrize("form", SAVED_FORMS)
+def test_a_file_reads_alike_however_it_was_saved(check, form):
+    for text, name in [(QUICKSTART.read_text(), "model.yaml"), (json.dumps(UNIQUE, indent="\t"), "schema.txt")]:
+        saved = check(SAVED_FORMS[form](text), "--json", "--grammar", name=name)
+        assert (saved.exit_code, saved.stdout) == (0, check(text.encode(), "--json", "--grammar", name=name).stdout)
+
+
+def test_a_grammar_is_known_by_its_suffix(check):
+    result = check(b"root ::= missing", name="answer.gbnf")
+    assert result.exit_code == 1
+    assert "`missing` is not defined" in result.stdout
+
+
+@pytest.mark.parametrize("content", [b"", b"name: not a schema", b"{", b"\xff\xfe\x00"])
+def test_another_kind_of_file_does_not_pass(check, content):
+    assert check(content).exit_code == 1
+
+
+def test_a_key_cannot_steer_the_terminal(check):
+    assert r"/properties/\x1b[2J/uniqueItems" in check({"properties": {"\x1b[2J": UNIQUE}}).stdout
