@@ -5,47 +5,11 @@ import json
 import numpy
 import xgrammar
 
-SPANNING = [
-    *(
-        '{"',
-        '":',
-        '":"',
-        '": ',
-        '","',
-        '",',
-        '"}',
-        '"]',
-        '"},',
-        ' "',
-        ' {"',
-        " [",
-        "[]",
-        "{}",
-        "}]",
-        "]}",
-        "],",
-        '},{"',
-    ),
-    *(
-        " true",
-        "null",
-        " null,",
-        "false}",
-        "10",
-        "007",
-        "99,",
-        ".5",
-        "0.",
-        " -",
-        "e-",
-        "1]",
-        '\\"',
-        "\\n",
-        "\\u",
-        "00a",
-    ),
-    *("ab", "aa", "ba", "abc", 'a"', 'b":', '"a', ' "b', ',"a', " a", "é", "日本", 'é"'),
-]
+SPANNING = (
+    """{"|":|":"|": |","|",|"}|"]|"},| "| {"| [|[]|{}|}]|]}|],|},{"|"""
+    r""" true|null| null,|false}|10|007|99,|.5|0.| -|e-|1]|\"|\n|\u|00a|"""
+    """ab|aa|ba|abc|a"|b":|"a| "b|,"a| a|日本|é"|é"""
+).split("|")
 TOKENS = [*(bytes([byte]) for byte in range(256)), *(token.encode() for token in SPANNING)]
 END = len(TOKENS)
 
@@ -61,8 +25,7 @@ class Enforcer:
 
     def writes(self, text):
         matcher = xgrammar.GrammarMatcher(self._grammar)
-        data = text if isinstance(text, bytes) else text.encode()
-        return all(map(matcher.accept_token, data)) and matcher.accept_token(END)
+        return matcher.accept_string(text) and matcher.accept_token(END)
 
     def writes_value(self, value):
         """Whether both usual spacings are written. They must agree."""

@@ -174,6 +174,22 @@ def test_other_keys_are_written_only_where_the_schema_asks_for_them(schema, is_w
     assert Enforcer(Constraint.from_json_schema(schema).ebnf).writes_value({"b": 1}) == is_written
 
 
+def test_with_extra_keys_the_others_may_come_anywhere():
+    schema = {"properties": {"a": INT, "b": INT}, "required": ["b"]}
+    enforcer = Enforcer(Constraint.from_json_schema(schema, extra_keys=True).ebnf)
+    assert enforcer.writes_value({"$schema": "", "a": 1, "x": 1, "y": 1, "b": 1, "z": 1})
+    assert not enforcer.writes_value({"b": 1, "x": 1, "a": 1})
+    assert not enforcer.writes_value({"x": 1, "a": 1, "y": 1})
+
+
+def test_in_a_large_object_another_key_may_still_extend_a_declared_one():
+    names = [f"{first} {second}" for first in ("home", "work", "other") for second in FORMATS] + ["home", "work"]
+    schema = {"properties": dict.fromkeys(names, INT), "additionalProperties": TEXT}
+    enforcer = Enforcer(Constraint.from_json_schema(schema).ebnf)
+    assert all(enforcer.writes_value({f"{name}_en": ""}) for name in names)
+    assert not any(enforcer.writes_value({name: ""}) for name in names)
+
+
 @pytest.mark.parametrize("key", ["id", r"\u0069d", r"i\u0064"])
 def test_another_key_never_shadows_a_declared_one(key):
     constraint = Constraint.from_json_schema({"properties": {"id": INT}, "additionalProperties": TEXT})

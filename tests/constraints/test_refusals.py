@@ -45,6 +45,7 @@ def test_a_malformed_schema_is_refused_with_its_place(name):
     ("schema", "pointer"),
     [
         (False, ""),
+        ({"type": "object", "required": ["a"], "propertyNames": {"const": "b"}}, ""),
         ({"type": "object", "properties": {"a": {"$ref": "#"}}, "required": ["a"]}, ""),
         ({"type": "object", "properties": {"a": {"type": "string", "enum": [1]}}, "required": ["a"]}, "/properties/a"),
         ({"type": "integer", "exclusiveMinimum": 1, "exclusiveMaximum": 2}, ""),

@@ -1,15 +1,19 @@
-"""Objects: the named keys in their order, then any others."""
+"""Objects: the named keys in their order, then any others. With `extra_keys`, the others may come anywhere."""
 
 from collections.abc import Iterator
 from itertools import chain, combinations, takewhile
 from typing import NamedTuple
 
+from truecast.constraints.ebnf.cost import Cost
 from truecast.constraints.ebnf.grammar import Rule, Sequence
 from truecast.constraints.emit.other_keys import key_classes, permits_name
 from truecast.constraints.emit.spelling import inside_quotes
 from truecast.constraints.emit.workbench import ValueWriter, Workbench
 from truecast.constraints.limits import MAX_COUNTING_STATES, MAX_WITNESSES
 from truecast.constraints.schema.cases import IMPOSSIBLE, Case, Demands, Objects, Witness, both
+
+_MINGLING = Cost(rules=2, edges=16)
+_MINGLING_PATIENCE = 100  # it enforces nothing, so it gets only what is left
 
 
 def write_object(bench: Workbench, case: Objects, value: ValueWriter) -> Rule:
@@ -45,6 +49,7 @@ class _ObjectWriter:
         is_open = bench.extra_keys or case.invites_others or names_none or case.size.least > len(names)
         self.others = list(key_classes(bench, case, unmatched=is_open))
         self.least, self.most = self._counts()
+        self.mingles = self._may_mingle()
 
     def write(self) -> Rule:
         owed = self.case.witnesses
@@ -52,7 +57,30 @@ class _ObjectWriter:
             self.bench.checked.update(witness.pointer for witness in owed)
             owed = ()
         start = _Place(0, 0, owed)
-        return [*([("{}",)] if self._may_close(start) else []), *(('{"', rule) for rule in self._members(start))]
+        openings: Rule = [('{"',), *([('{"', self._other_then_comma())] if self.mingles else [])]
+        filled = [(*opening, rule) for rule in self._members(start) for opening in openings]
+        return [*([("{}",)] if self._may_close(start) else []), *filled]
+
+    def _may_mingle(self) -> bool:
+        """Whether other keys may come before and between the named ones. They would upset any count."""
+        is_counted = self.case.witnesses or self.least > 1 or self.most is not None
+        if is_counted or not (self.bench.extra_keys and self.names and self.others):
+            return False
+        key = ("mingle", *self.names)
+        return not self.bench.allowance.choose(key, [{key: _MINGLING}], _MINGLING_PATIENCE)
+
+    def _other_then_comma(self) -> int:
+        comma = self._comma(mingled=True)
+        return self.bench.builder.choice(
+            "other", *[(key, ":", *self.value.spaced(demands), comma) for key, _, demands in self.others]
+        )
+
+    def _comma(self, *, mingled: bool) -> int:
+        """Up to the opening quote of the next key."""
+        plain = self.bench.builder.choice("comma", (',"',), (', "',))
+        if not mingled:
+            return plain
+        return self.bench.builder.rule("comma", self, lambda: [(plain,), (plain, self._other_then_comma())])
 
     def _counts(self) -> tuple[int, int | None]:
         """The bounds that the keys do not settle by themselves, as far as they can be counted."""
@@ -116,7 +144,7 @@ class _ObjectWriter:
         if self._may_close(place):
             yield ("}",)
         for rule in () if last else self._members(place):
-            yield (self.bench.builder.choice("comma", (',"',), (', "',)), rule)
+            yield self._comma(mingled=self.mingles and place.position < len(self.names)), rule
 
 
 def _ways_to_witness(

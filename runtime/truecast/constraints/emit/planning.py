@@ -89,5 +89,6 @@ def _write(root: Node, bench: Workbench) -> _Draft:
 
 
 def _refusal(root: Node, values: Values) -> ConstraintError:
-    productive = shortest_derivations(values.bench.builder.finish((values.rule(demand(root)),)))
-    return explain_emptiness(root, values.bench.simplifier, lambda demands: values.rule(demands) in productive)
+    grammar = values.bench.builder.finish((values.rule(demand(root)),))
+    barren = set(range(len(grammar.rules))).difference(shortest_derivations(grammar))
+    return explain_emptiness(root, values.bench.simplifier, lambda demands: values.rule(demands) not in barren)

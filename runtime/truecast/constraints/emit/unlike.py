@@ -1,7 +1,7 @@
 """A key that is none of the declared ones.
 
 It follows a declared key for a while, then parts from it and is free. Each place to part costs a mask, so when they
-are too many, the key must part within its first few characters.
+are too many, the key must part within its first few characters, or after a whole name, as `name_en` and `ids` do.
 """
 
 from collections.abc import Hashable
@@ -13,7 +13,7 @@ from truecast.constraints.emit.allowance import Price
 from truecast.constraints.emit.spelling import JsonString, inside_quotes
 from truecast.constraints.emit.workbench import Workbench
 
-_DEPTHS = (40, 8, 5, 3, 2)
+_DEPTHS = (40, 8, 5, 3, 2, 1)
 _PATIENCE = 4  # a keyword that can be enforced matters more than a key that resembles another
 
 # A fork pays only for the blocks that hold one of its own characters, and shares the others.
@@ -32,7 +32,8 @@ def unlike_rule(bench: Workbench, names: tuple[str, ...]) -> int:
         depths = list(dict.fromkeys(min(depth, max(map(len, names)) + 1) for depth in _DEPTHS))
         chosen = bench.allowance.choose(("unlike", names), [_price(names, depth) for depth in depths], _PATIENCE)
         ways: Rule = []
-        for prefix, taken in _forks(names, [*depths, 1][chosen]).items():
+        forks = _forks(names, depths[chosen]) if chosen < len(depths) else {"": _forks(names, 1)[""]}
+        for prefix, taken in forks.items():
             text = inside_quotes(prefix)
             ways += [(text + '"',)] if prefix not in names else []
             ways.append((text, _parting(bench, taken)))
@@ -42,11 +43,13 @@ def unlike_rule(bench: Workbench, names: tuple[str, ...]) -> int:
 
 
 def _forks(names: tuple[str, ...], depth: int) -> dict[str, CharSet]:
-    """For each beginning of a name that is shorter than `depth`, the characters with which names go on."""
+    """For each name, and each beginning of one that is shorter than `depth`, the characters with which names go on."""
     following: dict[str, str] = {}
+    whole = frozenset(names)
     for name in names:
-        for length in range(min(len(name) + 1, depth)):
-            following[name[:length]] = following.get(name[:length], "") + name[length : length + 1]
+        for length in range(len(name) + 1):
+            if length < depth or name[:length] in whole:
+                following[name[:length]] = following.get(name[:length], "") + name[length : length + 1]
     return {prefix: chars(characters) for prefix, characters in following.items()}
 
 
@@ -54,7 +57,7 @@ def _price(names: tuple[str, ...], depth: int) -> Price:
     parts: dict[Hashable, Cost] = {}
     for prefix, taken in _forks(names, depth).items():
         if prefix:
-            parts[names, prefix] = _PLACE
+            parts[names, prefix] = _PLACE + Cost(edges=max(len(prefix) - depth, 0))
             parts["fork", taken] = _FORK
     return parts
 
