@@ -26,9 +26,15 @@ def cluster():
 
 
 @pytest.fixture(scope="session")
-def client(cluster):
-    """Sends HTTP requests from a pod, so that they take the path that a user's take."""
+def client_pod(cluster):
     with cluster.new_namespace("client") as home, Client.open(home) as opened:
+        yield opened
+
+
+@pytest.fixture
+def client(client_pod):
+    """Sends HTTP requests from a pod, as a user's are sent. New for each test, since one restarts the API server."""
+    with client_pod.another() as opened:
         yield opened
 
 

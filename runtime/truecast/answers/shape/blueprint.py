@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from truecast.answers.errors import RefusedConstraintError
-from truecast.answers.shape.composition import Composition
-from truecast.answers.shape.parts import AFTER_THINKING, THINKING_END, Calls, Format, Shape, StructuralTag
+from truecast.answers.shape.composition import Composition, grammar_size
+from truecast.answers.shape.parts import AFTER_THINKING, THINKING_END, Calls, Format, Shape, StructuralTag, Tool
 from truecast.answers.shape.structural_tags import parse_structural_tag
 from truecast.constraints.errors import ConstraintError
 from truecast.constraints.source import Source
@@ -27,20 +27,39 @@ class Blueprint:
 
 
 def draw_blueprint(shape: Shape) -> Blueprint:
-    """Raises RefusedConstraintError."""
+    """Raises RefusedConstraintError.
+
+    Where the tools together are too large for one grammar, ever more of the largest are left to the validator.
+    """
+    enforced = sorted(shape.calls.tools, key=_grammar_size) if shape.calls else []
+    while enforced:
+        try:
+            return _draw(shape, frozenset(enforced))
+        except ConstraintError:
+            del enforced[len(enforced) * 3 // 4 :]
+    with _refusing(None):
+        return _draw(shape, frozenset())
+
+
+def _grammar_size(tool: Tool) -> int:
+    with _refusing(tool.param):
+        return grammar_size(tool.parameters)
+
+
+def _draw(shape: Shape, enforced: frozenset[Tool]) -> Blueprint:
+    """Raises ConstraintError if the whole is too large."""
     composition = Composition()
     alternatives = []
     if shape.format is not None:
         alternatives.append(_content(shape.format, composition))
     if shape.calls is not None:
-        calls = _calls(shape.calls, composition)
+        calls = _calls(shape.calls, enforced, composition)
         if shape.allows_prose:
             calls = f"{composition.text_without(shape.calls.syntax.triggers)} ({calls})?"
         alternatives.append(calls)
     answer = " | ".join(alternatives)
-    with _refusing(None):
-        answer_ebnf = composition.ebnf(answer)
-        ebnf = composition.ebnf(f"{_thinking(shape, composition)} ({answer})") if shape.thinking else answer_ebnf
+    answer_ebnf = composition.ebnf(answer)
+    ebnf = composition.ebnf(f"{_thinking(shape, composition)} ({answer})") if shape.thinking else answer_ebnf
     return Blueprint(ebnf, answer_ebnf, tuple(composition.checked))
 
 
@@ -51,12 +70,14 @@ def _content(content: Format, composition: Composition) -> str:
         return composition.constraint(content.source, thorough=content.declared)
 
 
-def _calls(calls: Calls, composition: Composition) -> str:
+def _calls(calls: Calls, enforced: frozenset[Tool], composition: Composition) -> str:
     syntax, literal = calls.syntax, composition.literal
     tools = []
     for tool in calls.tools:
-        with _refusing(tool.param):
-            arguments = composition.constraint(tool.parameters, label=f"{tool.name}#")
+        label = f"{tool.name}#"
+        arguments = (
+            composition.constraint(tool.parameters, label=label) if tool in enforced else composition.any_object(label)
+        )
         tools.append(f"{literal(tool.name + syntax.before_arguments)} {arguments}")
     call = composition.rule(f"{literal(syntax.before_name)} ({' | '.join(tools)}) {literal(syntax.after_arguments)}")
     more = f"({literal(syntax.separator)} {call})*" if calls.parallel and syntax.separator is not None else ""

@@ -9,6 +9,8 @@ from truecast.constraints import Constraint, text_through, text_without
 from truecast.constraints.ebnf import combine, literal
 from truecast.constraints.source import Source
 
+_ANY_OBJECT = Source.json_schema({"type": "object"})
+
 
 class Composition:
     """Each method gives an EBNF expression for use in `rule` or `ebnf`."""
@@ -25,6 +27,11 @@ class Composition:
         ebnf, checked, _ = _compiled(source, thorough)
         self.checked += [label + pointer for pointer in checked]
         return self._part(ebnf)
+
+    def any_object(self, label: str) -> str:
+        """In place of a schema that is left to the validator as a whole."""
+        self.checked.append(label)
+        return self.constraint(_ANY_OBJECT)
 
     def text_without(self, delimiters: Sequence[str]) -> str:
         return self._part(text_without(delimiters))
@@ -45,6 +52,10 @@ class Composition:
 
     def _part(self, ebnf: str) -> str:
         return self._names.setdefault(ebnf, f"part{len(self._names)}")
+
+
+def grammar_size(source: Source) -> int:
+    return len(_compiled(source, False)[0])
 
 
 # An agent sends the same tools again and again, in changing company.
