@@ -115,7 +115,7 @@ def main() -> None:
         model.wait("Ready", seconds=180)
         results = load_steps(model, client) | wakes(model, client) | starts_by_hand(model, client)
     rows = [[name, len(each), *(f"{pick(each):.1f}" for pick in (min, median, max))] for name, each in results.items()]
-    print_table(["Seconds", "Samples", "Least", "Median", "Most"], rows)
+    print_table("Autoscaling", ["Seconds", "Samples", "Least", "Median", "Most"], *rows)
 
 
 if __name__ == "__main__":

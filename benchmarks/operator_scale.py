@@ -6,13 +6,14 @@ from collections.abc import Callable
 from statistics import median
 
 from benchmarks.stand_in import percentile, print_table
+from tests.cluster.support.add_ons import installed
 from tests.cluster.support.client import Client, content
 from tests.cluster.support.cluster import Cluster
 from tests.cluster.support.namespace import PARKED, SERVING, Namespace, manifest
 from tests.cluster.support.operator import METRICS_PORT, leader, leaders_writes, replace_leader, wait_for_idle_leader
 from tests.cluster.support.polling import until
 from tests.cluster.support.provision import cluster_folder
-from truecast_operator.kube.kinds import DEPLOYMENT, SERVICE, STRUCTURED_MODEL, Kind, Object, condition_of
+from truecast_operator.kube.kinds import DEPLOYMENT, POD_MONITOR, SERVICE, STRUCTURED_MODEL, Kind, Object, condition_of
 
 SIZES = (50, 500)
 SAMPLES = 20
@@ -21,7 +22,7 @@ REST_SECONDS = 65  # longer than the operator's audit interval
 
 
 class Fleet:
-    """Each model has a schema of its own, and a pod that waits for a node."""
+    """Each model has a schema of its own, a PodMonitor, and a pod that waits for a node."""
 
     def __init__(self, namespace: Namespace, client: Client) -> None:
         self.namespace, self.cluster, self.client = namespace, namespace.cluster, client
@@ -153,6 +154,7 @@ def main() -> None:
     with (
         cluster_folder() as folder,
         Cluster.open(folder) as cluster,
+        installed(cluster, POD_MONITOR),
         cluster.new_namespace("fleet") as namespace,
         Client.open(namespace) as client,
     ):

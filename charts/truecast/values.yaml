@@ -48,7 +48,8 @@ runtime:
 # Keep the TensorRT-LLM image (about 37 GB) on GPU nodes, so that a new pod does not wait for it.
 prePull:
   enabled: false
-  nodeSelector: {nvidia.com/gpu.present: "true"}
+  # Empty means the nodes with nvidia.com/gpu.present=true.
+  nodeSelector: {}
   tolerations:
     - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
 

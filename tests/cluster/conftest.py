@@ -27,8 +27,8 @@ def cluster():
 
 @pytest.fixture(scope="session")
 def client_pod(cluster):
-    with cluster.new_namespace("client") as home, Client.open(home) as opened:
-        yield opened
+    with cluster.new_namespace("client") as home:
+        yield Client.start_pod(home)
 
 
 @pytest.fixture

@@ -64,10 +64,11 @@ def test_the_replica_count_passes_between_the_spec_and_the_scaler_and_no_pod_is_
 
     model.patch(autoscaling={"minReplicas": 4})
     until(lambda: replicas(model) == 4)
-    assert namespace.get(POD_SERVICE, "orders-pods") is None
+    assert namespace.get(POD_SERVICE, "orders-pods")  # no pod is ready for what the activator may hold
 
     model.patch(suspend=True)
     model.wait("Ready", "False", "Suspended")
+    assert namespace.get(POD_SERVICE, "orders-pods") is None
     model.patch(suspend=False)
     until(lambda: replicas(model) == 4)
 

@@ -7,6 +7,9 @@ import pytest
 from tests.cluster.support.cluster import CommandError
 from tests.cluster.support.namespace import with_pod
 from tests.cluster.support.polling import until
+from truecast_operator.kube.kinds import Kind
+
+ENDPOINT_SLICE = Kind("discovery.k8s.io/v1", "EndpointSlice", "endpointslices")
 
 
 def evict(model, pod):
@@ -16,18 +19,29 @@ def evict(model, pod):
     model.namespace.kubectl("create", "--raw", path, "--filename=-", stdin=json.dumps(eviction))
 
 
-def test_a_surge_with_no_spare_gpu_keeps_serving_and_names_the_way_out(namespace, stand_in):
+def ports_that_answer(model):
+    slices = model.namespace.find(ENDPOINT_SLICE, labelSelector=f"kubernetes.io/service-name={model.name}")
+    ready = [each for each in slices if any(end["conditions"]["ready"] for end in each["endpoints"] or ())]
+    return {port["name"] for each in ready for port in each["ports"]}
+
+
+def test_a_surge_with_no_spare_gpu_keeps_serving_on_the_old_port_and_names_the_way_out(namespace, stand_in):
     model = namespace.model("large", stand_in | {"gpus": 3})
     model.wait("RolledOut")
     old = model.containers()
 
-    model.patch(revision="v2")
+    namespace.kubectl("create", "secret", "generic", "tls", "--from-literal=tls.crt=", "--from-literal=tls.key=")
+    model.patch(access={"tlsSecretName": "tls"})
     assert "ReplaceFirst" in model.wait("RolledOut", "False", "NoSpareGpu")["message"]
     model.wait("Ready")
+    assert model.get()["status"]["endpoint"].startswith("http://")
+    assert ports_that_answer(model) == {"http"}
 
     model.patch(rolloutStrategy="ReplaceFirst")
     model.wait("RolledOut")
     assert model.containers().isdisjoint(old)
+    assert model.get()["status"]["endpoint"].startswith("https://")
+    until(lambda: ports_that_answer(model) == {"https"})
 
 
 def test_a_broken_pod_gives_up_its_gpus_to_the_fix(namespace, stand_in):

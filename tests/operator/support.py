@@ -4,6 +4,7 @@ from truecast.spec.resource import ModelSpec
 from truecast_operator.children.deployment import deployment
 from truecast_operator.children.model import Model
 from truecast_operator.children.pod import pod_template
+from truecast_operator.children.schemes import wanted_scheme
 from truecast_operator.children.service import service
 from truecast_operator.kube.kinds import DEPLOYMENT, SERVICE, Key
 from truecast_operator.settings import Settings
@@ -51,4 +52,6 @@ def running(of, pods=None, *, status=None, **observed):
     available = sum(each["status"]["conditions"][0]["status"] == "True" for each in pods)
     counts = {"replicas": len(pods), "updatedReplicas": len(pods), "availableReplicas": available}
     live["status"] = {"observedGeneration": 1} | counts
-    return Observed(resource(of, status), {DEPLOYMENT: live, SERVICE: service(of)}, pods=pods, **observed)
+    return Observed(
+        resource(of, status), {DEPLOYMENT: live, SERVICE: service(of, [wanted_scheme(of)])}, pods=pods, **observed
+    )

@@ -28,6 +28,10 @@ spec:
       {{- $_ := merge $rule.labels $values.alertLabels }}
       {{- $_ = set $rule.annotations "runbook_url" (printf "%s/%s.md" (trimSuffix "/" $values.runbookBaseUrl) $rule.alert) }}
     {{- end }}
+    {{- if eq ($rule.alert | default "") "TruecastOperatorDown" }}
+      {{- /* Or the leader of another release would hide the loss of this one's. */}}
+      {{- $_ := set $rule "expr" (replace "truecast_operator_leader" (printf "truecast_operator_leader{namespace=%q}" $.Release.Namespace) $rule.expr) }}
+    {{- end }}
     {{- if not (has $rule.alert $values.disabledAlerts) }}
       {{- $kept = append $kept $rule }}
     {{- end }}

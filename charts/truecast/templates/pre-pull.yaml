@@ -1,5 +1,8 @@
 {{- if .Values.prePull.enabled }}
 {{- $prePull := list . "pre-pull" }}
+{{- /* Helm would merge a default in values.yaml into the user's selector. */}}
+{{- $selector := .Values.prePull.nodeSelector | default (dict "nvidia.com/gpu.present" "true") }}
+{{- $placement := set (deepCopy .Values.prePull) "nodeSelector" $selector }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -16,7 +19,7 @@ spec:
     spec:
       automountServiceAccountToken: false
       terminationGracePeriodSeconds: 1
-      {{- include "truecast.placement" (list . .Values.prePull) | nindent 6 }}
+      {{- include "truecast.placement" (list . $placement) | nindent 6 }}
       containers:
         # It stays running, because kubelet never collects an image that is in use.
         - name: image

@@ -3,6 +3,7 @@
 from truecast.spec.autoscaling import Autoscaling
 from truecast_operator.children.model import Model, child, labels, pod_selector, present
 from truecast_operator.children.pod import EXIT_SECONDS, SHUTDOWN_DELAY_SECONDS
+from truecast_operator.children.schemes import wanted_scheme
 from truecast_operator.children.volumes import access_volumes
 from truecast_operator.kube.kinds import ACTIVATOR, POD_SERVICE, Object
 from truecast_operator.names import ACTIVATOR_COMPONENT, ADMIN_PORT, API_PORT
@@ -14,9 +15,9 @@ RESOURCES = {"requests": {"cpu": "10m", "memory": "64Mi"}, "limits": {"cpu": "1"
 def activator(model: Model, spec: Autoscaling, settings: Settings) -> Object:
     name, mounted = model.key.name, list(access_volumes(model))
     answer_seconds = model.spec.serving.request_timeout_seconds + EXIT_SECONDS  # the pod's own 504 comes first
-    scheme = "https" if model.spec.access.tls_secret_name else "http"
+    scheme = wanted_scheme(model)
     variables: dict[str, object] = {
-        "TRUECAST_UPSTREAM": f"{scheme}://{name}{POD_SERVICE.suffix}:{API_PORT}",
+        "TRUECAST_UPSTREAM": f"{scheme.name}://{name}{POD_SERVICE.suffix}:{API_PORT}",
         "TRUECAST_MODELS": " ".join(_model_names(model)),
         "TRUECAST_HOLD_SECONDS": spec.hold_seconds,
         "TRUECAST_MAX_HELD_REQUESTS": spec.max_held_requests,
@@ -32,7 +33,7 @@ def activator(model: Model, spec: Autoscaling, settings: Settings) -> Object:
         imagePullPolicy=settings.image_pull_policy,
         command=["python", "-m", "truecast_operator.activator"],
         ports=[
-            {"name": "api", "containerPort": API_PORT, "protocol": "TCP"},
+            {"name": scheme.pod_port, "containerPort": API_PORT, "protocol": "TCP"},
             {"name": "admin", "containerPort": ADMIN_PORT, "protocol": "TCP"},
         ],
         env=[{"name": variable, "value": str(value)} for variable, value in variables.items()],
@@ -75,6 +76,7 @@ def _model_names(model: Model) -> list[str]:
 
 
 def pod_service(model: Model) -> Object:
-    port = {"name": "api", "appProtocol": "tcp", "protocol": "TCP", "port": API_PORT, "targetPort": "api"}
+    target = wanted_scheme(model).pod_port
+    port = {"name": "api", "appProtocol": "tcp", "protocol": "TCP", "port": API_PORT, "targetPort": target}
     spec = {"type": "ClusterIP", "selector": pod_selector(model.key.name), "ports": [port]}
     return child(POD_SERVICE, model, ACTIVATOR_COMPONENT, spec=spec)

@@ -5,7 +5,7 @@ from truecast_operator.kube.kinds import NETWORK_POLICY, Object
 from truecast_operator.names import ACTIVATOR_COMPONENT, ADMIN_PORT, API_PORT, MODEL_LABEL
 
 
-def network_policy(model: Model) -> Object | None:
+def network_policy(model: Model, *, has_activator: bool = False) -> Object | None:
     peers = model.spec.access.allow_from
     if peers is None:
         return None
@@ -15,7 +15,7 @@ def network_policy(model: Model) -> Object | None:
         "policyTypes": ["Ingress"],
         "ingress": [
             {
-                "from": [*peers, activator] if model.scales_to_zero else list(peers),
+                "from": [*peers, activator] if model.scales_to_zero or has_activator else list(peers),
                 "ports": [{"protocol": "TCP", "port": API_PORT}],
             },
             {"ports": [{"protocol": "TCP", "port": ADMIN_PORT}]},

@@ -8,6 +8,7 @@ from truecast.spec.pod import GPU_RESOURCE
 from truecast.spec.resource import EngineName, ModelSpec
 from truecast_operator.children.config_map import SCHEMAS_FILE
 from truecast_operator.children.model import Model, labels, present
+from truecast_operator.children.schemes import wanted_scheme
 from truecast_operator.children.volumes import (
     MANIFEST_ANNOTATION,
     MANIFEST_FILE,
@@ -54,7 +55,7 @@ def pod_template(model: Model, settings: Settings) -> Object:
     return {
         "metadata": {"labels": pod.labels | labels(model.key.name), "annotations": pod.annotations | annotations},
         "spec": present(
-            containers=[_container(spec, settings, mounted)],
+            containers=[_container(model, settings, mounted)],
             volumes=[{"name": volume.name, **volume.source} for volume in mounted],
             securityContext=_pod_security(spec),
             serviceAccountName=pod.service_account_name,
@@ -83,7 +84,8 @@ def _manifest(model: Model) -> str:
     )
 
 
-def _container(spec: ModelSpec, settings: Settings, mounted: list[Volume]) -> Object:
+def _container(model: Model, settings: Settings, mounted: list[Volume]) -> Object:
+    spec = model.spec
     on_cpu = spec.engine is EngineName.TRANSFORMERS
     return {
         "name": CONTAINER,
@@ -99,7 +101,7 @@ def _container(spec: ModelSpec, settings: Settings, mounted: list[Volume]) -> Ob
             f"--admin-port={ADMIN_PORT}",
         ],
         "ports": [
-            {"name": "api", "containerPort": API_PORT, "protocol": "TCP"},
+            {"name": wanted_scheme(model).pod_port, "containerPort": API_PORT, "protocol": "TCP"},
             {"name": "admin", "containerPort": ADMIN_PORT, "protocol": "TCP"},
         ],
         "envFrom": [{"secretRef": {"name": TENANT_SECRET}}],

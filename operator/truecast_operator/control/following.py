@@ -8,7 +8,7 @@ from http import HTTPStatus
 from truecast_operator.control.inventory import Inventory
 from truecast_operator.control.queue import WorkQueue
 from truecast_operator.kube.api import Api, ApiError
-from truecast_operator.kube.kinds import CONFIG_MAP, Key, Kind, key_of
+from truecast_operator.kube.kinds import CONFIG_MAP, Key, Kind
 from truecast_operator.names import MANAGED_SELECTOR
 
 RECONNECT_SECONDS = 2.0
@@ -47,33 +47,56 @@ class ConfigMapFollower:
             for model in self._readers[config_map]:
                 enqueue(model)
 
-        selector = f"metadata.name={config_map.name}"
-        while True:
-            try:
-                async with self._api.watch(CONFIG_MAP, config_map.namespace, fieldSelector=selector) as changes:
-                    tell_readers(self._queue.add_routine)  # it may have been deleted while we were not watching
-                    async for _ in changes:
-                        tell_readers(self._queue.add)
-            except ApiError as error:
-                logger.warning("cannot watch a ConfigMap", extra={"object": str(config_map), "error": str(error)})
-            await asyncio.sleep(RECONNECT_SECONDS)
+        await _follow(
+            self._api,
+            CONFIG_MAP,
+            config_map.namespace,
+            on_change=lambda _: tell_readers(self._queue.add),
+            on_gap=lambda: tell_readers(self._queue.add_routine),
+            fieldSelector=f"metadata.name={config_map.name}",
+        )
 
 
 async def follow_add_on(api: Api, kind: Kind, namespace: str | None, queue: WorkQueue, inventory: Inventory) -> None:
     """Watch our children of a kind for as long as its CRD is there, and reconcile every model when it comes or goes."""
-    installed = False
+    await _follow(
+        api,
+        kind,
+        namespace,
+        on_change=queue.add,
+        on_gap=lambda: inventory.sweep(namespace),
+        labelSelector=MANAGED_SELECTOR,
+    )
+
+
+async def _follow(
+    api: Api,
+    kind: Kind,
+    namespace: str | None,
+    *,
+    on_change: Callable[[Key], None],
+    on_gap: Callable[[], None],
+    **selector: str,
+) -> None:
+    """Each watch goes on where the last one ended. Only where that cannot be may a change have been missed."""
+    version = None
     while True:
+        pause = RECONNECT_SECONDS
         try:
-            async with api.watch(kind, namespace, labelSelector=MANAGED_SELECTOR) as children:
-                if not installed:
-                    installed = True
-                    inventory.sweep(namespace)
-                async for child in children:
-                    queue.add(key_of(child))
+            if version is None:
+                version = await api.latest_version(kind, namespace, **selector)
+                on_gap()
+            async for reached, changed in api.watch(kind, namespace, version, **selector):
+                version = reached
+                if changed:
+                    on_change(changed)
         except ApiError as error:
-            if error.code != HTTPStatus.NOT_FOUND:
+            if error.code == HTTPStatus.NOT_FOUND:
+                if version is not None:
+                    on_gap()
+                version, pause = None, MISSING_CRD_SECONDS
+            elif error.code == HTTPStatus.GONE:
+                version = None
+            else:
                 logger.warning("cannot watch a kind", extra={"kind": kind.name, "error": str(error)})
-            elif installed:
-                installed = False
-                inventory.sweep(namespace)
-        await asyncio.sleep(RECONNECT_SECONDS if installed else MISSING_CRD_SECONDS)
+        await asyncio.sleep(pause)

@@ -110,13 +110,27 @@ class Api:
         with _unless_gone():
             await self._request("DELETE", kind, kind.path(*key_of(item)), options)
 
-    @contextlib.asynccontextmanager
-    async def watch(self, kind: Kind, namespace: str | None, **query: str) -> AsyncIterator[AsyncIterator[Object]]:
-        """Every matching object, and then each one that changes or goes, until the server ends the watch."""
+    async def latest_version(self, kind: Kind, namespace: str | None, **query: str) -> str:
+        """The resourceVersion from which a watch sees every later change."""
+        listed = await self._request(
+            "GET", kind, kind.path(namespace), None, query | {"limit": "1"}, accept=_METADATA_LIST
+        )
+        return str(listed["metadata"]["resourceVersion"])
+
+    async def watch(
+        self, kind: Kind, namespace: str | None, since: str, **query: str
+    ) -> AsyncIterator[tuple[str, Key | None]]:
+        """Each later version and the object that changed or went with it, if any, until the server ends the watch."""
         query |= {"watch": "true", "timeoutSeconds": str(WATCH_SECONDS)}
+        query |= {"resourceVersion": since, "allowWatchBookmarks": "true"}
         timeout = aiohttp.ClientTimeout(total=WATCH_SECONDS + REQUEST_SECONDS, sock_connect=REQUEST_SECONDS)
         async with self._open("GET", kind.path(namespace), None, query, {"Accept": _JSON}, timeout) as response:
-            yield _watched_objects(response)
+            async for line in response.content:
+                event = json.loads(line)
+                item = event["object"]
+                if event["type"] == "ERROR":
+                    raise ApiError(item["code"], item["message"])
+                yield item["metadata"]["resourceVersion"], None if event["type"] == "BOOKMARK" else key_of(item)
 
     async def _request(
         self,
@@ -160,14 +174,6 @@ class Api:
                 yield response
         except (aiohttp.ClientError, TimeoutError) as error:
             raise ApiError(_NO_ANSWER, f"{method} {path}: {str(error) or type(error).__name__}") from error
-
-
-async def _watched_objects(response: aiohttp.ClientResponse) -> AsyncIterator[Object]:
-    async for line in response.content:
-        event = json.loads(line)
-        if event["type"] == "ERROR":
-            raise ApiError(event["object"]["code"], event["object"]["message"])
-        yield event["object"]
 
 
 def _message_of(body: str) -> str:

@@ -1,7 +1,7 @@
 """The one reconcile that every event leads to."""
 
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -10,29 +10,33 @@ from pydantic import ValidationError
 
 from truecast.spec.manifest import explain
 from truecast.spec.resource import ModelSpec
-from truecast.spec.status import ModelStatus
+from truecast.spec.status import ModelStatus, SchemaStatus
 from truecast_operator.children.model import Model
 from truecast_operator.kube.api import Api, ApiError
 from truecast_operator.kube.kinds import (
     CONFIG_MAP,
     DEPLOYMENT,
     EVENT,
+    POD,
     SECRET,
     STRUCTURED_MODEL,
     Key,
+    Kind,
     Object,
     annotation_of,
     key_of,
 )
 from truecast_operator.names import TENANT_SECRET, UPGRADE_ANNOTATION
 from truecast_operator.reconcile.act import act
+from truecast_operator.reconcile.failures import failure
 from truecast_operator.reconcile.observe import observe
-from truecast_operator.reconcile.plan import plan
+from truecast_operator.reconcile.plan import NEEDED_BY_PODS, plan
+from truecast_operator.reconcile.salvage import salvaged
 from truecast_operator.scaling.target import Target, target
 from truecast_operator.schemas.checker import SchemaChecker
 from truecast_operator.schemas.delivery import delivery
 from truecast_operator.schemas.references import referenced_names, resolved
-from truecast_operator.schemas.selection import select
+from truecast_operator.schemas.selection import Selection, select
 from truecast_operator.settings import Settings
 from truecast_operator.status.facts import Observed, Outcome
 from truecast_operator.status.finding import Finding
@@ -72,40 +76,56 @@ class Reconciler:
             return None
 
         observed = await observe(self.api, self.http, resource)
+        invalid = None
         try:
-            spec = ModelSpec.model_validate(resource["spec"])
+            spec: ModelSpec | None = ModelSpec.model_validate(resource["spec"])
         except ValidationError as error:
-            invalid = Finding("InvalidSpec", f"Nothing is changed until this is corrected: {explain(error, ModelSpec)}")
-            outcome = Outcome(schema_problem=invalid, pod_obstacle=invalid)
+            invalid = Finding("InvalidSpec", f"Correct this, or the pods stay as they are: {explain(error, ModelSpec)}")
+            spec = salvaged(resource["spec"])
+        if spec is None:
             self.track(key, None)
-        else:
-            model = Model(key, resource["metadata"]["uid"], spec, annotation_of(resource, UPGRADE_ANNOTATION))
-            observed, outcome = await self._converge(model, observed)
+            await self._publish(observed, Outcome(schema_problem=invalid, pod_obstacle=invalid, abandoned=True))
+            return None
+
+        model = Model(key, resource["metadata"]["uid"], spec, annotation_of(resource, UPGRADE_ANNOTATION))
+        observed, outcome, errors = await self._converge(model, observed, invalid)
         await self._publish(observed, outcome)
-        return _next_look(observed, outcome)
+        if passing := next((each for each in errors.values() if not each.is_refusal), None):
+            raise passing  # for the queue's back-off
+        return _next_look(observed, outcome, errors)
 
-    async def _converge(self, model: Model, observed: Observed) -> tuple[Observed, Outcome]:
-        namespace, names = model.key.namespace, referenced_names(model.spec.schemas)
-        self.follow(model.key, names)
-        config_maps = {name: await self.api.get(CONFIG_MAP, Key(namespace, name)) for name in names}
-        schemas = [resolved(schema, config_maps) for schema in model.spec.schemas]
-        recorded = ModelStatus.model_validate(observed.resource.get("status", {})).schemas or ()
-        verdicts = self.checker.verdicts(model.key, schemas, recorded)
-        selection = select(schemas, verdicts, observed)
-
-        secret = await self.api.get(SECRET, Key(namespace, TENANT_SECRET))
-        steps = plan(model, observed, secret, selection, self.settings)
-        observed, refusals = await act(self.api, steps, observed)
+    async def _converge(
+        self, model: Model, observed: Observed, invalid: Finding | None
+    ) -> tuple[Observed, Outcome, Mapping[Kind, ApiError]]:
+        verdicts, selection = ((), Selection(None, invalid)) if invalid else await self._schemas(model, observed)
+        secret = await self.api.get(SECRET, Key(model.key.namespace, TENANT_SECRET))
+        steps = plan(model, observed, secret, selection, self.settings, invalid)
+        observed, errors = await act(self.api, steps, observed)
         self.track(model.key, target(model, observed))
+
+        failures = {kind: failure(kind, error) for kind, error in errors.items()}
+        if undelivered := steps.other_obstacle if CONFIG_MAP in observed.foreign else failures.get(CONFIG_MAP):
+            selection = Selection(None, selection.problem or undelivered)
         delivered = delivery(verdicts, selection, observed.reports)
-        return observed, Outcome(
+        needed = (DEPLOYMENT,) if DEPLOYMENT in observed.children else NEEDED_BY_PODS
+        outcome = Outcome(
             schemas=delivered.verdicts,
             schemas_under_way=delivered.under_way and not model.spec.paused,
             schema_problem=selection.problem,
-            pod_obstacle=steps.pod_obstacle or refusals.get(DEPLOYMENT),
-            other_obstacle=steps.other_obstacle or next(iter(refusals.values()), None),
+            pod_obstacle=steps.pod_obstacle or next((failures[kind] for kind in needed if kind in failures), None),
+            other_obstacle=steps.other_obstacle or next(iter(failures.values()), None),
             upgrade_available=steps.upgrade_available,
         )
+        return observed, outcome, errors
+
+    async def _schemas(self, model: Model, observed: Observed) -> tuple[tuple[SchemaStatus, ...], Selection]:
+        names = referenced_names(model.spec.schemas)
+        self.follow(model.key, names)
+        config_maps = {name: await self.api.get(CONFIG_MAP, Key(model.key.namespace, name)) for name in names}
+        schemas = [resolved(schema, config_maps) for schema in model.spec.schemas]
+        recorded = ModelStatus.model_validate(observed.resource.get("status", {})).schemas or ()
+        verdicts = self.checker.verdicts(model.key, schemas, recorded)
+        return verdicts, select(schemas, verdicts, observed)
 
     async def _publish(self, observed: Observed, outcome: Outcome) -> None:
         new = report(observed, outcome, datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"))
@@ -122,10 +142,10 @@ class Reconciler:
             logger.warning("cannot post an Event", extra={"reason": event["reason"], "error": str(error)})
 
 
-def _next_look(observed: Observed, outcome: Outcome) -> float | None:
+def _next_look(observed: Observed, outcome: Outcome, errors: Mapping[Kind, ApiError]) -> float | None:
     reasons = {obstacle.reason for obstacle in (outcome.pod_obstacle, outcome.other_obstacle) if obstacle}
-    if outcome.schemas_under_way:
+    if outcome.schemas_under_way and POD not in errors:
         return LOOK_SOON_SECONDS
-    if observed.pod_events or "NameConflict" in reasons:
+    if observed.pod_events or reasons & {"NameConflict", "ChildUnreadable"}:
         return LOOK_AGAIN_SECONDS
-    return RETRY_SECONDS if "ChildRejected" in reasons or None in observed.reports else None
+    return RETRY_SECONDS if "ChildRejected" in reasons or observed.unreadable or None in observed.reports else None

@@ -20,6 +20,11 @@ _NO_PROMETHEUS = Finding(
 def scaling_children(model: Model, observed: Observed, settings: Settings) -> dict[Kind, Object | None]:
     """None marks a child that is not wanted. There is nothing to scale or to wait for until the Deployment exists."""
     wanted: dict[Kind, Object | None] = dict.fromkeys((POD_SERVICE, ACTIVATOR, HPA, SCALED_OBJECT))
+    if model.wanted_replicas and not model.scales_to_zero:  # an activator from before may hold requests
+        if needs_activator(model, observed):
+            del wanted[ACTIVATOR]
+        if ACTIVATOR in observed.children or observed.activators:
+            del wanted[POD_SERVICE]
     if model.autoscaling is None or DEPLOYMENT not in observed.children:
         return wanted
     wanted |= {HPA: hpa(model), SCALED_OBJECT: scaled_object(model, settings.keda)}
@@ -39,7 +44,7 @@ def needs_activator(model: Model, observed: Observed) -> bool:
     """Whether the model's Service should lead to the activator now."""
     deployment = observed.children.get(DEPLOYMENT)
     serving = deployment and deployment["spec"]["replicas"] and observed.ready_pods
-    return model.scales_to_zero and ACTIVATOR in observed.children and not serving
+    return bool(model.wanted_replicas) and ACTIVATOR in observed.children and not serving
 
 
 def handed_over_replicas(model: Model, observed: Observed) -> int | None:
@@ -52,7 +57,8 @@ def handed_over_replicas(model: Model, observed: Observed) -> int | None:
     if spec is None or deployment is None:
         return None
     replicas = deployment["spec"]["replicas"]
-    can_wake = model.scales_to_zero and (spec.mode is ScalingMode.BUILT_IN or SCALED_OBJECT in observed.children)
+    has_keda = SCALED_OBJECT in observed.children.keys() | observed.unreadable
+    can_wake = model.scales_to_zero and (spec.mode is ScalingMode.BUILT_IN or has_keda)
     if owns(deployment, {"spec": {"replicas": replicas}}) or not (replicas or can_wake):
         return spec.bounded(max(replicas, 1))
     return None

@@ -3,11 +3,13 @@
 import asyncio
 import contextlib
 import importlib.metadata
+import itertools
 import logging
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Self
 
-from truecast.isolation.errors import BusyError, IsolationError
+from truecast.isolation.errors import BusyError, CrashError, IsolationError
 from truecast.isolation.pool import WorkerPool
 from truecast.spec.schemas import DeclaredSchema
 from truecast.spec.status import SchemaState, SchemaStatus
@@ -19,10 +21,19 @@ from truecast_operator.schemas.examine import examine, refusal, warm_up
 CPU_SECONDS = 30
 MEMORY_BYTES = 256 << 20
 BUSY_RETRY_SECONDS = 5
+# A worker may die through no fault of the schema, so a crash is never a verdict. The last pause repeats.
+CRASH_RETRY_SECONDS = (1, 4, 15, 60, 300)
+CRASHES_TO_REPORT = 3
 
 _COMPILER_VERSION = importlib.metadata.version("truecast")
 
 logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class _Job:
+    remaining: dict[str, DeclaredSchema]
+    task: asyncio.Task[None]
 
 
 class SchemaChecker:
@@ -32,7 +43,8 @@ class SchemaChecker:
         self._pool = pool
         self._on_done = on_done
         self._fresh: dict[Key, dict[str, SchemaStatus]] = {}
-        self._jobs: dict[Key, tuple[set[str], asyncio.Task[None]]] = {}
+        self._jobs: dict[Key, _Job] = {}
+        self._crashing: dict[Key, dict[str, SchemaStatus]] = {}
 
     @classmethod
     @contextlib.asynccontextmanager
@@ -67,7 +79,8 @@ class SchemaChecker:
             elif fingerprint in known:
                 verdicts.append(known[fingerprint])
             else:
-                verdicts.append(SchemaStatus(name=schema.name, state=SchemaState.PENDING))
+                crashing = self._crashing.get(key, {}).get(fingerprint)
+                verdicts.append(crashing or SchemaStatus(name=schema.name, state=SchemaState.PENDING))
                 pending[fingerprint] = schema
         self._work_on(key, pending)
         return tuple(verdicts)
@@ -77,23 +90,34 @@ class SchemaChecker:
         self._fresh.pop(key, None)
 
     def _work_on(self, key: Key, pending: dict[str, DeclaredSchema]) -> None:
-        if key in self._jobs:
-            remaining, task = self._jobs[key]
-            if pending and pending.keys() == remaining:
+        if job := self._jobs.get(key):
+            if pending and pending.keys() == job.remaining.keys():
                 return
-            task.cancel()
+            job.task.cancel()
             del self._jobs[key]
+            self._crashing.pop(key, None)
         if pending:
-            self._jobs[key] = (set(pending), asyncio.create_task(self._examine_all(key, pending)))
+            self._jobs[key] = _Job(pending, asyncio.create_task(self._examine_all(key, pending)))
 
-    async def _examine_all(self, key: Key, pending: dict[str, DeclaredSchema]) -> None:
-        # One at a time, so that a resource with many costly schemas takes a single place in the pool.
-        for fingerprint, schema in pending.items():
-            verdict = await self._examine(schema)
-            metrics.SCHEMA_CHECKS.labels(verdict.state).inc()
-            self._fresh[key][fingerprint] = verdict.model_copy(update={"digest": fingerprint})
-            self._jobs[key][0].discard(fingerprint)
-        self._on_done(key)
+    async def _examine_all(self, key: Key, remaining: dict[str, DeclaredSchema]) -> None:
+        pauses = itertools.chain(CRASH_RETRY_SECONDS, itertools.repeat(CRASH_RETRY_SECONDS[-1]))
+        for attempt, pause in enumerate(pauses, start=1):
+            # One at a time, so that a resource with many costly schemas takes a single place in the pool.
+            for fingerprint, schema in list(remaining.items()):
+                try:
+                    verdict = await self._examine(schema)
+                except CrashError as error:
+                    if attempt >= CRASHES_TO_REPORT:
+                        problem = f"examining the schema {error}, and is tried again; check the operator's memory"
+                        self._crashing.setdefault(key, {})[fingerprint] = refusal(schema, problem)
+                    continue
+                metrics.SCHEMA_CHECKS.labels(verdict.state).inc()
+                self._fresh[key][fingerprint] = verdict.model_copy(update={"digest": fingerprint})
+                del remaining[fingerprint]
+            self._on_done(key)
+            if not remaining:
+                return
+            await asyncio.sleep(pause)
 
     async def _examine(self, schema: DeclaredSchema) -> SchemaStatus:
         while True:
@@ -101,6 +125,8 @@ class SchemaChecker:
                 return await self._pool.run(examine, schema)
             except BusyError:
                 await asyncio.sleep(BUSY_RETRY_SECONDS)
+            except CrashError:
+                raise
             except IsolationError as error:
                 return refusal(schema, f"examining the schema {error}; make it smaller, or loosen its bounds")
             except Exception as error:

@@ -7,7 +7,7 @@ from truecast_operator.children.pod import INPUTS_ANNOTATION
 from truecast_operator.kube.kinds import ACTIVATOR, DEPLOYMENT, SERVICE, Object, annotation_of, condition_of
 from truecast_operator.names import UPGRADE_ANNOTATION
 from truecast_operator.status.facts import Observed, Outcome
-from truecast_operator.status.faults import creation_fault, pod_fault
+from truecast_operator.status.faults import creation_fault, eviction_fault, pod_fault
 from truecast_operator.status.finding import Finding, sentences, shortened
 
 
@@ -49,7 +49,7 @@ def ready(observed: Observed, outcome: Outcome) -> Answer:
 def _idle(observed: Observed, outcome: Outcome) -> Answer:
     if observed.resource["spec"].get("paused"):
         return Answer("False", _note("ScaledToZero", "No request wakes the model until spec.paused is false."))
-    if outcome.pod_obstacle and outcome.pod_obstacle.reason == "InvalidSpec":
+    if outcome.pod_obstacle and outcome.abandoned:
         return Answer("False", outcome.pod_obstacle)
     if not observed.activator_is_ready:
         message = "No request can wake the model. See why its activator's pod is not ready with `kubectl describe pod`."
@@ -130,7 +130,8 @@ def _fault(observed: Observed, deployment: Object) -> Finding | None:
         events = observed.pod_events.get(pod["metadata"]["name"], ())
         if annotation_of(pod, INPUTS_ANNOTATION) == inputs and (fault := pod_fault(pod, events)):
             return fault
-    return creation_fault(deployment)
+    failed = [pod for pod in observed.failed_pods if annotation_of(pod, INPUTS_ANNOTATION) == inputs]
+    return creation_fault(deployment) or eviction_fault(failed, observed.pods)
 
 
 def _note(reason: str, message: str) -> Finding:

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
 from truecast.spec.status import SchemaStatus
+from truecast_operator.children.schemes import Scheme, scheme_of
 from truecast_operator.kube.kinds import Kind, Object, condition_of
 from truecast_operator.status.finding import Finding
 
@@ -34,10 +35,16 @@ class Observed:
     pods: Sequence[Object] = ()
     """Without those that are stopping or have ended."""
 
+    failed_pods: Sequence[Object] = ()
+    """Those that their node has ended. They stay listed long after they were replaced."""
+
     activators: Sequence[Object] = ()
     """The activator's pods. One that is stopping is among them, since it may still hold requests."""
 
     missing_crds: frozenset[Kind] = frozenset()
+
+    unreadable: frozenset[Kind] = frozenset()
+    """The add-ons' kinds that the API server failed to list."""
 
     pod_events: Mapping[str, Sequence[Object]] = field(default_factory=dict)
     """By pod name, for the pods whose container is still being created."""
@@ -52,6 +59,11 @@ class Observed:
     @property
     def activator_is_ready(self) -> bool:
         return any(is_ready(pod) and "deletionTimestamp" not in pod["metadata"] for pod in self.activators)
+
+    def answering_scheme(self, template: Object) -> Scheme:
+        """The template's, unless only pods from before TLS was turned on or off are ready."""
+        spoken = {scheme_of(pod) for pod in self.ready_pods or filter(is_ready, self.activators)}
+        return spoken.pop() if len(spoken) == 1 else scheme_of(template)
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +82,9 @@ class Outcome:
     """Why another child is not."""
 
     upgrade_available: bool = False
+
+    abandoned: bool = False
+    """Whether so little of the spec is valid that the model is not even scaled."""
 
 
 def is_ready(pod: Object) -> bool:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from datetime import datetime, timedelta
 
 from truecast.spec.pod import GPU_RESOURCE
 from truecast_operator.kube.kinds import Object, condition_of
@@ -12,6 +13,8 @@ from truecast_operator.status.finding import Finding, sentences, shortened
 
 # kubelet often fails a first mount while its caches fill.
 MOUNT_FAILURES_TO_REPORT = 3
+# A pod that was created this close to another's eviction is its successor.
+SUCCESSION = timedelta(minutes=1)
 
 NEXT_STEPS = {
     "GpuUnavailable": "Free or add GPUs, or lower spec.gpus or spec.replicas.",
@@ -25,6 +28,7 @@ NEXT_STEPS = {
     "ContainerRejected": "Check spec.pod.",
     "PodRejected": "Check the namespace's quota and Pod Security level, and spec.pod.",
     "OutOfMemory": "Raise the memory in spec.pod.resources, or choose a smaller model.",
+    "Evicted": "Check the node, and request what the pod needs, such as ephemeral-storage, in spec.pod.resources.",
     "GpuOutOfMemory": "Raise spec.gpus, or lower contextLength or maxBatchSize in spec.tuning.",
     "CrashLoop": "Read `kubectl logs --previous`. If the load is only slow, raise spec.pod.startupTimeoutSeconds.",
     "Unresponsive": "Read `kubectl logs`, and check its node. A pod whose engine is dead or hung restarts by itself.",
@@ -49,6 +53,24 @@ def pod_fault(pod: Object, events: Sequence[Object] = ()) -> Finding | None:
     if is_ready(pod):
         return None
     return _scheduling_fault(pod) or _waiting_fault(pod) or _relapse(pod) or _exit_fault(pod) or _mount_fault(events)
+
+
+def are_broken(faults: Sequence[Finding | None]) -> bool:
+    """Whether the unready pods with these faults may be ended. One that only missed some probes may be serving."""
+    return any(faults) and not any(fault and fault.reason == "Unresponsive" for fault in faults)
+
+
+def eviction_fault(failed_pods: Sequence[Object], pods: Sequence[Object]) -> Finding | None:
+    """An eviction counts until the pod's successor is ready, or a loop of them would look like one long start."""
+    if not failed_pods:
+        return None
+    created = [datetime.fromisoformat(pod["metadata"]["creationTimestamp"]) for pod in pods if not is_ready(pod)]
+    for failed in sorted(failed_pods, key=_ended_at, reverse=True):
+        reason, message = failed["status"].get("reason"), failed["status"].get("message", "")
+        if reason and any(abs(time - _ended_at(failed)) <= SUCCESSION for time in created):
+            cause = f"Its node ended the last pod ({reason}): {message}".strip(": ")
+            return _fault("OutOfMemory" if "low on resource: memory" in message else "Evicted", cause)
+    return None
 
 
 def creation_fault(deployment: Object) -> Finding | None:
@@ -129,6 +151,13 @@ def _mount_fault(events: Sequence[Object]) -> Finding | None:
             if event.get("count", 1) >= MOUNT_FAILURES_TO_REPORT:
                 return _fault("MountFailed", event.get("message", ""))
     return None
+
+
+def _ended_at(pod: Object) -> datetime:
+    """A pod that its node never admitted has no conditions."""
+    changes = [condition.get("lastTransitionTime") for condition in pod["status"].get("conditions", ())]
+    times = (pod["metadata"]["creationTimestamp"], pod["status"].get("startTime"), *changes)
+    return max(datetime.fromisoformat(time) for time in times if time)
 
 
 def _missing(message: str) -> Finding | None:

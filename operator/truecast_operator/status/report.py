@@ -20,11 +20,11 @@ class Report:
 
 def report(observed: Observed, outcome: Outcome, now: str) -> Report:
     resource, current = observed.resource, answers(observed, outcome)
-    deployment, service = observed.children.get(DEPLOYMENT), observed.children.get(SERVICE)
+    deployment = observed.children.get(DEPLOYMENT)
     status = ModelStatus(
         observedGeneration=resource["metadata"]["generation"],
         conditions=tuple(_condition(resource, question, answer, now) for question, answer in current.items()),
-        endpoint=_endpoint(service) if service else None,
+        endpoint=_endpoint(observed),
         replicas=len(observed.pods),
         readyReplicas=len(observed.ready_pods),
         selector=pod_selector_text(key_of(resource).name),
@@ -47,10 +47,12 @@ def _condition(resource: Object, question: str, answer: Answer, now: str) -> Con
     )
 
 
-def _endpoint(service: Object) -> str:
-    namespace, name = key_of(service)
-    scheme = "https" if any(port["port"] == 443 for port in service["spec"].get("ports", ())) else "http"
-    return f"{scheme}://{name}.{namespace}.svc/v1"
+def _endpoint(observed: Observed) -> str | None:
+    if not observed.children.keys() >= {SERVICE, DEPLOYMENT}:
+        return None
+    namespace, name = key_of(observed.resource)
+    scheme = observed.answering_scheme(observed.children[DEPLOYMENT]["spec"]["template"])
+    return f"{scheme.name}://{name}.{namespace}.svc/v1"
 
 
 def _news(resource: Object, current: dict[str, Answer]) -> list[Finding]:

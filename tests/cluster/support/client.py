@@ -19,14 +19,19 @@ class Client:
         self._process = process
 
     @classmethod
-    @contextlib.contextmanager
-    def open(cls, namespace):
+    def start_pod(cls, namespace):
+        """Not connected yet: `another` gives one that is."""
         container = {"name": "client", "image": "localhost/truecast-operator:dev", "command": ["sleep", "infinity"]}
         spec = {"containers": [container], "terminationGracePeriodSeconds": 0, "automountServiceAccountToken": False}
         namespace.kubectl("wait", "--for=create", "serviceaccount/default")
         namespace.apply({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "client"}, "spec": spec})
         namespace.kubectl("wait", "--for=condition=Ready", "pod/client", "--timeout=120s")
-        with cls(namespace, None).another() as client:
+        return cls(namespace, None)
+
+    @classmethod
+    @contextlib.contextmanager
+    def open(cls, namespace):
+        with cls.start_pod(namespace).another() as client:
             yield client
 
     @contextlib.contextmanager
