@@ -89,6 +89,12 @@ def test_every_pod_is_restricted_and_can_pull_its_image(helm):
         assert pod["imagePullSecrets"] == [{"name": "pull"}]
 
 
+@pytest.mark.parametrize(("given", "used"), [({}, {"nvidia.com/gpu.present": "true"}), ({"pool": "a"}, {"pool": "a"})])
+def test_a_selector_for_the_pre_pull_replaces_the_default(helm, given, used):
+    daemons = helm.render({"prePull": {"enabled": True, "nodeSelector": given}})["DaemonSet", "truecast-pre-pull"]
+    assert daemons["spec"]["template"]["spec"]["nodeSelector"] == used
+
+
 def test_the_longest_release_name_gives_valid_names(helm):
     objects = helm.render(EVERYTHING, release="r" * 53)
     assert max(len(key[1]) for key in objects if key[0] in ("Service", "Deployment", "DaemonSet", "Pod")) <= 63

@@ -44,6 +44,13 @@ def test_the_chart_and_the_operator_make_the_same_of_the_settings(version):
         assert objects[kind, "truecast-monitoring"]["metadata"]["labels"]["release"] == "stack"
 
 
+@pytest.mark.parametrize("version", [3, 4])
+def test_a_release_looks_only_for_its_own_operator(version):
+    groups = rendered({}, [*CRDS, "--namespace=ml"], version)["PrometheusRule", "truecast-monitoring"]["spec"]["groups"]
+    [rule] = [rule for group in groups for rule in group["rules"] if rule.get("alert") == "TruecastOperatorDown"]
+    assert rule["expr"] == 'absent(truecast_operator_leader{namespace="ml"} == 1)'
+
+
 @pytest.mark.parametrize(("values", "options"), [({}, []), ({"monitoring": {"enabled": False}}, CRDS)])
 def test_without_the_crds_or_switched_off_there_is_only_the_dashboard(values, options):
     objects = rendered(values, options)

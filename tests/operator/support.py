@@ -40,7 +40,10 @@ def pod(of, *, ready=True, conditions=(), **container):
     return {
         "metadata": template["metadata"] | {"name": "pod", "namespace": of.key.namespace},
         "spec": template["spec"] | {"nodeName": "node"},
-        "status": {"conditions": [readiness, *conditions], "containerStatuses": [{"name": "model", **container}]},
+        "status": {
+            "conditions": [readiness, *conditions],
+            "containerStatuses": [{"name": "model", "restartCount": 0, **container}],
+        },
     }
 
 

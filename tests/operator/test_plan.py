@@ -14,6 +14,8 @@ from truecast_operator.status.finding import Finding
 
 GOOD = Selection("schemas")
 NEWER = settings(tensorrt_image="tensorrt:2")
+ROUTE = {"parentRefs": [{"name": "gateway"}]}
+PLAIN, WITH_TLS = model(route=ROUTE), model(route=ROUTE, access={"tlsSecretName": "tls"})
 
 
 def first_plan(of, *, schemas=GOOD, secret=None, chart=SETTINGS, **observed):
@@ -49,7 +51,7 @@ def test_somebody_elses_secret_is_left_alone():
 
 
 def test_a_conflict_over_a_route_holds_up_nothing_else():
-    steps = first_plan(model(route={"parentRefs": [{"name": "gateway"}]}), foreign=frozenset({HTTP_ROUTE}))
+    steps = first_plan(PLAIN, foreign=frozenset({HTTP_ROUTE}))
     assert (steps.pod_obstacle, steps.other_obstacle.reason) == (None, "NameConflict")
     assert DEPLOYMENT in steps.to_apply
 
@@ -95,6 +97,23 @@ def test_a_ready_pod_is_never_stopped_on_a_guess():
 
     assert unavailable(crashed) == "100%"
     assert unavailable(crashed, pod(old)) == unavailable(pod(old, ready=False)) == 0
+    missed_probes = pod(old, ready=False, state={"running": {"startedAt": "2030-01-01T00:00:00Z"}})
+    assert unavailable(missed_probes) == unavailable(crashed, missed_probes) == 0
+
+
+@pytest.mark.parametrize(("before", "after"), [(PLAIN, WITH_TLS), (WITH_TLS, PLAIN)], ids=["on", "off"])
+def test_while_tls_is_turned_on_or_off_each_port_leads_to_the_pods_that_speak_it(before, after):
+    def ports(*pods):
+        """The Service's, each with the pods that it reaches, and the one that the route takes."""
+        applied = plan(after, running(after, pods), None, GOOD, SETTINGS).to_apply
+        names = [each["spec"]["containers"][0]["ports"][0]["name"] for each in pods]
+        reached = {port["port"]: names.index(port["targetPort"]) for port in applied[SERVICE]["spec"]["ports"]}
+        return reached, applied[HTTP_ROUTE]["spec"]["rules"][0]["backendRefs"][0]["port"]
+
+    old, new = (80, 443) if before is PLAIN else (443, 80)
+    assert ports(pod(before), pod(after, ready=False)) == ({old: 0, new: 1}, old)
+    assert ports(pod(before), pod(after)) == ({old: 0, new: 1}, new)
+    assert ports(pod(after)) == ({new: 0}, new)
 
 
 def test_a_pod_is_nudged_once_for_each_set_of_schemas():

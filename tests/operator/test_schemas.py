@@ -7,10 +7,11 @@ import json
 import pytest
 
 from tests.operator.support import KEY, model, resource, running
+from truecast.isolation.errors import CrashError
 from truecast.spec.schemas import DeclaredSchema, SchemaSet
 from truecast.spec.status import SchemaStatus
 from truecast_operator.kube.kinds import CONFIG_MAP
-from truecast_operator.schemas.checker import SchemaChecker
+from truecast_operator.schemas.checker import CRASHES_TO_REPORT, SchemaChecker
 from truecast_operator.schemas.delivery import delivery
 from truecast_operator.schemas.examine import examine
 from truecast_operator.schemas.selection import Selection, select
@@ -71,6 +72,29 @@ async def test_a_schema_is_examined_in_the_background_and_never_again():
         checker.forget(KEY)  # as a new leader has
         edited = BAD.model_copy(update={"regex": "b"})
         assert [each.state for each in checker.verdicts(KEY, [GOOD, edited], recorded)] == ["Exact", "Pending"]
+
+
+async def test_a_crash_is_tried_again_and_never_becomes_a_lasting_verdict(monkeypatch):
+    monkeypatch.setattr("truecast_operator.schemas.checker.CRASH_RETRY_SECONDS", (0,))
+    crashes, seen, settled = iter(range(CRASHES_TO_REPORT)), [], asyncio.Event()
+
+    class Pool:
+        async def run(self, function, schema):
+            if schema is BAD and next(crashes, None) is not None:
+                raise CrashError("crashed its process")
+            return function(GOOD)
+
+    def look(_):
+        flaky, other = checker.verdicts(KEY, [BAD, GOOD], ())
+        seen.append((flaky.state, bool(flaky.digest), other.state))
+        if flaky.digest:
+            settled.set()
+
+    checker = SchemaChecker(Pool(), look)
+    checker.verdicts(KEY, [BAD, GOOD], ())
+    await asyncio.wait_for(settled.wait(), 30)
+    waiting = [("Pending", False, "Exact")] * (CRASHES_TO_REPORT - 1)
+    assert seen == [*waiting, ("Invalid", False, "Exact"), ("Exact", True, "Exact")]
 
 
 def test_pods_get_the_schemas_as_they_were_written():

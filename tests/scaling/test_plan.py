@@ -121,6 +121,24 @@ def test_the_activator_is_on_the_path_only_while_no_pod_is_ready(observed, compo
     assert steps.to_apply[POD_SERVICE]["spec"]["selector"][COMPONENT_LABEL] == "model"
 
 
+@pytest.mark.parametrize("spec", [{"autoscaling": {"maxReplicas": 4}}, {"replicas": 1}])
+@pytest.mark.parametrize(
+    ("observed", "component", "deleted"),
+    [
+        (seen(0, also=(ACTIVATOR, POD_SERVICE)), "activator", set()),
+        (seen(1, [pod("a", is_ready=False)], also=(ACTIVATOR, POD_SERVICE)), "activator", set()),
+        (seen(1, [pod("a")], also=(ACTIVATOR, POD_SERVICE)), "model", {ACTIVATOR}),
+        (seen(1, [pod("a")], [pod("activator", stopping=True)], also=(POD_SERVICE,)), "model", set()),
+        (seen(1, [pod("a")], [], also=(POD_SERVICE,)), "model", {POD_SERVICE}),
+    ],
+)
+def test_a_model_that_stops_scaling_to_zero_loses_no_held_request(spec, observed, component, deleted):
+    steps = planned(observed, access={"allowFrom": [{"podSelector": {}}]}, **spec)
+    assert steps.to_apply[SERVICE]["spec"]["selector"][COMPONENT_LABEL] == component
+    assert steps.to_delete.keys() == deleted
+    assert ("activator" in str(steps.to_apply[kinds.NETWORK_POLICY])) == bool(observed.activators)
+
+
 def test_no_activator_sends_requests_to_somebody_elses_service():
     steps = planned(seen(1, also=(), foreign=frozenset({POD_SERVICE})), autoscaling=FROM_ZERO)
     assert ACTIVATOR not in steps.to_apply

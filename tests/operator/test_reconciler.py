@@ -1,0 +1,223 @@
+"""Whole reconciles, under faults that a real API server cannot be made to show on cue."""
+
+import copy
+
+import pytest
+
+from tests.operator.support import KEY, SETTINGS, model, pod, running
+from truecast_operator.children.activator import activator, pod_service
+from truecast_operator.children.model import child
+from truecast_operator.kube import kinds
+from truecast_operator.kube.api import ApiError
+from truecast_operator.kube.kinds import ACTIVATOR, CONFIG_MAP, DEPLOYMENT, POD, POD_SERVICE, SERVICE, condition_of
+from truecast_operator.names import ACTIVATOR_COMPONENT, COMPONENT_LABEL, MANAGER
+from truecast_operator.reconcile import pod_reports
+from truecast_operator.reconcile.reconciler import LOOK_SOON_SECONDS, RETRY_SECONDS, Reconciler
+from truecast_operator.schemas.checker import SchemaChecker
+from truecast_operator.status.facts import PodReport
+from truecast_operator.status.gauges import ModelGauges
+
+FROM_ZERO = {"minReplicas": 0, "maxReplicas": 2}
+SCALED = model(autoscaling={"maxReplicas": 2}, monitoring={})
+RESERVED = {"tuning": {"engineOptions": {"max_seq_len": 1}}}
+DENIED = ApiError(403, "denied")
+
+
+def webhook_error(port=1):
+    return ApiError(500, f'Internal error occurred: failed calling webhook "rules": read tcp 10.0.0.1:{port}: reset')
+
+
+class Cluster:
+    """Holds one running model. `failing` has an error for each (verb, kind) that is to fail."""
+
+    def __init__(self, of, pods=None, **spec):
+        observed = running(of, pods)
+        self.resource, self.pods, self.children = observed.resource, list(observed.pods), dict(observed.children)
+        self.resource["spec"] = of.spec.model_dump(mode="json", by_alias=True, exclude_none=True) | spec
+        self.children[DEPLOYMENT]["metadata"]["resourceVersion"] = "1"
+        if of.scales_to_zero:
+            self.children |= {ACTIVATOR: activator(of, of.autoscaling, SETTINGS), POD_SERVICE: pod_service(of)}
+            self.pods.append(pod(of))
+            self.pods[-1]["metadata"]["labels"][COMPONENT_LABEL] = ACTIVATOR_COMPONENT
+        self.failing, self.writes, self.target = {}, [], None
+
+    async def reconcile(self):
+        def track(_, target):
+            self.target = target
+
+        checker = SchemaChecker(None, print)
+        return await Reconciler(self, None, checker, lambda *_: None, track, ModelGauges(), SETTINGS).reconcile(KEY)
+
+    def says(self, question):
+        condition = condition_of(self.resource, question)
+        return condition["status"], condition["reason"]
+
+    async def get(self, kind, _):
+        return self.resource if kind is kinds.STRUCTURED_MODEL else self.children.get(kind)
+
+    async def find(self, kind, _, labelSelector="", **__):  # noqa: N803
+        if error := self.failing.get(("find", kind)):
+            raise error
+        if kind is POD:
+            return [each for each in self.pods if labelSelector.endswith(each["metadata"]["labels"][COMPONENT_LABEL])]
+        return [self.children[kind]] if kind in self.children else []
+
+    async def apply(self, kind, item, force):
+        self._write("apply", kind)
+        before, item = self.children.get(kind, {}), copy.deepcopy(item)
+        item["metadata"] |= {"generation": 1, "resourceVersion": "2"}
+        if kind is DEPLOYMENT:
+            item["spec"].setdefault("replicas", before.get("spec", {}).get("replicas"))
+        self.children[kind] = before | item
+        return self.children[kind]
+
+    async def delete(self, kind, _):
+        self._write("delete", kind)
+        del self.children[kind]
+
+    async def merge(self, kind, *_):
+        self._write("merge", kind)
+
+    async def scale(self, kind, *_):
+        self._write("scale", kind)
+
+    async def create(self, *_):
+        pass
+
+    async def set_status(self, _, __, status):
+        self.resource["status"] = status
+
+    def _write(self, verb, kind):
+        if error := self.failing.get((verb, kind)):
+            raise error
+        self.writes.append((verb, kind))
+
+
+@pytest.fixture(autouse=True)
+def pods_have_other_schemas(monkeypatch):
+    async def ask(*_):
+        return PodReport(schemasDigest="earlier")
+
+    monkeypatch.setattr(pod_reports, "ask", ask)
+
+
+@pytest.mark.parametrize("write", [("apply", kinds.POD_MONITOR), ("delete", kinds.HPA), ("merge", POD)])
+async def test_a_failed_write_is_reported_and_the_rest_goes_ahead_before_the_back_off(write):
+    cluster = Cluster(SCALED)
+    cluster.children[kinds.HPA] = child(kinds.HPA, SCALED)
+    cluster.failing[write] = webhook_error()
+    with pytest.raises(ApiError):
+        await cluster.reconcile()
+    assert (cluster.says("Reconciled"), cluster.says("Ready")) == (("False", "ChildFailed"), ("True", "Serving"))
+    assert ("apply", kinds.PROMETHEUS_RULE) in cluster.writes
+    assert cluster.target.version == "2"
+
+
+async def test_an_error_whose_words_vary_does_not_change_the_status():
+    cluster, messages = Cluster(SCALED), set()
+    for port in (1, 2):
+        cluster.failing["apply", kinds.PROMETHEUS_RULE] = webhook_error(port)
+        with pytest.raises(ApiError):
+            await cluster.reconcile()
+        messages.add(condition_of(cluster.resource, "Reconciled")["message"])
+    [message] = messages
+    assert 'webhook "rules"' in message
+
+
+async def test_a_kind_that_cannot_be_listed_is_left_alone_and_holds_up_nothing():
+    cluster = Cluster(SCALED)
+    cluster.failing["find", kinds.PROMETHEUS_RULE] = webhook_error()
+    await cluster.reconcile()
+    assert cluster.says("Reconciled") == ("False", "ChildUnreadable")
+    assert ("apply", DEPLOYMENT) in cluster.writes and ("apply", kinds.PROMETHEUS_RULE) not in cluster.writes
+
+
+async def test_a_deployment_is_not_applied_until_its_replicas_are_handed_over():
+    cluster = Cluster(SCALED)
+    ours = {"manager": MANAGER, "operation": "Apply", "fieldsV1": {"f:spec": {"f:replicas": {}}}}
+    cluster.children[DEPLOYMENT]["metadata"]["managedFields"] = [ours]
+    cluster.failing["scale", DEPLOYMENT] = ApiError(409, "changed")
+    with pytest.raises(ApiError):
+        await cluster.reconcile()
+    assert ("apply", DEPLOYMENT) not in cluster.writes
+    assert cluster.says("RolledOut") == ("False", "Retrying")
+
+
+async def test_no_gpu_is_taken_while_the_service_is_refused():
+    cluster = Cluster(model(), [])
+    cluster.children.clear()
+    cluster.failing["apply", SERVICE] = DENIED
+    await cluster.reconcile()
+    assert DEPLOYMENT not in cluster.children
+    assert cluster.says("RolledOut") == ("False", "ChildRejected")
+
+
+async def test_pods_are_neither_nudged_nor_awaited_for_schemas_that_were_not_written():
+    cluster = Cluster(model())
+    cluster.failing["apply", CONFIG_MAP] = DENIED
+    assert await cluster.reconcile() == RETRY_SECONDS
+    assert ("merge", POD) not in cluster.writes
+    assert cluster.says("RolledOut") == ("False", "ChildRejected")
+
+    cluster.failing.clear()
+    assert await cluster.reconcile() == LOOK_SOON_SECONDS
+    assert ("merge", POD) in cluster.writes
+
+
+async def test_an_activator_stays_while_the_service_cannot_be_turned_away_from_it():
+    cluster = Cluster(model(autoscaling=FROM_ZERO), autoscaling={"maxReplicas": 2, "targetConcurrency": 1})
+    cluster.failing["apply", SERVICE] = DENIED
+    await cluster.reconcile()
+    assert ACTIVATOR in cluster.children
+
+    cluster.failing.clear()
+    await cluster.reconcile()
+    assert ACTIVATOR not in cluster.children
+
+
+async def test_an_idle_model_with_an_invalid_spec_still_wakes_and_keeps_all_it_has():
+    of = model(autoscaling=FROM_ZERO, route={"parentRefs": [{"name": "edge"}]}, pod={"labels": {"team": "a"}})
+    cluster = Cluster(of, [])
+    cluster.children[DEPLOYMENT]["spec"]["replicas"] = 0
+    await cluster.reconcile()
+    before = copy.deepcopy(cluster.children)
+
+    cluster.resource["spec"] |= RESERVED
+    await cluster.reconcile()
+    assert (cluster.says("Ready"), cluster.says("Reconciled")) == (("True", "Idle"), ("False", "InvalidSpec"))
+    assert cluster.target.spec.min_replicas == 0
+    assert cluster.children == before
+
+
+async def test_a_model_with_an_invalid_spec_can_be_suspended():
+    cluster = Cluster(model(), suspend=True, **RESERVED)
+    template = cluster.children[DEPLOYMENT]["spec"]["template"]
+    await cluster.reconcile()
+    assert cluster.says("Ready") == ("False", "Suspended")
+    assert cluster.children[DEPLOYMENT]["spec"]["template"] == template
+
+
+async def test_a_spec_whose_access_is_invalid_changes_nothing():
+    cluster = Cluster(model(autoscaling=FROM_ZERO), [], access={"fromANewerCrd": True})
+    cluster.children[DEPLOYMENT]["spec"]["replicas"] = 0
+    await cluster.reconcile()
+    assert (cluster.writes, cluster.target, cluster.says("Ready")) == ([], None, ("False", "InvalidSpec"))
+
+
+@pytest.mark.parametrize(
+    ("message", "successor_created", "reason"),
+    [
+        ("The node was low on resource: memory.", "00:10:02", "OutOfMemory"),
+        ("The node was low on resource: ephemeral-storage.", "00:10:02", "Evicted"),
+        ("The node was low on resource: memory.", "09:00:00", "Starting"),
+    ],
+)
+async def test_an_eviction_is_reported_while_its_successor_starts(message, successor_created, reason):
+    evicted, successor = pod(model(), ready=False), pod(model(), ready=False)
+    evicted["metadata"]["creationTimestamp"] = "2030-01-01T00:00:00Z"
+    evicted["status"] |= {"phase": "Failed", "reason": "Evicted", "message": message}
+    successor["metadata"]["creationTimestamp"] = f"2030-01-01T{successor_created}Z"
+    cluster = Cluster(model(), [evicted, successor])
+    await cluster.reconcile()
+    assert cluster.says("Ready") == ("False", reason)
+    assert (message in condition_of(cluster.resource, "Ready")["message"]) == (reason != "Starting")
