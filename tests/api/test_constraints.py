@@ -165,6 +165,14 @@ def test_a_structural_tag_constrains_only_its_parts(server, tag):
     assert "ticker" in json.loads(mended.removeprefix("Here: <order>").removesuffix("</order>"))
 
 
+def test_a_long_answer_with_json_anywhere_in_free_text_is_validated(server):
+    parts = [{"type": "any_text"}, {"type": "json_schema", "json_schema": ORDER}, {"type": "any_text"}]
+    text = f"{'Well. ' * 300}{AN_ORDER}{' Done.' * 300}"
+    server.engine.will_say(text)
+    tag = {"type": "structural_tag", "format": {"type": "sequence", "elements": parts}}
+    assert api.ask(server, response_format=tag, max_tokens=2000).content == text
+
+
 @pytest.mark.parametrize("text", ["<order>{}</order>", f"<order>{AN_ORDER}", "<orders>"])
 def test_a_structural_tag_is_validated_without_its_grammar(server, text):
     server.engine.obeys_grammar = False

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support import api
 from tests.support.orders import AN_ORDER
+from truecast.engines.interface import UnusableGrammarError
 
 
 def nested_one_of(depth):
@@ -35,3 +36,11 @@ def test_a_costly_constraint_is_served_or_refused_while_others_are_answered(serv
             if wait([costly], timeout=0.1).done:
                 break
     assert costly.result().status_code in (200, 400, 422)
+
+
+@pytest.mark.parametrize(("fields", "later"), [({"regex": "unusable"}, 400), ({"model": "orders/order"}, 200)])
+def test_a_grammar_that_the_engine_cannot_use_is_refused_for_a_while_unless_it_is_declared(server, fields, later):
+    server.engine.failure = UnusableGrammarError("its masks are slow")
+    assert api.refusal(api.post(server, **fields), 400)["code"] == "invalid_constraint"
+    server.engine.failure = None
+    assert api.post(server, **fields).status_code == later

@@ -54,6 +54,7 @@ def test_none_calls_nothing(server, ask):
     server.engine.will_say(TRADE)
     said = ask(tools=TOOLS, tool_choice="none")
     assert (said.calls, said.finish) == ([], "stop")
+    assert "<call name" not in said.content
 
 
 def test_without_parallel_calls_the_grammar_allows_one(server, ask):

@@ -5,12 +5,12 @@ import json
 import numpy
 import xgrammar
 
-SPANNING = (
+_SPANNING = (
     """{"|":|":"|": |","|",|"}|"]|"},| "| {"| [|[]|{}|}]|]}|],|},{"|"""
     r""" true|null| null,|false}|10|007|99,|.5|0.| -|e-|1]|\"|\n|\u|00a|"""
     """ab|aa|ba|abc|a"|b":|"a| "b|,"a| a|日本|é"|é"""
-).split("|")
-TOKENS = [*(bytes([byte]) for byte in range(256)), *(token.encode() for token in SPANNING)]
+)
+TOKENS = [*(bytes([byte]) for byte in range(256)), *(token.encode() for token in _SPANNING.split("|"))]
 END = len(TOKENS)
 
 _INFO = xgrammar.TokenizerInfo([*TOKENS, b""], stop_token_ids=[END])

@@ -7,7 +7,7 @@ import pytest
 import xgrammar
 
 from tests.grammars.support import BYTES, TOKENIZER_INFO, VOCABULARY, compile_here, tokenizer_info
-from truecast.grammars import limits, rehearsal, slimming
+from truecast.grammars import limits, mask_watch, slimming
 from truecast.grammars.compiled import Vocabulary
 from truecast.grammars.compiler import Compiler
 from truecast.grammars.errors import GrammarError, TooCostlyError
@@ -44,7 +44,7 @@ class TestRefusals:
             compiler.compile(MANY_RULES)
 
     def test_too_slow_to_mask(self, monkeypatch):
-        monkeypatch.setattr(rehearsal.time, "thread_time", itertools.count(step=0.03).__next__)
+        monkeypatch.setattr(mask_watch.time, "thread_time", itertools.count(step=0.03).__next__)
         with pytest.raises(TooCostlyError, match="20 ms for each token"):
             compile_here(VOCABULARY, "root ::= [a-z]{100}")
 

@@ -13,6 +13,7 @@ from tests.support.model import model_folder
 from tests.support.threaded_server import ThreadedServer
 from tests.support.waiting import eventually
 from truecast.answers import limits
+from truecast.answers.workshop import Workshop
 from truecast.engines.interface import EngineStats
 
 SERVING = {"maxQueuedRequests": 1, "requestTimeoutSeconds": 4, "engineStallSeconds": 1}
@@ -58,6 +59,30 @@ async def test_a_full_queue_gives_429_and_those_admitted_are_answered(server):
         server.engine.frozen = False
         assert [response.status_code for response in await admitted] == [200] * 3
     assert refusal(refused, 429)["code"] == "overloaded" and refused.headers["retry-after"] == "1"
+
+
+@pytest.fixture
+def endless_compile(monkeypatch):
+    monkeypatch.setattr(Workshop, "guide", lambda *_: asyncio.sleep(3600))
+
+
+async def test_those_who_wait_for_a_grammar_do_not_fill_the_queue(server, endless_compile):
+    with sent(server, regex="a", n=3), sent(server, regex="a", n=3):
+        await eventually(lambda: server.metric("truecast_requests_in_flight") == 2)
+        assert api.ask(server).finish == "stop"
+
+
+async def test_large_requests_leave_room_for_small_ones(server, endless_compile, monkeypatch):
+    monkeypatch.setattr(limits, "INTAKE_BYTES", 1 << 20)
+    large = {"regex": "a", "user": "x" * 300_000}
+    with sent(server, **large):
+        await eventually(lambda: server._server._service.admission.intake._bytes > 300_000)
+        refusal(api.post(server, **large), 429)
+        assert api.ask(server).finish == "stop"
+
+
+def test_a_body_of_too_many_values_is_refused_unparsed(server):
+    assert "commas" in refusal(api.post(server, guided_json={"enum": [[]] * 600_000}), 413)["message"]
 
 
 @pytest.mark.parametrize("stream", [False, True])

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
 from truecast.answers.errors import OverloadedError
+from truecast.answers.intake import Intake
 from truecast.answers.metrics import Metrics
 
 
@@ -12,20 +13,24 @@ class Admission:
     """Counts answers, not connections: a request for n choices is n."""
 
     def __init__(self, batch_size: int, queue_size: int, metrics: Metrics) -> None:
+        self.intake = Intake()
         self._places = asyncio.Semaphore(batch_size)
         self._capacity = batch_size + queue_size
         self._admitted = 0
         self._queued = 0
         self._queue_wait = metrics.queue_wait
-        metrics.in_flight.set_function(lambda: self._admitted - self._queued)
+        metrics.in_flight.set_function(lambda: self.intake.requests + self._admitted - self._queued)
         metrics.queued.set_function(lambda: self._queued)
         metrics.queue_capacity.set(queue_size)
 
-    @contextmanager
-    def admit(self, answers: int) -> Iterator[None]:
+    def require_room(self, answers: int) -> None:
         # An idle server takes any request, or one for more choices than the queue holds could never be served.
         if self._admitted and self._admitted + answers > self._capacity:
             raise OverloadedError(f"the server is working on {self._admitted} answers, and its queue is full")
+
+    @contextmanager
+    def admit(self, answers: int) -> Iterator[None]:
+        self.require_room(answers)
         self._admitted += answers
         try:
             yield

@@ -1,6 +1,8 @@
 """Every limit that the server puts on a request. Those on a constraint itself are in truecast.constraints.limits."""
 
 MAX_BODY_BYTES = 8 << 20
+MAX_BODY_SEPARATORS = 1_000_000
+"""Commas and opening brackets. Parsing holds the GIL for a time that grows with the number of values."""
 MAX_MESSAGES = 8192
 MAX_CONTENT_PARTS = 1024
 MAX_TOOLS = 512
@@ -19,6 +21,13 @@ UNREAD_STREAM_SECONDS = 15
 GRAMMAR_WRITING_SECONDS = 20
 CHECK_SECONDS = 10
 WORKER_MEMORY_BYTES = 1 << 30
+
+INTAKE_BYTES = 256 << 20
+"""For all requests that are being read or wait for their grammar: their bodies, and an overhead for each."""
+REQUEST_OVERHEAD_BYTES = 32 << 10
+SMALL_REQUEST_BYTES = 128 << 10
+UNDERWAY_BYTES = 32 << 20
+"""Of constraints that wait for a worker. Past it, only small ones may join them."""
 
 BLUEPRINT_CACHE_BYTES = 32 << 20
 WORKER_CACHE_BYTES = 8 << 20

@@ -12,6 +12,8 @@ from truecast.grammars.compiled import CompiledGrammar
 class Guide:
     blueprint: Blueprint
     grammar: CompiledGrammar
+    answer_grammar: CompiledGrammar
+    """The same without the thinking."""
 
 
 @dataclass(frozen=True, slots=True)

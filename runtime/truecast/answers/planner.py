@@ -67,10 +67,12 @@ class Planner:
             raise RequestError("the model has no chat template; use /v1/completions")
         toolbox, enabled = question.toolbox, question.thinking.enabled
         calls = Calls(toolbox.callable, self._writer.syntax, toolbox.required, toolbox.parallel)
+        # With no tool to call, a grammar keeps the call syntax out of the prose. `stop` does not go with one.
+        forbids_calls = toolbox.tools and question.format is None and not question.stop
         return Shape(
             # A turn that must call a tool has no content. The constraint is for the turn that follows.
             format=None if toolbox.required else question.format,
-            calls=calls if toolbox.callable else None,
+            calls=calls if toolbox.callable or forbids_calls else None,
             thinking=self._writer.thinks_by_default if enabled is None else enabled,
         )
 

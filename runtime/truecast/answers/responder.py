@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from truecast.answers.admission import Admission
-from truecast.answers.errors import InvalidAnswerError, ServerError
+from truecast.answers.errors import InvalidAnswerError, RefusedConstraintError, ServerError
 from truecast.answers.events import Answer, Delta, Listener
 from truecast.answers.lexicon import Lexicon
 from truecast.answers.metrics import Metrics
@@ -16,7 +16,7 @@ from truecast.answers.plan import Plan
 from truecast.answers.pulse import Pulse
 from truecast.answers.sampling.attempt import Attempt, Generate
 from truecast.answers.workshop import Workshop
-from truecast.engines.interface import EngineError, Sampling
+from truecast.engines.interface import EngineError, Sampling, UnusableGrammarError
 
 # Sampling again at a temperature near zero would write the same answer.
 MIN_RESAMPLE_TEMPERATURE = 0.7
@@ -41,19 +41,29 @@ class Responder:
             self.metrics.first_token.observe(time.monotonic() - arrived)
 
         generate = functools.partial(self.pulse.generate, on_first_token)
+        validating = asyncio.Lock()  # so that a request for many choices takes one worker
         try:
             async with asyncio.TaskGroup() as group:
                 tasks = [
-                    group.create_task(self._choice(index, plan, schema, generate, listener))
+                    group.create_task(self._choice(index, plan, schema, generate, validating, listener))
                     for index, plan in enumerate(plans)
                 ]
         except ExceptionGroup as failures:
             first = failures.exceptions[0]
+            if isinstance(first, UnusableGrammarError):
+                self.workshop.refuse(plans[0], str(first))
+                raise RefusedConstraintError(str(first)) from None
             raise ServerError(str(first)) if isinstance(first, EngineError) else first from None
         return [task.result() for task in tasks]
 
     async def _choice(
-        self, index: int, plan: Plan, schema: str, generate: Generate, listener: Listener | None
+        self,
+        index: int,
+        plan: Plan,
+        schema: str,
+        generate: Generate,
+        validating: asyncio.Lock,
+        listener: Listener | None,
     ) -> Answer:
         emit: Callable[[Delta | Answer], None] = functools.partial(listener, index) if listener else lambda _: None
         tries = 1 if listener else 1 + self.max_resamples
@@ -64,7 +74,8 @@ class Responder:
                 varied = replace(plan, sampling=_varied(plan.sampling, index, resamples))
                 attempt = Attempt(varied, generate, self.lexicon, self.workshop, emit)
                 answer = await attempt.run()
-                fault = await self._fault(plan, attempt, answer)
+                async with validating:
+                    fault = await self._fault(plan, attempt, answer)
                 if fault is None:
                     emit(answer)
                     return answer

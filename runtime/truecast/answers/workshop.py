@@ -2,20 +2,22 @@
 
 import asyncio
 import importlib
+import math
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 
-from cachetools import LRUCache
+from cachetools import TLRUCache
 
 from truecast.answers import limits
 from truecast.answers.errors import InvalidAnswerError, OverloadedError, RefusedConstraintError, RequestError
-from truecast.answers.plan import Guide
+from truecast.answers.plan import Guide, Plan
 from truecast.answers.shape.blueprint import Blueprint, draw_blueprint
 from truecast.answers.shape.parts import Shape
 from truecast.answers.shape.verdict import find_fault
 from truecast.constraints.ebnf import shortest_ending
 from truecast.grammars.compiled import CompiledGrammar
 from truecast.grammars.errors import GrammarError
+from truecast.grammars.limits import FAILURE_SECONDS
 from truecast.grammars.store import GrammarStore
 from truecast.isolation.errors import BusyError, IsolationError
 from truecast.isolation.pool import WorkerPool
@@ -23,30 +25,31 @@ from truecast.isolation.pool import WorkerPool
 _WORKERS_PER_POOL = 2
 _ENTRY_BYTES = 1024
 
+_Drawn = tuple[Blueprint | RefusedConstraintError, int]
+
 
 class Workshop:
     def __init__(self, store: GrammarStore, drawing: WorkerPool, checking: WorkerPool) -> None:
         self._store = store
         self._drawing = drawing
         self._checking = checking
-        # A refusal is kept too, so that a client that retries a costly schema cannot keep the workers busy.
-        self._drawn: LRUCache[Shape, tuple[Blueprint | RefusedConstraintError, int]] = LRUCache(
-            limits.BLUEPRINT_CACHE_BYTES, getsizeof=lambda entry: entry[1]
+        self._drawn: TLRUCache[Shape, _Drawn] = TLRUCache(
+            limits.BLUEPRINT_CACHE_BYTES, _expiry, getsizeof=lambda entry: entry[1]
         )
         self._underway: dict[Shape, asyncio.Task[Blueprint | RequestError]] = {}
 
     async def guide(self, shape: Shape) -> Guide:
-        drawn = self._drawn[shape][0] if shape in self._drawn else await asyncio.shield(self._drawing_of(shape))
+        kept = self._drawn.get(shape)
+        drawn = kept[0] if kept else await asyncio.shield(self._drawing_of(shape))
         if isinstance(drawn, RequestError):
             raise type(drawn)(*drawn.args)  # a new one, or its traceback would grow with every request
-        return Guide(drawn, await self.grammar(drawn.ebnf))
+        grammar = await self._grammar(drawn.ebnf)
+        return Guide(drawn, grammar, await self._grammar(drawn.answer_ebnf) if shape.thinking else grammar)
 
-    async def grammar(self, ebnf: str) -> CompiledGrammar:
-        with _reporting("compiling the constraint", RefusedConstraintError):
-            try:
-                return await self._store.get(ebnf)
-            except GrammarError as error:
-                raise RefusedConstraintError(str(error)) from None
+    def refuse(self, plan: Plan, message: str) -> None:
+        """For a while. Not a declared schema, which one caller must not be able to take from all."""
+        if plan.guide and not (plan.shape.format and plan.shape.format.declared):
+            self._store.refuse(plan.guide.grammar, message)
 
     async def fault(self, shape: Shape, content: str, calls: Sequence[tuple[str, str]]) -> str | None:
         with _reporting("validating the answer", InvalidAnswerError):
@@ -57,8 +60,21 @@ class Workshop:
         with _reporting("finding the answer's ending", InvalidAnswerError):
             return await self._checking.run(shortest_ending, ebnf, text)
 
+    async def _grammar(self, ebnf: str) -> CompiledGrammar:
+        with _reporting("compiling the constraint", RefusedConstraintError):
+            try:
+                return await self._store.get(ebnf)
+            except GrammarError as error:
+                raise RefusedConstraintError(str(error)) from None
+
     def _drawing_of(self, shape: Shape) -> asyncio.Task[Blueprint | RequestError]:
+        """It outlives its callers, since one that gave up waiting is likely to try again."""
         if shape not in self._underway:
+            if (
+                shape.size > limits.SMALL_REQUEST_BYTES
+                and sum(each.size for each in self._underway) > limits.UNDERWAY_BYTES
+            ):
+                raise OverloadedError("too many large constraints are being compiled")
             self._underway[shape] = asyncio.create_task(self._draw(shape))
         return self._underway[shape]
 
@@ -77,6 +93,11 @@ class Workshop:
         if size <= self._drawn.maxsize:
             self._drawn[shape] = (drawn, size)
         return drawn
+
+
+def _expiry(_: Shape, entry: _Drawn, now: float) -> float:
+    """A refusal is kept so that retries cannot keep the workers busy, but briefly, since a crash may not recur."""
+    return math.inf if isinstance(entry[0], Blueprint) else now + FAILURE_SECONDS
 
 
 @asynccontextmanager

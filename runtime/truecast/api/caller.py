@@ -2,7 +2,8 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+import time
+from collections.abc import AsyncIterator, Callable
 
 from starlette.datastructures import Headers
 from starlette.types import Message, Receive, Send
@@ -30,7 +31,7 @@ class Caller:
         self._writer: asyncio.Task[None] | None = None
         self._ending = False
 
-    async def body(self) -> bytes:
+    async def body(self, hold: Callable[[int], None]) -> bytes:
         too_large = BodyTooLargeError(f"the body is larger than the limit of {limits.MAX_BODY_BYTES >> 20} MiB")
         if int(self.headers.get("content-length", 0)) > limits.MAX_BODY_BYTES:
             raise too_large
@@ -41,7 +42,8 @@ class Caller:
                     message = await self._receive()
                     if message["type"] == "http.disconnect":
                         raise CallerGoneError("the caller left")
-                    body += message.get("body", b"")
+                    hold(len(part := message.get("body", b"")))
+                    body += part
                     more = message.get("more_body", False)
                     if len(body) > limits.MAX_BODY_BYTES:
                         raise too_large
@@ -50,11 +52,11 @@ class Caller:
         return bytes(body)
 
     @contextlib.asynccontextmanager
-    async def waiting(self, seconds: float) -> AsyncIterator[None]:
+    async def waiting(self, seconds: float, since: float) -> AsyncIterator[None]:
         """The block is cancelled, and a RequestError raised, at the deadline or once nobody waits for it."""
         watcher = asyncio.create_task(self._notice_leaving())
         try:
-            async with asyncio.timeout(seconds) as self._attention:
+            async with asyncio.timeout(since + seconds - time.monotonic()) as self._attention:
                 yield
         except TimeoutError:
             raise self._interruption or DeadlineError(f"the answer did not finish within {seconds:g} s") from None

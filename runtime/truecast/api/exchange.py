@@ -90,21 +90,25 @@ class _Exchange:
         service, caller = self._service, self._caller
         service.authorize(caller.headers.get("authorization"))
         planner, responder = service.loaded()
-        body = await caller.body()
-        request, question = (
-            self._read(body) if len(body) < INLINE_BODY_BYTES else await asyncio.to_thread(self._read, body)
-        )
-        with service.admission.admit(len(question.prompts) * question.choices_per_prompt):
-            async with caller.waiting(service.timeout_seconds):
+        with service.admission.intake.holding() as hold:
+            body = await caller.body(hold)
+            request, question = (
+                self._read(body) if len(body) < INLINE_BODY_BYTES else await asyncio.to_thread(self._read, body)
+            )
+            service.admission.require_room(len(question.prompts) * question.choices_per_prompt)
+            async with caller.waiting(service.timeout_seconds, since=self._arrived):
                 plans = await planner.plan(question)
-                choices = [plan for plan in plans for _ in range(question.choices_per_prompt)]
-                checked = plans[0].guide.blueprint.checked if plans[0].guide else None
-                prompt_tokens = sum(len(plan.prompt) for plan in plans)
-                self.reply = reply = request.reply(Occasion(request.model, len(choices), prompt_tokens, checked))
+        choices = [plan for plan in plans for _ in range(question.choices_per_prompt)]
+        checked = plans[0].guide.blueprint.checked if plans[0].guide else None
+        prompt_tokens = sum(len(plan.prompt) for plan in plans)
+        self.reply = reply = request.reply(Occasion(request.model, len(choices), prompt_tokens, checked))
 
-                def listener(choice: int, news: Delta | Answer) -> None:
-                    caller.stream(reply.progress(choice, news))
+        def listener(choice: int, news: Delta | Answer) -> None:
+            caller.stream(reply.progress(choice, news))
 
+        # Only now, so that those who wait for a costly grammar do not fill the queue.
+        with service.admission.admit(len(choices)):
+            async with caller.waiting(service.timeout_seconds, since=self._arrived):
                 if request.stream:
                     self.streaming = True
                     caller.stream(reply.opening())

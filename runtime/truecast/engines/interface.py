@@ -14,6 +14,10 @@ class EngineError(Exception):
     """The engine failed a request. The message is fit for the caller to read."""
 
 
+class UnusableGrammarError(EngineError):
+    """An answer met a dead end in its grammar, or masks so slow that they held up the batch."""
+
+
 @dataclass(frozen=True, slots=True)
 class EngineConfig:
     model: Path

@@ -24,7 +24,10 @@ LOAD_BURST_SECONDS = 0.1
 MAX_WAITING_LOADS = 16
 
 MAX_MASK_SECONDS = 0.02
-"""Processor time for one token's mask, on average over REHEARSED_TOKENS. A usual grammar takes a thousandth of it."""
+"""Processor time for one token's mask. A usual grammar takes a thousandth of it."""
+
+MASK_BURST_SECONDS = 0.25
+"""How far one answer's masks may run over that before its grammar is refused."""
 
 REHEARSED_TOKENS = 32
 

@@ -51,7 +51,8 @@ class RedisLink:
             self._set_outage(None)
 
     async def keep_beating(self) -> None:
-        while True:
+        task = asyncio.current_task()
+        while task and not task.cancelling():  # asking a sentinel can swallow the cancellation
             await asyncio.sleep(HEARTBEAT_SECONDS)
             await self.beat()
 
@@ -113,6 +114,7 @@ def _new_client(settings: RedisSettings, stack: contextlib.AsyncExitStack) -> Re
         "protocol": 2,
         "driver_info": None,  # announcing the library is one more command that a tenant would need
         "socket_connect_timeout": EXCHANGE_SECONDS,
+        "socket_timeout": None,  # on Python 3.11 the library's own can swallow a cancellation, and so our timeout
         "retry": Retry(NoBackoff(), 1, (exceptions.ConnectionError,)),  # for a connection that closed while idle
     }
     if settings.tls:

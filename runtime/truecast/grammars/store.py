@@ -97,7 +97,7 @@ class GrammarStore:
     async def get(self, ebnf: str) -> CompiledGrammar:
         """Raises GrammarError, or BusyError while too many other grammars are waiting to be compiled or loaded."""
         key = self._keys.of(ebnf)
-        outcome = self._memory.get(key) or self._refusals.get(key)
+        outcome = self._refusals.get(key) or self._memory.get(key)
         first = outcome is None and key not in self._lookups
         if first:
             self._start_lookup(key, ebnf)
@@ -111,6 +111,10 @@ class GrammarStore:
             self._popularity.count(key)
         await self._pacer.admit(outcome)
         return outcome
+
+    def refuse(self, grammar: CompiledGrammar, message: str) -> None:
+        """For a while, on this server."""
+        self._remember(grammar.key, Refusal(message))
 
     async def popular(self) -> list[CompiledGrammar]:
         """The fleet's most used grammars for this vocabulary, best first. They are in memory from now on."""

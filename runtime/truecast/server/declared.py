@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import logging
+import time
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from truecast.answers.shape.parts import Shape
 from truecast.answers.workshop import Workshop
 from truecast.api.catalog import Catalog, declared_format
 from truecast.constraints.source import Source
+from truecast.engines.interface import EngineError
+from truecast.grammars.limits import FAILURE_SECONDS
 from truecast.server.loading import LoadedModel
 from truecast.spec.documents import DocumentError, read_text
 from truecast.spec.manifest import explain
@@ -61,8 +64,12 @@ class DeclaredSchemas:
         self.digest = hashlib.sha256(text.encode()).hexdigest()
 
     async def follow(self, path: Path, seen: str) -> None:
+        retried = time.monotonic()
         while True:
             await asyncio.sleep(POLL_SECONDS)
+            if time.monotonic() - retried > FAILURE_SECONDS:  # a crash or an engine's error may not recur
+                await asyncio.gather(*(self._add(name, self._wanted[name]) for name in self.refused))
+                retried = time.monotonic()
             try:
                 text = await asyncio.to_thread(read_text, path)
                 if text != seen:
@@ -75,9 +82,11 @@ class DeclaredSchemas:
         try:
             async with self._turns:
                 await self._compile_when_free(source)
-        except RefusedConstraintError as error:
-            self.refused[name] = error.message.removeprefix("model: ")
-            logger.error("a declared schema was refused", extra={"schema": name, "cause": self.refused[name]})
+        except (RefusedConstraintError, EngineError) as error:
+            cause = str(error).removeprefix("model: ")
+            if self.refused.get(name) != cause:
+                logger.error("a declared schema was refused", extra={"schema": name, "cause": cause})
+            self.refused[name] = cause
             # Its last good version stays. Without one, its requests get the refusal, which says more than a 404.
             source = self._catalog.schemas.get(name, source)
         else:
@@ -100,4 +109,4 @@ class DeclaredSchemas:
         guide = await self._workshop.guide(shape)
         await self._model.engine.preload(guide.grammar)
         if shape.thinking:
-            await self._model.engine.preload(await self._workshop.grammar(guide.blueprint.answer_ebnf))
+            await self._model.engine.preload(guide.answer_grammar)

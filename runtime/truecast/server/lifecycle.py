@@ -22,7 +22,7 @@ from truecast.api.app import api_app
 from truecast.api.catalog import Catalog
 from truecast.api.probes import Health, probe_routes
 from truecast.api.service import Answering, Service
-from truecast.engines.interface import Engine
+from truecast.engines.interface import Engine, EngineError, Sampling
 from truecast.grammars.store import GrammarStore
 from truecast.server.declared import DeclaredSchemas
 from truecast.server.failures import Reason, StartError
@@ -99,6 +99,7 @@ class Server:
 
     async def _start_answering(self, stack: contextlib.AsyncExitStack, model: LoadedModel) -> None:
         service, serving, engine = self._service, self._spec.serving, model.engine
+        await _first_token(engine)
         pulse = Pulse(engine, service.metrics)
         store = GrammarStore(engine.vocabulary, self._settings.cache, self._registry, engine_is_busy=lambda: pulse.busy)
         await stack.enter_async_context(store)
@@ -106,7 +107,8 @@ class Server:
         declared = DeclaredSchemas(service.catalog, service.metrics, model, workshop)
         await self._declare(stack, declared)
         for grammar in await store.popular():
-            await engine.preload(grammar)
+            with contextlib.suppress(EngineError):  # its own requests will report that
+                await engine.preload(grammar)
         service.answering = Answering(
             Planner(serving, engine, model.lexicon, model.writer, workshop),
             Responder(pulse, model.lexicon, workshop, service.admission, service.metrics, serving.max_resamples),
@@ -146,6 +148,15 @@ class Server:
             async with asyncio.timeout(seconds):
                 while self._service.callers:  # noqa: ASYNC110 (once in a process's life)
                     await asyncio.sleep(_DRAIN_POLL_SECONDS)
+
+
+async def _first_token(engine: Engine) -> None:
+    """Proves that the engine answers, and starts whatever it starts with its first request."""
+    try:
+        async for _ in engine.generate([0], Sampling(max_tokens=1), None):
+            pass
+    except EngineError as error:
+        raise StartError(Reason.MODEL_LOAD_FAILED, str(error)) from None
 
 
 def _in_background(stack: contextlib.AsyncExitStack, work: Coroutine[None, None, None]) -> None:

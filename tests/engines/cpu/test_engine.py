@@ -13,7 +13,8 @@ import zstandard
 from tests.engines.tensorrt.stand_in import END, write_model
 from tests.support.waiting import eventually
 from truecast.engines.cpu.engine import CpuEngine
-from truecast.engines.interface import EngineConfig, EngineError, Finish, Sampling
+from truecast.engines.interface import EngineConfig, EngineError, Finish, Sampling, UnusableGrammarError
+from truecast.grammars import mask_watch
 from truecast.grammars.compiled import CompiledGrammar
 from truecast.spec.tuning import Tuning
 
@@ -130,6 +131,18 @@ async def test_a_penalty_keeps_tokens_from_repeating(engine):
     grammar = compiled(engine, "root ::= [a-z]{12}")
     free, penalized = [await tokens(engine, grammar=grammar, temperature=0, presence_penalty=p) for p in (0, 1000)]
     assert len(set(free[0])) < len(set(penalized[0])) == 12
+
+
+async def test_a_dead_end_fails_only_its_own_request(engine):
+    with pytest.raises(UnusableGrammarError, match="none of this model's tokens"):
+        await tokens(engine, grammar=compiled(engine, r'root ::= "a\0"'))
+    assert engine.stats().fault is None
+
+
+async def test_masks_that_grow_slow_end_their_request(engine, monkeypatch):
+    monkeypatch.setattr(mask_watch, "MAX_MASK_SECONDS", 0.001)
+    with pytest.raises(UnusableGrammarError, match="for each token"):
+        await tokens(engine, grammar=compiled(engine, 'root ::= e "!"{999}\ne ::= e e | [ -~]'), max_tokens=999)
 
 
 async def test_a_closed_stream_leaves_the_batch(engine):

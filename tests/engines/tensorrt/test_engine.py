@@ -13,7 +13,7 @@ from tokenizers import Tokenizer
 from tests.engines.tensorrt.stand_in import CONTEXT_LENGTH, END, running_engine
 from tests.grammars.support import compile_here
 from tests.support.waiting import eventually
-from truecast.engines.interface import EngineError, Finish, Sampling
+from truecast.engines.interface import EngineError, Finish, Sampling, UnusableGrammarError
 from truecast.grammars.compiled import CompiledGrammar
 from truecast.grammars.metrics import LOAD_SECONDS
 
@@ -146,6 +146,16 @@ class TestTheHook:
         assert "could not load" in engine.stats().degraded
         await answer(engine, 'root ::= "whole"')
         await eventually(lambda: engine.stats().degraded is None)
+
+    async def test_a_dead_end_fails_its_request_and_not_the_ranks(self, engine, answer):
+        with pytest.raises(UnusableGrammarError, match="none of this model's tokens"):
+            await answer(engine, r'root ::= [0-9]{40} "\0"')
+        assert await answer(engine, 'root ::= "a"') == ("a", Finish.END)
+
+    async def test_masks_that_grow_slow_end_their_request(self, engine, answer):
+        with pytest.raises(UnusableGrammarError, match="for each token"):
+            await answer(engine, 'root ::= [0-9]{40} e "!"{999}\ne ::= e e | [ -~]', max_tokens=9999)
+        assert await answer(engine, 'root ::= "a"') == ("a", Finish.END)
 
     async def test_an_engines_error_is_not_shown_to_the_caller(self, engine, answer):
         with pytest.raises(EngineError) as raised:

@@ -95,12 +95,12 @@ class Attempt:
                 return without_leading(AFTER_THINKING, starting_with(Piece(scan.after), pieces))
         await pieces.aclose()
         self._add_reasoning(scanner.flush())
-        return await self._resume_with_the_answer()
+        return self._resume_with_the_answer()
 
-    async def _resume_with_the_answer(self) -> Pieces:
+    def _resume_with_the_answer(self) -> Pieces:
         """XGrammar cannot count tokens, so end the thinking for the model. The prefix cache makes that cheap."""
         guide = self._plan.guide
-        grammar = await self._workshop.grammar(guide.blueprint.answer_ebnf) if guide else None
+        grammar = guide.answer_grammar if guide else None
         self._thinking_tokens += self._lexicon.encode(THINKING_CUT)[: self._room]
         if not self._room:
             return only(Piece("", (), Finish.LENGTH))

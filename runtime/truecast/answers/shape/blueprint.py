@@ -52,7 +52,9 @@ def _draw(shape: Shape, enforced: frozenset[Tool]) -> Blueprint:
     alternatives = []
     if shape.format is not None:
         alternatives.append(_content(shape.format, composition))
-    if shape.calls is not None:
+    if shape.calls is not None and not shape.calls.tools:
+        alternatives.append(composition.text_without(shape.calls.syntax.triggers))
+    elif shape.calls is not None:
         calls = _calls(shape.calls, enforced, composition)
         if shape.allows_prose:
             calls = f"{composition.text_without(shape.calls.syntax.triggers)} ({calls})?"

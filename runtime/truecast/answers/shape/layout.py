@@ -4,6 +4,7 @@
 next unless the text is over, or is None when anything may: it saves validating a part against every possible end.
 """
 
+import json
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -13,6 +14,8 @@ from truecast.constraints.errors import ConstraintError
 from truecast.constraints.source import Source
 
 Follow = tuple[str, ...] | None
+
+_DECODER = json.JSONDecoder()
 
 
 class Node(Protocol):
@@ -53,6 +56,8 @@ class Constrained:
         return None
 
     def ends(self, text: str, starts: set[int], follow: Follow) -> set[int]:
+        if self.source.kind == "json_schema":
+            return {end for start in starts for end in _ends_of_json(text, start) if self._accepts(text[start:end])}
         after = range(min(starts, default=len(text)), len(text))
         candidates = [*(end for end in after if follow is None or text.startswith(follow, end)), len(text)]
         return {end for start in starts for end in candidates if start <= end and self._accepts(text[start:end])}
@@ -141,6 +146,15 @@ class Separated:
 
 def optional(node: Node) -> Node:
     return OneOf((node, Fixed("")))
+
+
+def _ends_of_json(text: str, start: int) -> range:
+    """Only a number can end at several places."""
+    try:
+        value, end = _DECODER.raw_decode(text, start)
+    except (ValueError, RecursionError):
+        return range(0)
+    return range(start + 1 if isinstance(value, int | float) else end, end + 1)
 
 
 def _either(*follows: Follow) -> Follow:

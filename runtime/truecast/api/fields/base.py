@@ -7,8 +7,8 @@ from typing import Annotated, Any, ClassVar, Literal, TypeVar
 import pydantic_core
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from truecast.answers.errors import RequestError
-from truecast.answers.limits import MAX_CONTENT_PARTS
+from truecast.answers.errors import BodyTooLargeError, RequestError
+from truecast.answers.limits import MAX_BODY_SEPARATORS, MAX_CONTENT_PARTS
 from truecast.answers.locations import path_within
 
 
@@ -65,6 +65,8 @@ Fields = TypeVar("Fields", bound=Strict)
 
 
 def parse(body: bytes, form: type[Fields]) -> Fields:
+    if len(body) > MAX_BODY_SEPARATORS and sum(map(body.count, b",[{")) > MAX_BODY_SEPARATORS:
+        raise BodyTooLargeError(f"the body has more than {MAX_BODY_SEPARATORS:,} commas and opening brackets")
     try:
         document = pydantic_core.from_json(body.removeprefix(b"\xef\xbb\xbf"), allow_inf_nan=False)
     except ValueError as error:

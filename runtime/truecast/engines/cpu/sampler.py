@@ -8,7 +8,8 @@ from collections.abc import Sequence
 import torch
 import xgrammar
 
-from truecast.engines.interface import EngineError, Sampling
+from truecast.engines.interface import EngineError, Sampling, UnusableGrammarError
+from truecast.grammars.mask_watch import DEAD_END, TOO_SLOW, MaskWatch
 from truecast.grammars.metrics import MASK_SECONDS
 
 
@@ -21,23 +22,30 @@ class Sampler:
         self._written: Counter[int] = Counter()
         self._random = random.Random(settings.seed)
         self._matcher = None if grammar is None else xgrammar.GrammarMatcher(grammar)
+        self._watch = MaskWatch()
 
     def next_token(self, logits: torch.Tensor) -> int:
         """Changes `logits` in place."""
         self._mask(logits)
         self._penalize(logits)
         token = int(logits.argmax()) if self._settings.temperature == 0 else self._draw(logits)
-        if not math.isfinite(logits[token]) or (self._matcher is not None and not self._matcher.accept_token(token)):
+        if not math.isfinite(logits[token]) or not self._advance(token):
             raise EngineError("the model has no token that continues the answer")
         self._written[token] += 1
         return token
+
+    def _advance(self, token: int) -> bool:
+        with self._watch.timing():
+            return self._matcher is None or bool(self._matcher.accept_token(token))
 
     def _mask(self, logits: torch.Tensor) -> None:
         if self._matcher is None:
             return
         mask = xgrammar.allocate_token_bitmask(1, len(logits))
-        with MASK_SECONDS.time():
+        with MASK_SECONDS.time(), self._watch.timing():
             self._matcher.fill_next_token_bitmask(mask)
+        if self._watch.too_slow or not mask.any():
+            raise UnusableGrammarError(TOO_SLOW if self._watch.too_slow else DEAD_END)
         xgrammar.apply_token_bitmask_inplace(logits, mask)
 
     def _penalize(self, logits: torch.Tensor) -> None:

@@ -8,13 +8,23 @@ import asyncio
 import contextlib
 import logging
 import threading
+import time
 from collections.abc import AsyncGenerator, Sequence
 from typing import Any
 
-from truecast.engines.interface import EngineConfig, EngineError, EngineStats, Finish, Sampling, Step
+from truecast.engines.interface import (
+    EngineConfig,
+    EngineError,
+    EngineStats,
+    Finish,
+    Sampling,
+    Step,
+    UnusableGrammarError,
+)
 from truecast.engines.tensorrt import checkpoint, options
 from truecast.engines.tensorrt.ranks import Ranks
 from truecast.grammars.compiled import CompiledGrammar, Vocabulary
+from truecast.grammars.mask_watch import DEAD_END, TOO_SLOW
 
 WATCH_SECONDS = 1.0
 SHUTDOWN_SECONDS = 20.0
@@ -57,13 +67,15 @@ class TensorRTEngine:
     ) -> AsyncGenerator[Step, None]:
         if grammar:
             await self.ranks.offer(grammar)
-        request = self._submit(prompt, sampling, grammar)
+        request, started = self._submit(prompt, sampling, grammar), time.time()
         self._running += 1
         try:
             while not request.finished:
                 output = await self._next_output(request)
                 if output.finish_reason not in _FINISHES:
                     raise EngineError(f"the engine ended the request early ({output.finish_reason})")
+                if grammar and self.ranks.found_slow(grammar, since=started):
+                    raise UnusableGrammarError(TOO_SLOW)
                 tokens = [token for token in output.token_ids_diff if token != self._end_id]
                 yield Step(tokens, _FINISHES[output.finish_reason])
         finally:
@@ -126,6 +138,8 @@ class TensorRTEngine:
             self._fail(f"the engine has stopped: {error}")
         if self._fault:
             return EngineError(self._fault)
+        if DEAD_END in str(error):
+            return UnusableGrammarError(DEAD_END)
         logger.warning("the engine failed a request", extra={"cause": repr(error)})
         return EngineError("the engine failed this request; the server's log has the cause")
 

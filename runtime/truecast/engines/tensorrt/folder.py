@@ -28,6 +28,9 @@ class RankReport:
     compiles: int = 0
     latest_load_seconds: list[float] = dataclasses.field(default_factory=list)
 
+    slow_grammars: dict[str, float] = dataclasses.field(default_factory=dict)
+    """By key, the time at which an answer's masks were last too slow."""
+
 
 class HookFolder:
     def __init__(self, path: Path) -> None:

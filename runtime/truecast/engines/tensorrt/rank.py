@@ -1,8 +1,11 @@
-"""What the hook does inside a rank: load the grammars that the server has compiled, and report how that goes."""
+"""What the hook does inside a rank: load the server's compiled grammars, watch their masks, and report on both."""
 
 import contextlib
+import functools
 import os
 import threading
+import time
+from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -11,8 +14,10 @@ from truecast.engines.tensorrt.folder import HookFolder, RankReport
 from truecast.grammars.compiled import Vocabulary
 from truecast.grammars.keys import GrammarKeys
 from truecast.grammars.loading import LoadedGrammars
+from truecast.grammars.mask_watch import DEAD_END, MaskWatch
 
 _REPORTED_LOADS = 64
+_REPORTED_SLOW_GRAMMARS = 64
 
 
 def attach(factory: Any, path: Path) -> None:
@@ -21,10 +26,35 @@ def attach(factory: Any, path: Path) -> None:
     folder.mark_alive()
     report = RankReport(os.getpid(), version("xgrammar"))
     try:
-        factory._xgrammar_compiler = LoadingCompiler(factory._xgrammar_compiler, folder, report)
+        factory._xgrammar_compiler = compiler = LoadingCompiler(factory._xgrammar_compiler, folder, report)
+        factory.create = functools.partial(compiler.create_watched, factory.create)
     except Exception as error:
         report.problem = f"the hook does not fit this release of TensorRT-LLM ({error})"
     folder.write_report(report)
+
+
+class WatchedMatcher:
+    """Acts as the engine's own matcher."""
+
+    def __init__(self, matcher: Any, on_slow: Callable[[], None]) -> None:
+        self._matcher = matcher
+        self._on_slow = on_slow
+        self._watch = MaskWatch()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._matcher, name)
+
+    def accept_token(self, token: int) -> Any:
+        with self._watch.timing():
+            return self._matcher.accept_token(token)
+
+    def fill_next_token_bitmask(self, bitmask: Any, index: int) -> None:
+        with self._watch.timing():
+            self._matcher.fill_next_token_bitmask(bitmask, index)
+        if self._watch.too_slow:
+            self._on_slow()  # the server aborts the request: ranks that each went by their own clock would disagree
+        if not bitmask[index].any():
+            raise ValueError(DEAD_END)  # this fails one request, where an empty mask would end every rank
 
 
 class LoadingCompiler:
@@ -37,7 +67,8 @@ class LoadingCompiler:
         self._compiler = compiler
         self._folder = folder
         self._report = report
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
+        self._latest_key = ""
         tokenizer_info = compiler.compile_regex("a").tokenizer_info
         vocabulary = Vocabulary(tokenizer_info.serialize_json())
         self._keys = GrammarKeys(vocabulary)
@@ -56,8 +87,13 @@ class LoadingCompiler:
                 self._report_compile(error)
         return self._compiler.compile_grammar(*args, **kwargs)
 
+    def create_watched(self, create: Callable[..., Any], *args: Any, **kwargs: Any) -> WatchedMatcher:
+        """`create` is the factory's own, which calls `compile_grammar`."""
+        with self._lock:
+            return WatchedMatcher(create(*args, **kwargs), functools.partial(self._report_slow, self._latest_key))
+
     def _load(self, grammar: str) -> Any:
-        key = self._keys.of(grammar)
+        self._latest_key = key = self._keys.of(grammar)
         return self._loaded.get_or_load(key, lambda: self._folder.read_grammar(key))
 
     def _report_load(self, seconds: float) -> None:
@@ -70,6 +106,12 @@ class LoadingCompiler:
         self._report.compiles += 1
         self._report.problem = f"a rank could not load its latest grammar ({type(error).__name__})"
         self._send_report()
+
+    def _report_slow(self, key: str) -> None:
+        with self._lock:
+            others = [each for each in self._report.slow_grammars.items() if each[0] != key]
+            self._report.slow_grammars = dict([*others, (key, time.time())][-_REPORTED_SLOW_GRAMMARS:])
+            self._send_report()
 
     def _send_report(self) -> None:
         with contextlib.suppress(OSError):

@@ -51,6 +51,9 @@ class Ranks:
                     LOAD_SECONDS.observe(seconds)
         return [report.pid for report in self.reports if not self._folder.is_alive(report.pid)]
 
+    def found_slow(self, grammar: CompiledGrammar, since: float) -> bool:
+        return any(report.slow_grammars.get(grammar.key, 0) > since for report in self.reports)
+
     async def offer(self, grammar: CompiledGrammar) -> None:
         """Have the grammar in the folder, where it stays until many others have come after it."""
         if grammar.key in self._offered:

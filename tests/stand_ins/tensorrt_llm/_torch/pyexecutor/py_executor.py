@@ -77,13 +77,12 @@ class PyExecutor:
         room = min(parameters.max_tokens, self._max_seq_len - len(request.prompt))
         if room <= 0 or not 0 <= (parameters.seed or 0) < 2**64:
             return Response(request.id, [], error="Encountered an error when fetching new request")
-        if self._factory and parameters.guided_decoding and not sequence.matcher:
+        if self._factory and parameters.guided_decoding:
             try:
-                sequence.matcher = self._factory.create(parameters.guided_decoding)
-            except RuntimeError as error:
+                sequence.matcher = sequence.matcher or self._factory.create(parameters.guided_decoding)
+                sequence.matcher.fill_next_token_bitmask(self._bitmask, 0)
+            except Exception as error:
                 return Response(request.id, [], error=f"Guided decoding error: {error}")
-        if sequence.matcher:
-            sequence.matcher.fill_next_token_bitmask(self._bitmask)
         token = self._sampler.sample(sequence.generator, self._mask if sequence.matcher else None, parameters.end_id)
         assert not sequence.matcher or sequence.matcher.accept_token(token)
         if token != parameters.end_id or not self._sampler.native:  # only the native sampler drops the end token
