@@ -8,6 +8,8 @@ import json
 import os
 from pathlib import Path
 
+from tests.cluster.support.polling import until
+
 
 @contextlib.contextmanager
 def installed(cluster, *kinds):
@@ -15,7 +17,8 @@ def installed(cluster, *kinds):
     try:
         for kind in kinds:
             cluster.kubectl("apply", "--server-side", "--filename=-", stdin=_definition(kind))
-        cluster.kubectl("wait", "--for=condition=Established", *names)
+        # `kubectl wait` fails on a CRD that has no conditions yet.
+        until(lambda: all(cluster.api.get(kind.path("default")).is_success for kind in kinds))
         yield
     finally:
         cluster.kubectl("delete", "--ignore-not-found", *names)
