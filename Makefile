@@ -1,9 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
-BENCHMARKS ?= guarantee streams cpu_engine schemas grammar_sharing grammar_stalls grammar_memory operator_scale
+BENCHMARKS ?= guarantee streams cpu_engine grammar_race grammar_sharing grammar_stalls grammar_memory operator_scale autoscaling
 
-.PHONY: help demo test test-quick lint tools generate bench cluster-up cluster-down
+.PHONY: help demo test test-quick test-newest lint tools generate bench cluster-up cluster-down
 
 help: ## list these targets
 	@sed -n 's/:.*## /\t/p' Makefile | grep -v sed | expand -t 14
@@ -11,11 +11,14 @@ help: ## list these targets
 demo: .venv/cpu ## serve a small model on the CPU, and ask it with and without a schema
 	@$(BIN)/python examples/demo.py
 
-test: lint tools ## every check and test, with its own Redis and its own cluster
+test: lint tools test-newest ## every check and test, with its own Redis and its own cluster
 	$(BIN)/pytest
 
 test-quick: lint tools ## the same without the cluster, the real model's answers and the slow tests
 	$(BIN)/pytest -m "not cluster and not model and not slow"
+
+test-newest: .tools/xgrammar-0.2.9 ## the compiler's tests on the newest XGrammar
+	PYTHONPATH=$< $(BIN)/pytest --quiet tests/constraints
 
 lint: .venv/dev ## style, types and import layers
 	$(BIN)/ruff check .
@@ -50,6 +53,9 @@ $(BIN)/python:
 	$(PIP) jsonschema llguidance
 	$(PIP) --no-deps llama-models
 	@touch $@
+
+.tools/xgrammar-%: | .venv/dev
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --target $@ xgrammar==$* apache-tvm-ffi==0.1.16
 
 # Where one of these fails, the tests that need it say so.
 tools: .tools/redis

@@ -154,7 +154,7 @@ class TestTheHook:
 
     async def test_masks_that_grow_slow_end_their_request(self, engine, answer):
         with pytest.raises(UnusableGrammarError, match="for each token"):
-            await answer(engine, 'root ::= [0-9]{40} e "!"{999}\ne ::= e e | [ -~]', max_tokens=9999)
+            await answer(engine, 'root ::= [0-9]{40} e "!"{999}\ne ::= e e | e e e | e e e e | e e e e e | e e e e e e | [ -~]', max_tokens=9999)
         assert await answer(engine, 'root ::= "a"') == ("a", Finish.END)
 
     async def test_an_engines_error_is_not_shown_to_the_caller(self, engine, answer):
