@@ -60,9 +60,6 @@ class Builder:
     def choice(self, name: str, *alternatives: Sequence) -> int:
         return self.rule(name, alternatives, lambda: alternatives)
 
-    def has(self, name: str, key: Hashable) -> bool:
-        return (name, key) in self._numbers
-
     def build_pending(self) -> None:
         while self._pending:
             number, build = self._pending.popleft()
