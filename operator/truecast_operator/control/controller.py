@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import signal
 from typing import Any
 
 import aiohttp
@@ -29,7 +30,7 @@ WORKERS = 8
 
 
 async def run(settings: Settings) -> None:
-    """Until SIGTERM, which Kopf handles, or until any part fails: the pod's restart is the recovery."""
+    """Until SIGTERM, or until any part fails: the pod's restart is the recovery."""
     queue = WorkQueue()
     inventory = Inventory(queue)
     metrics.QUEUE_DEPTH.set_function(lambda: len(queue))
@@ -38,6 +39,11 @@ async def run(settings: Settings) -> None:
     registry, stopped = kopf_registry(queue, inventory), asyncio.Event()
     control = asyncio.create_task(_control(settings, queue, inventory))
     control.add_done_callback(lambda _: stopped.set())
+
+    @kopf.on.startup(registry=registry)
+    async def take_over_sigterm(**_: Any) -> None:
+        # Kopf would stop its watches first, and the Lease would be renewed for as long as that takes.
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, control.cancel)
 
     @kopf.on.cleanup(registry=registry)
     async def stop_controlling(**_: Any) -> None:
