@@ -7,6 +7,7 @@ own JSON Schema converter with no validator, which is what an engine does out of
 import asyncio
 import itertools
 import json
+import logging
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -102,6 +103,7 @@ async def through_xgrammar(engine, seeds):
 def main():
     columns = ["valid", "force-closed", "cut short", "error", "invalid"]
     rows, invalid = [], 0
+    logging.getLogger("truecast").setLevel(logging.ERROR)  # each failed validation is a warning
     with ThreadedServer({"model": str(model_folder())}) as server, ThreadPoolExecutor(4) as callers:
         for taste in TASTES:
             server.engine.reset()

@@ -178,3 +178,8 @@ def test_a_structural_tag_is_validated_without_its_grammar(server, text):
     server.engine.obeys_grammar = False
     server.engine.will_say(*[text] * 3)
     refusal(post(server, response_format=CURRENT_TAG), 422)
+
+
+@pytest.mark.parametrize("mistake", [{"action": "string"}, {"name": "order", "schema": ORDER}])
+def test_what_only_passes_for_a_schema_is_refused(server, mistake):
+    assert "not a JSON Schema" in refusal(post(server, guided_json=mistake))["message"]

@@ -76,6 +76,7 @@ ADVICE = {
     "huge-enum": ({"enum": list(range(500))}, "/enum", {"enum": list(range(50))}),
     "costly-bound": ({"type": "string", "maxLength": 5000}, "/maxLength", SHORT),
     "misspelt-keyword": (SHORT | {"minlength": 1}, "/minlength", SHORT | {"x-minlength": 1}),
+    "misspelt-property": (keyed("nmae", name=SHORT), "/required", keyed("name", name=SHORT)),
     "unknown-format": (SHORT | {"format": "colour"}, "/format", {"type": "string", "format": "date"}),
     "ignored-keyword": (
         {"$schema": "http://json-schema.org/draft-04/schema#", "const": 1},
@@ -98,6 +99,19 @@ def test_a_file_reads_alike_however_it_was_saved(check, form):
     for text, name in [(QUICKSTART.read_text(), "model.yaml"), (json.dumps(UNIQUE, indent="\t"), "schema.txt")]:
         saved = check(SAVED_FORMS[form](text), "--json", "--grammar", name=name)
         assert (saved.exit_code, saved.stdout) == (0, check(text.encode(), "--json", "--grammar", name=name).stdout)
+
+
+def test_every_model_in_a_file_is_checked(check):
+    other = QUICKSTART.read_text().replace("name: orders", "name: other").replace("choices: [", "regex: |\n        [")
+    result = check(f"{QUICKSTART.read_text()}---\n{other}".encode(), "--json", "--strict")
+    advice = {each["name"]: [one["code"] for one in each["advice"]] for each in json.loads(result.stdout)["schemas"]}
+    assert advice == {
+        "orders/order": [],
+        "orders/sentiment": [],
+        "other/order": [],
+        "other/sentiment": ["trailing-newline"],
+    }
+    assert result.exit_code == 3
 
 
 def test_a_grammar_is_known_by_its_suffix(check):

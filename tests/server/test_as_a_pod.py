@@ -140,7 +140,8 @@ async def test_sigterm_lets_streams_finish_and_takes_late_requests(pod):
 @pytest.mark.parametrize(
     ("spec", "reason", "cause"),
     [
-        ({"model": "./nowhere"}, "ModelNotFound", "./nowhere is not a folder"),
+        ({"model": "./nowhere", "engine": "Transformers"}, "ModelNotFound", "./nowhere is not a folder"),
+        ({"model": "./nowhere"}, "ModelLoadFailed", "TensorRT-LLM is not installed"),
         ({"model": "a", "replica": 1}, "ConfigInvalid", "did you mean replicas"),
         ({"model": "a", "access": {"apiKeysSecretName": "keys"}}, "ConfigInvalid", "TRUECAST_API_KEYS"),
     ],

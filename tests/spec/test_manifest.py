@@ -47,9 +47,9 @@ def test_only_the_model_is_required(saved):
 
 
 def test_a_schema_in_yaml_keeps_its_order_its_dates_and_its_words(saved):
-    schema = "properties: {why: {const: 2024-01-01}, answer: {enum: [yes, no]}}"
+    schema = "properties: {why: {const: 2024-01-01}, answer: {enum: [yes, no, 01234, 0]}}"
     source = declared_sources(saved(f"{HEAD}  schemas: [{{name: s, jsonSchema: '{schema}'}}]"))["s"]
-    assert source.text == '{"properties":{"why":{"const":"2024-01-01"},"answer":{"enum":["yes","no"]}}}'
+    assert source.text == '{"properties":{"why":{"const":"2024-01-01"},"answer":{"enum":["yes","no","01234",0]}}}'
 
 
 def test_a_config_map_in_the_same_file_is_followed(saved):
@@ -71,6 +71,12 @@ def test_a_config_map_in_the_same_file_is_followed(saved):
         (HEAD + "  schemas: [{name: s, jsonSchema: '{\"a\": 1,}'}]", "schema s: line 1, column 9"),
         (HEAD + "  schemas: [{name: s, regex: a, choices: [a]}]", "exactly one of"),
         (HEAD + "  schemas: [{name: s, regex: a}, {name: s, regex: b}]", "two schemas are named s"),
+        (HEAD + "  schemas: [{name: s, jsonSchema: order.json}]", "schema s: .*give the schema itself"),
+        (HEAD + "  schemas: [{name: s, jsonSchema: '{name: a, schema: {}}'}]", "only what is under `schema`"),
+        (HEAD + '  schemas: [{name: s, regex: "\\d"}]', "single quotes"),
+        (f"{HEAD}---\n{HEAD.replace('StructuredModel', 'Structuredmodel')}", "kind: .*StructuredModel"),
+        ('{\n  // a comment\n  "kind": "a"}', "line 2, column 3: JSON has no comments"),
+        ("{'kind': None}", "line 1, column 2: JSON needs double quotes"),
         (HEAD + "  gpus: 0", "needs at least one GPU"),
         (HEAD + "\tgpus: 1", "line 6, column 1"),
         (f"{HEAD}---\n{HEAD}", "found 2"),

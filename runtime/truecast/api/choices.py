@@ -34,6 +34,9 @@ class ChoicesReply(ABC):
     def _first_choice(self) -> Json:
         return self._streamed_choice(None)
 
+    def _last_choice(self, answer: Answer) -> Json:
+        return self._streamed_choice(None)
+
     def whole(self, answers: list[Answer]) -> Json:
         choices = [{"index": i, **self._whole_choice(answer), **_ending(answer)} for i, answer in enumerate(answers)]
         fields = {"object": self.whole_object, "choices": choices, "usage": self._usage(answers)}
@@ -47,7 +50,7 @@ class ChoicesReply(ABC):
 
     def progress(self, choice: int, news: Delta | Answer) -> bytes:
         if isinstance(news, Answer):
-            fields = {"index": choice, **self._streamed_choice(None), **_ending(news)}
+            fields = {"index": choice, **self._last_choice(news), **_ending(news)}
         else:
             fields = {"index": choice, **self._streamed_choice(news), "finish_reason": None}
         return b"%b%b]}\n\n" % (self._chunk_start, orjson.dumps(fields))

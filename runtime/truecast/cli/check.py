@@ -9,18 +9,19 @@ from typing import Annotated, Any, NamedTuple
 import typer
 
 from truecast.constraints import ConstraintError
-from truecast.constraints.advice import Advice, meant_keyword
+from truecast.constraints.advice import Advice
+from truecast.constraints.mistakes import why_no_schema
 from truecast.constraints.report import Report, report_on
-from truecast.constraints.schema.drafts import ANNOTATIONS, KEYWORDS
 from truecast.constraints.source import Source
 from truecast.spec.documents import DocumentError, parse_documents, read_text
-from truecast.spec.manifest import declared_sources
+from truecast.spec.manifest import sources_of_all_models
 
 REFUSED = 1
 NOT_STRICT = 3
 
 _GRAMMAR_SUFFIXES = (".ebnf", ".gbnf")
 _POINTERS_PER_ADVICE = 5
+_SLIPS = ("misspelt-keyword", "misspelt-property", "ignored-keyword", "trailing-newline")
 _COLOURS = {"Exact": "green", "Checked": "yellow", "Invalid": "red"}
 
 
@@ -38,7 +39,7 @@ def check(
     ],
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON document.")] = False,
     strict: Annotated[
-        bool, typer.Option("--strict", help="Exit with 3 if a keyword is only checked, or seems to have no effect.")
+        bool, typer.Option("--strict", help="Exit with 3 if a keyword is only checked, or seems to be a slip.")
     ] = False,
     request: Annotated[
         bool, typer.Option("--request", help="Compile as for a request, which gets less time than a declared schema.")
@@ -75,18 +76,16 @@ def _sources(file: Path) -> list[tuple[str | None, Source]]:
         return [(None, Source("ebnf", text))]
     documents = parse_documents(text)
     if any(isinstance(each, dict) and ("apiVersion" in each or {"kind", "spec"} <= each.keys()) for each in documents):
-        return list(declared_sources(file).items())
+        return list(sources_of_all_models(file).items())
     if len(documents) != 1:
         raise DocumentError(f"expected a manifest or one JSON Schema, found {len(documents)} documents")
-    # Any object is a schema, but a file with only foreign keys is more likely something else, and would pass unseen.
-    keys = [key for key in schema if key not in ANNOTATIONS] if isinstance(schema := documents[0], dict) else []
-    if keys and not any(key in KEYWORDS or meant_keyword(key) for key in keys):
-        raise DocumentError("this is not a JSON Schema: it has no keyword such as `type` at its top")
-    return [(None, Source.json_schema(schema))]
+    if cause := why_no_schema(documents[0]):
+        raise DocumentError(f"this is not a JSON Schema: {cause}")
+    return [(None, Source.json_schema(documents[0]))]
 
 
 def _is_lax(report: Report) -> bool:
-    return bool(report.checked) or any(each.code in ("misspelt-keyword", "ignored-keyword") for each in report.advice)
+    return bool(report.checked) or any(each.code in _SLIPS for each in report.advice)
 
 
 def _as_json(finding: Finding, with_grammar: bool) -> dict[str, Any]:

@@ -3,9 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from truecast.constraints.advice import meant_keyword
 from truecast.constraints.errors import ConstraintError
-from truecast.constraints.schema.drafts import KEYWORDS
+from truecast.constraints.mistakes import meant_keyword, why_no_schema
 from truecast.constraints.schema.nodes import child_pointer
 from truecast.constraints.schema.resolve import resolve
 from truecast.constraints.source import Source
@@ -29,6 +28,8 @@ def read_constraint(reference: str) -> Source:
 
 
 def _read(path: Path, name: str) -> Source:
+    if not path.exists() and path.name == str(path) and not path.suffix:
+        raise DocumentError(f"there is no file {path}; for a declared schema, write MANIFEST#{path}")
     text = read_text(path)
     try:
         documents = parse_documents(text)
@@ -39,9 +40,8 @@ def _read(path: Path, name: str) -> Source:
         return _declared(path, name)
     if len(others) != 1:
         raise DocumentError(f"{path}: expected one JSON Schema, found {len(others)} documents")
-    # Any object is a schema, and one with no keyword allows everything. Nobody means that.
-    if not isinstance(others[0], dict) or not any(key in KEYWORDS or meant_keyword(key) for key in others[0]):
-        raise DocumentError(f"{path} is not a JSON Schema: it has no keyword such as type or properties at its top")
+    if cause := why_no_schema(others[0]):
+        raise DocumentError(f"{path} is not a JSON Schema: {cause}")
     return Source.json_schema(others[0])
 
 

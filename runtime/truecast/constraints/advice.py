@@ -1,13 +1,13 @@
 """Advice on the design of a schema: what is legal, but likely to give worse or slower answers."""
 
-import difflib
 import re
 from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
 from truecast.constraints.limits import THOROUGH, TooComplexError
+from truecast.constraints.mistakes import closest, meant_keyword
 from truecast.constraints.schema.cases import Constants, Objects, Strings, demand
-from truecast.constraints.schema.drafts import ANNOTATIONS, COUNTS, KEYWORDS
+from truecast.constraints.schema.drafts import COUNTS, KEYWORDS
 from truecast.constraints.schema.formats import FORMATS
 from truecast.constraints.schema.nodes import Node, child_pointer
 from truecast.constraints.schema.simplify import Simplifier
@@ -15,9 +15,6 @@ from truecast.constraints.schema.simplify import Simplifier
 HUGE_ENUM = 200
 COSTLY_LENGTH = 32
 
-_SIMILAR = 0.75  # two neighbouring letters swapped in a word of four
-_SPELLINGS = {keyword.lower(): keyword for keyword in sorted(KEYWORDS)}
-_BORROWED = {"min": "minimum", "max": "maximum", "regex": "pattern", "choices": "enum", "ref": "$ref"}
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 _REASONING = frozenset({"analysis", "explanation", "justification", "rationale", "reasoning", "thinking", "thought"})
 _REASONING |= {"thoughts", "steps", "reason", "scratchpad"}
@@ -51,12 +48,9 @@ def advise(nodes: list[Node], checked: Collection[str]) -> list[Advice]:
     return list(dict.fromkeys(found))
 
 
-def meant_keyword(key: str) -> str | None:
-    """The keyword that an unknown key resembles. JSON Schema ignores such a key, so nothing else would tell."""
-    if key in KEYWORDS or key in ANNOTATIONS or key.startswith(("x-", "_")):
-        return None
-    close = difflib.get_close_matches(key.lower(), _SPELLINGS, n=1, cutoff=_SIMILAR)
-    return _BORROWED.get(key) or (_SPELLINGS[close[0]] if close else None)
+def advise_on_regex(pattern: str) -> list[Advice]:
+    message = "Every answer must end in this line break. In YAML, write `|-` in place of `|`."
+    return [Advice("trailing-newline", "", message)] if pattern.endswith("\n") else []
 
 
 def _ignored_keywords(node: Node, _: _Review) -> Iterator[Advice]:
@@ -71,6 +65,15 @@ def _ignored_keywords(node: Node, _: _Review) -> Iterator[Advice]:
             yield Advice("unknown-format", pointer, "This format is only an annotation. Use a `pattern` to enforce it.")
         elif key in KEYWORDS and key not in in_force and "nullable" not in in_force and not isinstance(value, bool):
             yield Advice("ignored-keyword", pointer, "In this place, the schema's draft gives this keyword no effect.")
+
+
+def _misspelt_required(node: Node, _: _Review) -> Iterator[Advice]:
+    declared, required = node.keywords.get("properties", {}), node.keywords.get("required", ())
+    unrequired = [name for name in declared if name not in required]
+    for name in required:
+        if name not in declared and (meant := closest(name, unrequired)):
+            message = f"`{name}` is not in `properties`, so it is written with any value. Did you mean `{meant}`?"
+            yield Advice("misspelt-property", node.at("required"), message)
 
 
 def _answer_before_reasoning(node: Node, _: _Review) -> Iterator[Advice]:
@@ -144,6 +147,7 @@ def _words(name: str) -> set[str]:
 
 _RULES: tuple[Callable[[Node, _Review], Iterator[Advice]], ...] = (
     _ignored_keywords,
+    _misspelt_required,
     _answer_before_reasoning,
     _no_discriminator,
     _forced_guess,

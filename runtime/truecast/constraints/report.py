@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from truecast.constraints.advice import Advice, advise
+from truecast.constraints.advice import Advice, advise, advise_on_regex
 from truecast.constraints.constraint import Constraint
 from truecast.constraints.errors import ConstraintError
 from truecast.constraints.schema.formats import FORMATS
@@ -37,7 +37,7 @@ def report_on(source: Source, *, thorough: bool) -> Report:
     except ConstraintError as error:
         return Report(error=error)
     if source.kind != "json_schema":
-        return Report(constraint)
+        return Report(constraint, advice=advise_on_regex(source.text) if source.kind == "regex" else [])
     nodes = resolve(source.text)
     return Report(constraint, None, _enforced(nodes, constraint.checked), advise(nodes, constraint.checked))
 

@@ -38,7 +38,8 @@ def compile_regex(pattern: str, effort: Effort) -> Compiled:
     simplest = None
     for dfa, exact in approximations(whole(parse_regex(pattern)), Budget(MAX_SCHEMA_AUTOMATON_STEPS)):
         if dfa.is_empty():
-            raise ConstraintError("the pattern matches no text", hint="Check its anchors, classes and lookarounds.")
+            hint = "Leave out the slashes." if pattern.startswith("/^") else "Check its anchors and classes."
+            raise ConstraintError("the pattern matches no text", hint=hint)
         simplest = _grammar_of(dfa), () if exact else (REGEX_POINTER,)
         if estimate(simplest[0]).share_of(effort) <= 1:
             break

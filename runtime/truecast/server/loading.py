@@ -1,6 +1,7 @@
 """Loading a model: its files, its engine, its tokenizer and its chat template. All of it blocks."""
 
 import functools
+import importlib.util
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -26,6 +27,8 @@ class LoadedModel:
 
 def load_model(spec: ModelSpec, make_engine: EngineFactory | None = None) -> LoadedModel:
     """Raises StartError. `make_engine` replaces the engine that the spec names."""
+    if make_engine is None:
+        _require_installed(spec.engine)
     folder = model_folder(spec)
     config = EngineConfig(folder, spec.gpu_count, spec.tuning, spec.trust_remote_code)
     try:
@@ -44,6 +47,13 @@ def load_model(spec: ModelSpec, make_engine: EngineFactory | None = None) -> Loa
     habits = {"tool_syntax": writer.syntax_name, "thinks": writer.thinks_by_default} if writer else {}
     logger.info("loaded the model", extra={"context_length": engine.context_length, **habits})
     return LoadedModel(engine, lexicon, writer)
+
+
+def _require_installed(engine: EngineName) -> None:
+    """Before a download of many gigabytes."""
+    if engine is not EngineName.TRANSFORMERS and not importlib.util.find_spec("tensorrt_llm"):
+        remedy = "use the TensorRT-LLM image, or set spec.engine to Transformers"
+        raise StartError(Reason.MODEL_LOAD_FAILED, f"TensorRT-LLM is not installed: {remedy}")
 
 
 def _engine_class(name: EngineName) -> EngineFactory:

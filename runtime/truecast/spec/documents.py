@@ -22,6 +22,9 @@ _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 _JSON_STRING_OR_BRACE = re.compile(r'("(?:[^"\\]|\\.)*+")\s*(:)?|[{}]')
+# As YAML, JSON with a comment or Python's quotes would be misread instead of refused.
+_MEANT_AS_JSON = re.compile(r"""\s*+(?:\{\s*+["'/]|/[/*])""")
+_JSON_SLIPS = dict.fromkeys("/#", "JSON has no comments; use `$comment`") | {"'": "JSON needs double quotes"}
 
 
 class DocumentError(ValueError):
@@ -49,9 +52,9 @@ def parse_documents(text: str, yaml_version: tuple[int, int] = (1, 2)) -> list[A
         try:
             return [_parse_json(text)]
         except json.JSONDecodeError as error:
-            # As YAML, JSON with a comment or a missing quote would be misread instead of refused.
-            if text.lstrip().startswith("{") and text.lstrip()[1:].lstrip().startswith('"'):
-                raise DocumentError(f"line {error.lineno}, column {error.colno}: {error.msg}") from None
+            if _MEANT_AS_JSON.match(text):
+                cause = _JSON_SLIPS.get(text[error.pos : error.pos + 1], error.msg)
+                raise DocumentError(f"line {error.lineno}, column {error.colno}: {cause}") from None
         return _parse_yaml(text, yaml_version)
     except RecursionError:
         raise DocumentError("the document is nested too deeply, or contains itself") from None
@@ -94,10 +97,15 @@ def _refuse_constant(name: str) -> None:
 
 
 class _JsonConstructor(SafeConstructor):
-    """Keeps a date as the text that it is in JSON."""
+    """Keeps a date, and a code such as 08540, as the text that it is in JSON."""
+
+    def construct_integer_or_code(self, node: Any) -> Any:
+        is_code = re.fullmatch("0[0-9]+", node.value) and self.resolver.processing_version > (1, 1)
+        return node.value if is_code else self.construct_yaml_int(node)
 
 
 _JsonConstructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+_JsonConstructor.add_constructor("tag:yaml.org,2002:int", _JsonConstructor.construct_integer_or_code)
 
 
 class _Scanner(Scanner):
@@ -134,7 +142,8 @@ def _parse_yaml(text: str, version: tuple[int, int]) -> list[Any]:
         documents = [document for document in reader.load_all(text) if document is not None]
     except MarkedYAMLError as error:
         mark, problem = error.problem_mark or error.context_mark, error.problem or error.context
-        raise DocumentError(f"line {mark.line + 1}, column {mark.column + 1}: {problem}") from None
+        hint = "; put text with backslashes in single quotes" if "unknown escape" in problem else ""
+        raise DocumentError(f"line {mark.line + 1}, column {mark.column + 1}: {problem}{hint}") from None
     except (YAMLError, ValueError) as error:
         raise DocumentError(str(error)) from None
     return _as_json(documents)

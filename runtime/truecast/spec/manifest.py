@@ -13,10 +13,6 @@ from truecast.spec.resource import StructuredModel
 from truecast.spec.schemas import DeclaredSchema, sources_by_name
 
 
-def is_manifest(document: object) -> bool:
-    return isinstance(document, dict) and document.get("kind") == "StructuredModel"
-
-
 def load_manifest(path: Path) -> StructuredModel:
     """The file's one StructuredModel. Other Kubernetes kinds are passed over."""
     return _only_model(path, _read_documents(path))
@@ -25,9 +21,23 @@ def load_manifest(path: Path) -> StructuredModel:
 def declared_sources(path: Path) -> dict[str, Source]:
     """The manifest's constraints by name. A ConfigMap that one refers to must be in the same file."""
     documents = _read_documents(path)
-    schemas = _only_model(path, documents).spec.schemas
+    return _sources(path, _only_model(path, documents), documents)
+
+
+def sources_of_all_models(path: Path) -> dict[str, Source]:
+    """The same for a file that may hold several models. Their constraints are then named MODEL/SCHEMA."""
+    documents = _read_documents(path)
+    models = _models(path, documents)
+    return {
+        f"{model.metadata.name}/{name}" if len(models) > 1 else name: source
+        for model in models
+        for name, source in _sources(path, model, documents).items()
+    }
+
+
+def _sources(path: Path, model: StructuredModel, documents: list[Any]) -> dict[str, Source]:
     try:
-        return sources_by_name(_inlined(schema, documents) for schema in schemas)
+        return sources_by_name(_inlined(schema, documents) for schema in model.spec.schemas)
     except DocumentError as error:
         raise DocumentError(f"{path}: {error}") from None
 
@@ -48,13 +58,27 @@ def _list_items(document: Any) -> list[Any]:
 
 
 def _only_model(path: Path, documents: list[Any]) -> StructuredModel:
-    manifests = [document for document in documents if is_manifest(document)]
-    if len(manifests) != 1:
-        raise DocumentError(f"{path}: expected one document of kind StructuredModel, found {len(manifests)}")
+    model, *others = _models(path, documents)
+    if others:
+        raise DocumentError(f"{path}: expected one document of kind StructuredModel, found {len(others) + 1}")
+    return model
+
+
+def _models(path: Path, documents: list[Any]) -> list[StructuredModel]:
+    manifests = [{key: each[key] for key in each if key != "status"} for each in documents if _is_ours(each)]
+    if not manifests:
+        raise DocumentError(f"{path}: expected a document of kind StructuredModel, found 0")
     try:
-        return StructuredModel.model_validate({key: value for key, value in manifests[0].items() if key != "status"})
+        return [StructuredModel.model_validate(manifest) for manifest in manifests]
     except ValidationError as error:
         raise DocumentError(f"{path}: {explain(error, StructuredModel)}") from None
+
+
+def _is_ours(document: object) -> bool:
+    """By either sign, so that a slip in the other is reported."""
+    return isinstance(document, dict) and (
+        document.get("kind") == "StructuredModel" or str(document.get("apiVersion")).startswith("truecast.dev/")
+    )
 
 
 def _inlined(schema: DeclaredSchema, documents: list[Any]) -> DeclaredSchema:
@@ -91,7 +115,7 @@ def _cause(fault: Mapping[str, Any], model: type[BaseModel]) -> str:
     if fault["type"] == "string_type" and location[-1] == "jsonSchema" and isinstance(value, dict):
         return "must be text, because the API server sorts the keys of a mapping; write `jsonSchema: |`"
     if fault["type"] == "string_type" and isinstance(value, bool):
-        return f"YAML reads an unquoted yes, no, on or off as a boolean, here {str(value).lower()}; put it in quotes"
+        return f"YAML reads a bare yes, no, y, n, on or off as a boolean, here {str(value).lower()}; put it in quotes"
     if fault["type"] == "string_type" and isinstance(value, int | float):
         return f"YAML reads this as the number {value}; put it in quotes"
     return str(fault["msg"]).removeprefix("Value error, ")

@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
+from truecast.constraints.mistakes import why_no_schema
 from truecast.constraints.source import Source
 from truecast.spec.base import SpecPart, cel_rules
 from truecast.spec.documents import DocumentError, parse_document
@@ -58,7 +59,10 @@ class DeclaredSchema(SpecPart):
     def source(self) -> Source | None:
         """The constraint, or None when it lives in a ConfigMap. Raises DocumentError on malformed schema text."""
         if self.json_schema is not None:
-            return Source.json_schema(parse_document(self.json_schema))
+            document = parse_document(self.json_schema)
+            if cause := why_no_schema(document):
+                raise DocumentError(f"this is not a JSON Schema: {cause}")
+            return Source.json_schema(document)
         if self.regex is not None:
             return Source("regex", self.regex)
         if self.choices is not None:

@@ -21,6 +21,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.asyncio(loop_scope="module")]
 
 PROMPT = [1, 2, 3]
 DIGITS = "root ::= [0-9]{20}"
+AMBIGUOUS = 'root ::= [0-9]{40} e "!"{999}\ne ::= e e | e e e | e e e e | e e e e e | e e e e e e | [ -~]'
 LONG = Sampling(max_tokens=CONTEXT_LENGTH)
 
 
@@ -154,7 +155,7 @@ class TestTheHook:
 
     async def test_masks_that_grow_slow_end_their_request(self, engine, answer):
         with pytest.raises(UnusableGrammarError, match="for each token"):
-            await answer(engine, 'root ::= [0-9]{40} e "!"{999}\ne ::= e e | e e e | e e e e | e e e e e | e e e e e e | [ -~]', max_tokens=9999)
+            await answer(engine, AMBIGUOUS, max_tokens=9999)
         assert await answer(engine, 'root ::= "a"') == ("a", Finish.END)
 
     async def test_an_engines_error_is_not_shown_to_the_caller(self, engine, answer):

@@ -22,6 +22,10 @@ class ChatReply(ChoicesReply):
     def _first_choice(self) -> Json:
         return {"delta": {"role": "assistant", "content": ""}}
 
+    def _last_choice(self, answer: Answer) -> Json:
+        """OpenAI's stream helper keeps the unknown fields of a delta, but not those of its choice."""
+        return {"delta": {"force_closed": True} if answer.force_closed else {}}
+
     def _streamed_choice(self, delta: Delta | None) -> Json:
         match delta:
             case ContentDelta():

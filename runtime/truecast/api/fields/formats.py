@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field
 from truecast.answers.errors import RequestError
 from truecast.answers.shape.parts import Format, StructuralTag
 from truecast.api.fields.base import Strict
+from truecast.constraints.mistakes import why_no_schema
 from truecast.constraints.source import Source
 
 ANY_OBJECT = Source.json_schema({"type": "object"})
@@ -22,13 +23,20 @@ def _decoded(value: object) -> object:
     return value
 
 
+def _schema(value: object) -> object:
+    if cause := why_no_schema(document := _decoded(value)):
+        raise ValueError(f"this is not a JSON Schema: {cause}")
+    return document
+
+
 Document = Annotated[Any, BeforeValidator(_decoded)]
+Schema = Annotated[Any, BeforeValidator(_schema)]
 
 
 class _NamedSchema(Strict):
     harmless = frozenset({"name", "strict"})  # a schema is enforced whether it is strict or not
     description: str | None = None
-    schema_: Document = Field(alias="schema")
+    schema_: Schema = Field(alias="schema")
 
 
 class ResponseFormat(Strict):
@@ -38,7 +46,7 @@ class ResponseFormat(Strict):
     type: Literal["text", "json_object", "json_schema", "json", "regex", "ebnf", "structural_tag"]
     json_schema: _NamedSchema | None = None
     description: str | None = None
-    schema_: Document = Field(default=None, alias="schema")
+    schema_: Schema = Field(default=None, alias="schema")
     regex: str | None = None
     ebnf: str | None = None
     format: dict[str, Any] | None = None
@@ -73,7 +81,7 @@ class _StructuredOutputs(Strict):
         "whitespace_pattern": ((), _FIXED_WHITESPACE),
         "disable_additional_properties": ((False,), "set additionalProperties to false in the schema"),
     }
-    json_: Document = Field(default=None, alias="json")
+    json_: Schema = Field(default=None, alias="json")
     regex: str | None = None
     choice: list[str] | None = None
     grammar: str | None = None
@@ -99,12 +107,12 @@ class FormatFields(Strict):
     }
     response_format: ResponseFormat | None = None
     structured_outputs: _StructuredOutputs | None = None
-    guided_json: Document = None
+    guided_json: Schema = None
     guided_regex: str | None = None
     guided_choice: list[str] | None = None
     guided_grammar: str | None = None
     structural_tag: Document = None
-    json_schema: Document = None
+    json_schema: Schema = None
     regex: str | None = None
     ebnf: str | None = None
 

@@ -27,6 +27,8 @@ def judge(window: Window, load: float, settings: Settings, *, constrained: bool,
     misses = list(_slow(settings.objective, first_token, per_token, latency))
     if len(errors) > MAX_FAILED_SHARE * len(window.samples):
         misses.append(f"{percent(len(errors) / len(window.samples))} failed")
+    if constrained and answers and not any(valid):
+        misses.append("no valid answer")
     if settings.sweep is Sweep.RATE and len(window.samples) / window.seconds < MIN_SHARE_OF_RATE * load:
         misses.append("fell behind")
     return Level(

@@ -10,7 +10,7 @@ from truecast.measure.statistics import Share, percent
 
 _WIDTH = 460
 _BAR, _GROUP_LABEL = 13, 24
-_BARS_LEFT, _BARS_RIGHT = 14, _WIDTH - 56
+_BARS_LEFT, _BARS_RIGHT = 14, _WIDTH - 92
 _LINES_HEIGHT = 250
 _LINES_LEFT, _LINES_RIGHT, _LINES_TOP, _LINES_BOTTOM = 54, _WIDTH - 18, 20, _LINES_HEIGHT - 44
 
@@ -61,7 +61,7 @@ def _draw_bars(svg: Element, plot: Bars) -> int:
 def _draw_bar(svg: Element, value: float | Share, x: Callable[[float], float], top: float) -> None:
     middle = top + _BAR / 2 - 1
     if isinstance(value, Share):
-        length, end, label = value.rate, value.high, percent(value.rate)
+        length, end, label = value.rate, value.high, str(value)
     else:
         length, end, label = value, value, figure(value)
     add(svg, "rect", x=x(0), y=top, width=max(x(length) - x(0), 2), height=_BAR - 2)
