@@ -15,8 +15,8 @@ from benchmarks.stand_in import Schema, cheap_schema, print_table, servers, time
 from tests.support.server import ServerProcess
 from truecast import Constraint
 
-SCHEMAS = 20_000
-ROUND = 2_500
+SCHEMAS = 30_000
+ROUND = 5_000
 CLIENTS = 8
 MIB = 1 << 20
 
@@ -24,7 +24,7 @@ _ROLES = {"tensorrt_llm.executor.worker": "rank", "truecast.isolation.template":
 
 
 def new_schemas() -> Iterator[Schema]:
-    """Mostly choices, which are quickest. The others and the titles are there to fill every cache by half way."""
+    """Mostly choices, which are quickest. The others and the titles are there to fill every cache."""
     for number in range(ROUND):
         schema = {"enum": [secrets.token_hex(4), "none"]} if number % 8 else cheap_schema()
         yield {"title": "Form " * 400, **schema}
@@ -63,13 +63,15 @@ def main() -> None:
             sizes = memory_by_role(psutil.Process(server.process.pid))
             figures = [
                 sizes["server"],
+                int(server.metric("truecast_grammar_cache_bytes")),
                 sizes["workers"],
                 sizes["rank"],
                 sizes.total(),
                 compiler.get_cache_size_bytes(),
             ]
             rows.append([done, *(figure // MIB for figure in figures)])
-    print_table("MiB in use", ["Schemas", "Server", "Workers", "Rank", "Together", "Plain XGrammar's cache"], *rows)
+    header = ["Schemas", "Server", "Its grammar cache", "Workers", "Rank", "Together", "Plain XGrammar's cache"]
+    print_table("MiB in use", header, *rows)
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ from benchmarks import vocabulary
 from truecast import Constraint
 from truecast.grammars.slimming import slim
 
-COMPILERS = ("truecast", "truecast-quick", "xgrammar", "llguidance")
+COMPILERS = ("truecast", "truecast-quick", "xgrammar", "xgrammar-strict", "llguidance")
 LIMIT_SECONDS = 15
 TIMED_INSTANCES = 2
 TIMED_TOKENS = 100
@@ -60,7 +60,7 @@ class Engine:
 
     def __init__(self, compiler: str, mode: str) -> None:
         self.compiler = compiler
-        self.extra_keys = mode == "coverage"
+        self.extra_keys = mode == "coverage" and compiler != "xgrammar-strict"
         tokens = [bytes([byte]) for byte in range(256)] if mode == "coverage" else vocabulary.tokens()
         self.end, size = len(tokens), len(tokens) + 256
         ranks = {token: rank for rank, token in enumerate(tokens)}
@@ -76,7 +76,7 @@ class Engine:
             self.tokenizer = lltokenizer_from_encoding(self.encoding, eos_token=self.end, n_vocab=size)
 
     def compile(self, schema: object) -> None:
-        if self.compiler == "xgrammar":
+        if self.compiler.startswith("xgrammar"):
             self.grammar = self.native.compile_json_schema(json.dumps(schema), strict_mode=not self.extra_keys)
         elif self.compiler == "llguidance":
             from llguidance import LLMatcher
