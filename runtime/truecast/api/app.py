@@ -30,7 +30,8 @@ _USABLE_ID = re.compile(r"[A-Za-z0-9_.:-]{1,128}")
 
 
 def api_app(service: Service, probes: list[Route]) -> ASGIApp:
-    answers = [Route(path, Endpoint(service, dialect), methods=["POST"]) for path, dialect in _DIALECTS.items()]
+    endpoints: dict[str, ASGIApp] = {path: Endpoint(service, dialect) for path, dialect in _DIALECTS.items()}
+    answers = [Route(path, endpoint, methods=["POST"]) for path, endpoint in endpoints.items()]
     app = Starlette(
         routes=[*answers, *_model_routes(service), *probes],
         exception_handlers={RequestError: _refuse, 404: _unknown_route, 405: _wrong_method},
@@ -48,7 +49,9 @@ def api_app(service: Service, probes: list[Route]) -> ASGIApp:
                 message["headers"] = [*message["headers"], (b"x-request-id", identity.encode()), *closing]
             await send(message)
 
-        await app(scope, receive, send_with_headers)
+        # An endpoint reports its own errors, and Starlette's wrappers for them would slow every token.
+        handler = endpoints.get(scope["path"], app) if scope["method"] == "POST" else app
+        await handler(scope, receive, send_with_headers)
 
     return with_common_headers
 

@@ -27,7 +27,8 @@ class Caller:
         self._attention: asyncio.Timeout | None = None
         self._interruption: RequestError | None = None
         self._unsent: list[bytes] = []
-        self._has_unsent = asyncio.Event()
+        self._wake_writer: asyncio.Future[None] | None = None
+        self._sending_since: float | None = None
         self._writer: asyncio.Task[None] | None = None
         self._ending = False
 
@@ -73,7 +74,8 @@ class Caller:
         """Never waits: what piles up for a slow reader is bounded by the token limit, and goes out in one write."""
         self._writer = self._writer or asyncio.create_task(self._write())
         self._unsent.append(events)
-        self._has_unsent.set()
+        if self._wake_writer is not None and not self._wake_writer.done():
+            self._wake_writer.set_result(None)
 
     async def end_stream(self, events: bytes) -> None:
         self._ending = True
@@ -83,18 +85,34 @@ class Caller:
 
     async def _write(self) -> None:
         message: Message = {"type": "http.response.start", "status": 200, "headers": _STREAM_HEADERS}
+        loop = asyncio.get_running_loop()
         try:
-            while True:
-                async with asyncio.timeout(limits.UNREAD_STREAM_SECONDS):
+            async with asyncio.timeout(None) as patience:
+                watchdog = asyncio.create_task(self._notice_not_reading(patience))
+                while True:
+                    self._sending_since = time.monotonic()
                     await self._send(message)
-                if message.get("more_body") is False:
-                    return
-                await self._has_unsent.wait()
-                self._has_unsent.clear()
-                message = {"type": "http.response.body", "body": b"".join(self._unsent), "more_body": not self._ending}
-                self._unsent.clear()
+                    self._sending_since = None
+                    if message.get("more_body") is False:
+                        return
+                    if not self._unsent:
+                        self._wake_writer = loop.create_future()
+                        await self._wake_writer
+                    body = b"".join(self._unsent)
+                    message = {"type": "http.response.body", "body": body, "more_body": not self._ending}
+                    self._unsent.clear()
         except TimeoutError:
             self.interrupt(CallerGoneError("the caller stopped reading"))
+        finally:
+            watchdog.cancel()
+
+    async def _notice_not_reading(self, patience: asyncio.Timeout) -> None:
+        """A timeout for each write would cost more than the write."""
+        blocked = 0.0
+        while blocked < limits.UNREAD_STREAM_SECONDS:
+            await asyncio.sleep(limits.UNREAD_STREAM_SECONDS - blocked)
+            blocked = time.monotonic() - self._sending_since if self._sending_since else 0
+        patience.reschedule(0)
 
     async def _notice_leaving(self) -> None:
         while (await self._receive())["type"] != "http.disconnect":
