@@ -24,7 +24,7 @@ from truecast.server.listening import bind, listening
 
 STREAMS = 256
 TOKENS = 1000
-ROUNDS = 5
+ROUNDS = 9
 LETTER_A = 81
 
 

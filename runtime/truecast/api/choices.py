@@ -50,9 +50,11 @@ class ChoicesReply(ABC):
 
     def progress(self, choice: int, news: Delta | Answer) -> bytes:
         if isinstance(news, Answer):
-            fields = {"index": choice, **self._last_choice(news), **_ending(news)}
+            fields = self._last_choice(news) | _ending(news)
         else:
-            fields = {"index": choice, **self._streamed_choice(news), "finish_reason": None}
+            fields = self._streamed_choice(news)
+            fields["finish_reason"] = None
+        fields["index"] = choice
         return b"%b%b]}\n\n" % (self._chunk_start, orjson.dumps(fields))
 
     def closing(self, answers: list[Answer]) -> bytes:
