@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -20,7 +21,7 @@ from truecast_operator.children.pod_monitor import pod_monitor
 from truecast_operator.kube.kinds import DEPLOYMENT, HPA, POD, Key, condition_of
 from truecast_operator.values import MonitoringValues
 
-STEPS, WAKES, CALLERS = 5, 3, 4
+STEPS, WAKES, CALLERS = 3, 3, 4
 ONE_OR_TWO = {"minReplicas": 1, "maxReplicas": 2, "targetConcurrency": 2, "scaleDownDelaySeconds": 1}
 PAUSE_SECONDS = 0.02
 
@@ -32,17 +33,23 @@ def replicas(model: Model) -> int:
 def seconds_to_decide(model: Model, callers: list[Client], period: float) -> Iterator[float]:
     """From the first request of a step to the Deployment's new count. Steps fall anywhere in the scaler's period."""
 
+    decided = threading.Event()
+
     def call(caller: Client) -> None:
-        while replicas(model) == 1:
+        while not decided.is_set():
             content(caller.chat(model.url, model.name, "Count to a hundred.", max_tokens=16))
 
     for _ in range(STEPS):
         until(lambda: replicas(model) == 1)
         time.sleep(2 + random.uniform(0, period))
+        decided.clear()
         with ThreadPoolExecutor(CALLERS) as threads:
             started = time.monotonic()
             calling = threads.map(call, callers)
-            until(lambda: replicas(model) == 2, pause=PAUSE_SECONDS)
+            try:
+                until(lambda: replicas(model) == 2, pause=PAUSE_SECONDS)
+            finally:
+                decided.set()
             yield time.monotonic() - started
             list(calling)
 
