@@ -9,6 +9,7 @@ from truecast.doctor import installation, machine
 from truecast.doctor.findings import REPORT_IT, Finding, Verdict, failure, ok, skipped, warning
 from truecast.doctor.patient import Patient
 from truecast.doctor.redis import check_redis
+from truecast.engines.interface import USE_THE_IMAGE
 from truecast.engines.tensorrt.engine import TensorRTEngine
 from truecast.grammars.settings import CacheSettings
 from truecast.grammars.store import compiler_pool
@@ -46,7 +47,7 @@ async def examine(spec: ModelSpec | None, cache: CacheSettings) -> Findings:
 
 async def _examine_tensorrt(spec: ModelSpec | None) -> Findings:
     if importlib.util.find_spec("tensorrt_llm") is None:
-        yield "TensorRT-LLM", (failure if spec else warning)("it is not installed", installation.USE_THE_IMAGE)
+        yield "TensorRT-LLM", (failure if spec else warning)("it is not installed", USE_THE_IMAGE)
         return
     yield "GPUs", await _guarded(asyncio.to_thread(machine.check_gpus, spec.gpu_count if spec else 0))
     yield "shared memory", await _guarded(asyncio.to_thread(machine.check_shared_memory))

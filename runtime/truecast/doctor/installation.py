@@ -16,7 +16,6 @@ from truecast.engines.tensorrt.ranks import Ranks, hook_problem
 
 RELEASE = "1.2.1"
 USE_THE_RELEASE = f"use TensorRT-LLM {RELEASE}, which Truecast is written for"
-USE_THE_IMAGE = "use the TensorRT-LLM image, or set spec.engine to Transformers"
 _TRIAL_SECONDS = 600
 
 

@@ -9,6 +9,8 @@ from typing import Protocol
 from truecast.grammars.compiled import CompiledGrammar, Vocabulary
 from truecast.spec.tuning import Tuning
 
+USE_THE_IMAGE = "use the TensorRT-LLM image, or set spec.engine to Transformers"
+
 
 class EngineError(Exception):
     """The engine failed a request. The message is fit for the caller to read."""

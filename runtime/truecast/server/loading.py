@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from truecast.answers.lexicon import Lexicon
 from truecast.answers.prompt.writer import PromptWriter
-from truecast.engines.interface import Engine, EngineConfig, EngineError
+from truecast.engines.interface import USE_THE_IMAGE, Engine, EngineConfig, EngineError
 from truecast.server.failures import Reason, StartError
 from truecast.server.weights import model_folder
 from truecast.spec.resource import EngineName, ModelSpec
@@ -52,8 +52,7 @@ def load_model(spec: ModelSpec, make_engine: EngineFactory | None = None) -> Loa
 def _require_installed(engine: EngineName) -> None:
     """Before a download of many gigabytes."""
     if engine is not EngineName.TRANSFORMERS and not importlib.util.find_spec("tensorrt_llm"):
-        remedy = "use the TensorRT-LLM image, or set spec.engine to Transformers"
-        raise StartError(Reason.MODEL_LOAD_FAILED, f"TensorRT-LLM is not installed: {remedy}")
+        raise StartError(Reason.MODEL_LOAD_FAILED, f"TensorRT-LLM is not installed: {USE_THE_IMAGE}")
 
 
 def _engine_class(name: EngineName) -> EngineFactory:

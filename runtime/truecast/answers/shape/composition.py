@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from cachetools import LRUCache, cached
 
 from truecast.answers.limits import WORKER_CACHE_BYTES
+from truecast.answers.shape.parts import ANY_OBJECT
 from truecast.constraints import Constraint, text_through, text_without
 from truecast.constraints.ebnf import combine, literal
 from truecast.constraints.source import Source
-
-_ANY_OBJECT = Source.json_schema({"type": "object"})
 
 
 class Composition:
@@ -31,7 +30,7 @@ class Composition:
     def any_object(self, label: str) -> str:
         """In place of a schema that is left to the validator as a whole."""
         self.checked.append(label)
-        return self.constraint(_ANY_OBJECT)
+        return self.constraint(ANY_OBJECT)
 
     def text_without(self, delimiters: Sequence[str]) -> str:
         return self._part(text_without(delimiters))

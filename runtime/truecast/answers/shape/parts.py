@@ -11,6 +11,8 @@ AFTER_THINKING = "\n\n"
 THINKING_CUT = f"\n{THINKING_END}{AFTER_THINKING}"
 """What the server writes to end the thinking for the model."""
 
+ANY_OBJECT = Source.json_schema({"type": "object"})
+
 
 @dataclass(frozen=True, slots=True)
 class StructuralTag:

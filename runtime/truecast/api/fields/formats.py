@@ -8,12 +8,10 @@ import pydantic_core
 from pydantic import BeforeValidator, Field
 
 from truecast.answers.errors import RequestError
-from truecast.answers.shape.parts import Format, StructuralTag
+from truecast.answers.shape.parts import ANY_OBJECT, Format, StructuralTag
 from truecast.api.fields.base import Strict
 from truecast.constraints.mistakes import why_no_schema
 from truecast.constraints.source import Source
-
-ANY_OBJECT = Source.json_schema({"type": "object"})
 
 
 def _decoded(value: object) -> object:

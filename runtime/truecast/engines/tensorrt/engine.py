@@ -13,6 +13,7 @@ from collections.abc import AsyncGenerator, Sequence
 from typing import Any
 
 from truecast.engines.interface import (
+    USE_THE_IMAGE,
     EngineConfig,
     EngineError,
     EngineStats,
@@ -180,7 +181,5 @@ def _import_api() -> Any:
     try:
         from tensorrt_llm import llmapi
     except ImportError as error:
-        raise EngineError(
-            f"TensorRT-LLM cannot be imported ({error}): use the TensorRT-LLM image, or set spec.engine to Transformers"
-        ) from error
+        raise EngineError(f"TensorRT-LLM cannot be imported ({error}): {USE_THE_IMAGE}") from error
     return llmapi
