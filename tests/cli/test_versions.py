@@ -16,6 +16,8 @@ class Old(BaseModel):
     mood: Literal["glad", "sad"]
 class New(BaseModel):
     mood: Literal["glad", "sad", "mad"]
+class Noted(Old):
+    note: str = ""
 """
 
 
@@ -35,6 +37,7 @@ def project(tmp_path, monkeypatch):
     [
         ("moods:New", "moods.py:Old", 4, 'for example {"mood":"mad"}'),
         ("moods:Old", "moods:New", 0, "compatible"),
+        ("moods:Old", "moods:Noted", 0, 'warning   /properties/note: the optional field "note" is gone'),
         ("new.json", "old.json", 4, "old.json#a: Removed"),
         ("new.json#b", "old.json#b", 5, "cannot decide"),
         ("new.json#c", "old.json#a", 0, "compatible"),

@@ -6,7 +6,7 @@ from random import Random
 import jsonschema_rs
 import pytest
 
-from truecast.constraints.changes import breaking_changes
+from truecast.constraints.changes import compare
 from truecast.constraints.source import Source
 
 TEXT, NUMBER, NULL = {"type": "string"}, {"type": "integer"}, {"type": "null"}
@@ -75,6 +75,10 @@ CASES = [
 ]
 
 
+def breaking_changes(new, old):
+    return compare(new, old).breaking
+
+
 def changes_of(old, new):
     changes = breaking_changes(Source.json_schema(new), Source.json_schema(old))
     for change in changes:
@@ -130,3 +134,53 @@ def test_a_string_that_need_no_longer_be_a_quote_breaks_its_readers():
 )
 def test_other_kinds_of_constraint(old, new, examples):
     assert [change.example for change in breaking_changes(new, old)] == examples
+
+
+LOOSER = [
+    ("hostname", {"pattern": "^[a-z]+$"}),
+    ("email", {"pattern": r"^[a-z]+@[a-z]+\.com$"}),
+    ("regex", {}),
+    ("idn-hostname", {"pattern": "^[a-z]+$"}),
+    ("idn-email", {"pattern": r"^[a-z]+@[a-z]+\.com$"}),
+]
+PLACES = [
+    lambda text: text,
+    lambda text: record(a=many(text)),
+    lambda text: {"anyOf": [text, NULL]},
+    lambda text: {"type": "object", "additionalProperties": text},
+    lambda text: {"type": "array", "contains": text},
+    lambda text: {"anyOf": [record(a=text), record(b=NUMBER)]},
+]
+
+
+@pytest.mark.parametrize("place", PLACES)
+@pytest.mark.parametrize(("name", "looser"), LOOSER)
+def test_a_format_is_not_kept_by_a_rule_that_only_has_its_pattern(name, looser, place):
+    formatted = TEXT | {"format": name}
+    assert changes_of(place(formatted), place(TEXT | looser))
+    assert not changes_of(place(formatted), place(formatted | {"minLength": 5}))
+
+
+def test_a_looser_rule_without_a_known_example_is_undecided():
+    old, new = (Source.json_schema(TEXT | each) for each in ({"format": "hostname"}, {"pattern": "^b+$"}))
+    assert [(each.pointer, each.example) for each in breaking_changes(new, old)] == [("/format", None)]
+    assert not changes_of(TEXT | {"format": "hostname"}, {"enum": ["example.com"]})
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "dropped"),
+    [
+        (record([], a=TEXT, b=TEXT), record([], a=TEXT), {"/properties/b": 'the optional field "b" is gone'}),
+        (record([], a=TEXT), record([], a=False), {"/properties/a": 'the optional field "a" is gone'}),
+        (
+            many({"anyOf": [record([], note=TEXT), NULL]}),
+            many({"anyOf": [record([], remark=TEXT), NULL]}),
+            {"/items/anyOf/0/properties/note": 'the optional field "note" is gone; was it renamed to "remark"?'},
+        ),
+        (record([], a=TEXT, b=TEXT), {"anyOf": [record(a=TEXT), record(b=TEXT)]}, {}),
+        (record([], a=TEXT), record(a=TEXT, b=TEXT), {}),
+        (record(a=TEXT, b=TEXT), record(a=TEXT), {}),
+    ],
+)
+def test_an_optional_field_that_is_gone_is_named(old, new, dropped):
+    assert dict(compare(Source.json_schema(new), Source.json_schema(old)).dropped) == dropped

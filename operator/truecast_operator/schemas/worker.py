@@ -1,7 +1,7 @@
 """Checks one schema. This runs in a worker process, because compiling can take unbounded time and memory."""
 
 from truecast import Constraint, ConstraintError
-from truecast.constraints.changes import breaking_changes
+from truecast.constraints.changes import compare
 from truecast.constraints.options import JsonStyle
 from truecast.spec.documents import DocumentError
 from truecast.spec.schemas import DeclaredSchema
@@ -37,7 +37,7 @@ def check_schema(schema: DeclaredSchema, style: JsonStyle) -> SchemaStatus:
 def describe_changes(schema: DeclaredSchema, served: DeclaredSchema) -> tuple[str, ...]:
     try:
         new, old = schema.source(), served.source()
-        changes = breaking_changes(new, old) if new and old else []
+        changes = compare(new, old).breaking if new and old else []
     except (ConstraintError, DocumentError):  # the served version never had readers
         return ()
     changes.sort(key=lambda change: change.example is None)

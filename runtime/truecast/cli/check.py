@@ -13,7 +13,7 @@ from truecast.client.classes import class_schema, names_a_class
 from truecast.client.schema_files import split_reference
 from truecast.constraints import ConstraintError
 from truecast.constraints.advice import Advice
-from truecast.constraints.changes import Change, breaking_changes
+from truecast.constraints.changes import Differences, compare
 from truecast.constraints.mistakes import why_no_schema
 from truecast.constraints.report import Report, report_on
 from truecast.constraints.source import Source
@@ -37,7 +37,7 @@ class Finding(NamedTuple):
     name: str | None
     """The schema's name, if a manifest declares it."""
     report: Report
-    changes: list[Change] | None = None
+    differences: Differences | None = None
     """None if it has no old version to compare with."""
 
 
@@ -84,7 +84,7 @@ def check(
 
 
 def _exit_code(findings: list[Finding], removed: list[str], *, strict: bool) -> int:
-    changes = [change for finding in findings for change in finding.changes or ()]
+    changes = [change for finding in findings if finding.differences for change in finding.differences.breaking]
     if any(each.report.error for each in findings):
         return REFUSED
     if removed or any(each.example is not None for each in changes):
@@ -104,7 +104,7 @@ def _compared(findings: list[Finding], against: Path) -> tuple[list[Finding], li
                 fail("--against compares two manifests, or two schemas; pick one of a manifest's with MANIFEST#NAME")
             old = dict(zip(new, old.values(), strict=True))
         compared = [
-            each._replace(changes=breaking_changes(each.report.constraint.source, old[each.name]))
+            each._replace(differences=compare(each.report.constraint.source, old[each.name]))
             if each.report.constraint and each.name in old
             else each
             for each in findings
@@ -170,8 +170,9 @@ def _as_json(finding: Finding, with_grammar: bool) -> dict[str, Any]:
         "estimatedCompileMs": constraint and round(constraint.cost.compile_ms),
     }
     entry["digest"] = constraint and constraint.source.digest
-    if finding.changes is not None:
-        entry["changes"] = [each._asdict() | {"decided": each.example is not None} for each in finding.changes]
+    if differences := finding.differences:
+        entry["changes"] = [each._asdict() | {"decided": each.example is not None} for each in differences.breaking]
+        entry["droppedFields"] = [each._asdict() for each in differences.dropped]
     return entry | {"grammar": constraint and constraint.grammar} if with_grammar else entry
 
 
@@ -190,21 +191,24 @@ def _lines(finding: Finding, with_grammar: bool) -> Iterator[str]:
     if report.constraint.backend == "xgrammar":
         yield f"  compile   about {max(10, round(report.constraint.cost.compile_ms, -1)):,.0f} ms"
     yield from _advice_lines(report.advice)
-    yield from () if finding.changes is None else _change_lines(finding.changes)
+    yield from _difference_lines(finding.differences) if finding.differences else ()
     if with_grammar:
         yield f"\n{report.constraint.grammar}".rstrip()
 
 
-def _change_lines(changes: list[Change]) -> Iterator[str]:
-    if not changes:
+def _difference_lines(differences: Differences) -> Iterator[str]:
+    if not differences.breaking:
         yield "  against   compatible: the old version accepts every answer"
-    for pointer, description, example in changes:
+    for pointer, description, example in differences.breaking:
         place = _printable(pointer) or "(the root)"
         if example is None:
             yield f"  undecided {place}: cannot decide whether {_printable(description)}"
         else:
             yield f"  breaking  {place}: {_printable(description)}"
             yield f"              for example {_printable(example) or '(the empty text)'}"
+    yield from (
+        f"  warning   {_printable(f'{pointer}: {description}')}" for pointer, description in differences.dropped
+    )
 
 
 def _advice_lines(advice: list[Advice]) -> Iterator[str]:

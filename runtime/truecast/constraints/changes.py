@@ -7,6 +7,7 @@ matches the new schema and breaks that keyword. The validator confirms every suc
 import contextlib
 import json
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -20,6 +21,8 @@ from truecast.constraints.schema.cases import (
     Arrays,
     Case,
     Conjunction,
+    Constants,
+    Form,
     Numbers,
     Objects,
     SomeCase,
@@ -27,7 +30,8 @@ from truecast.constraints.schema.cases import (
     conjoin,
     conjunction_of,
 )
-from truecast.constraints.schema.nodes import ALWAYS, NEVER, Node
+from truecast.constraints.schema.formats import FORMATS
+from truecast.constraints.schema.nodes import ALWAYS, NEVER, Node, child_pointer
 from truecast.constraints.schema.resolve import resolve
 from truecast.constraints.schema.simplify import Simplifier
 from truecast.constraints.source import Source, read_choices
@@ -36,6 +40,8 @@ from truecast.constraints.validation import validator_for
 _READ_TOGETHER = {"if": ("then", "else"), "contains": ("minContains", "maxContains")}
 _READ_WITH_ANOTHER = {keyword for keywords in _READ_TOGETHER.values() for keyword in keywords}
 _TOO_COMPLEX = (TooComplexError, RecursionError, ConstraintError)
+# Each has the pattern of some format, and is invalid all the same.
+_NEAR_MISSES = ("(", "a" * 64, "a" * 65 + "@example.com")
 
 
 class Change(NamedTuple):
@@ -47,17 +53,34 @@ class Change(NamedTuple):
     """An answer that only the new version allows. None if it could not be decided whether there is one."""
 
 
+class DroppedField(NamedTuple):
+    """An optional field that only the old version names. Its readers get valid answers, but never that field."""
+
+    pointer: str
+    description: str
+
+
+class Differences(NamedTuple):
+    breaking: list[Change]
+    dropped: list[DroppedField]
+
+
 Place = Callable[[Node], Node]
 """Turns a schema for one value of the answer into a schema for the whole answer, in which that value is present."""
 
 
-def breaking_changes(new: Source, old: Source) -> list[Change]:
+def compare(new: Source, old: Source) -> Differences:
     """Raises ConstraintError if either is malformed."""
     accepts = _Acceptance(new, old)
     if new == old:
-        return []
+        return Differences([], [])
     if new.kind == old.kind == "json_schema":
-        return _Comparison(resolve(new.text)[0], accepts).changes(resolve(old.text)[0])
+        comparison = _Comparison(resolve(new.text)[0], accepts)
+        return Differences(comparison.changes(resolve(old.text)[0]), comparison.dropped_fields())
+    return Differences(_other_texts(new, old, accepts), [])
+
+
+def _other_texts(new: Source, old: Source, accepts: "_Acceptance") -> list[Change]:
     if new.kind == "choices":
         added = filter(accepts.only_by_new, read_choices(new.text))
         return [Change("", "this choice is new", choice) for choice in added]
@@ -90,6 +113,33 @@ class _Acceptance:
         return self.by_new(text) and self._old.violation(text) is not None
 
 
+class _LooseFormats(Simplifier):
+    """Lets a string break a format, such as `hostname`, although it has that format's pattern.
+
+    A grammar negates a format by excluding its pattern. That misses the strings that only the validator rejects.
+    """
+
+    def cases(self, conjunction: Conjunction) -> list[Case]:
+        return [self._loosened(case) for case in super().cases(conjunction)]
+
+    @staticmethod
+    def _loosened(case: Case) -> Case:
+        def is_loose(form: Form) -> bool:
+            return form.negated and form.keyword == "format" and not FORMATS[form.text].sufficient
+
+        if not isinstance(case, Strings) or not any(map(is_loose, case.forms)):
+            return case
+        if near_misses := tuple(filter(case.admits, _NEAR_MISSES)):
+            return Constants("string", near_misses)
+        return replace(case, forms=tuple(form for form in case.forms if not is_loose(form)))
+
+
+def _example(conjunction: Conjunction) -> str | None:
+    """None only if no value satisfies the conjunction."""
+    exact = example_of(conjunction, Simplifier(THOROUGH.branches))
+    return exact or example_of(conjunction, _LooseFormats(THOROUGH.branches))
+
+
 class _Comparison:
     def __init__(self, root: Node, accepts: _Acceptance) -> None:
         self._root = conjunction_of(root)
@@ -98,6 +148,8 @@ class _Comparison:
         self._simplifier = Simplifier(THOROUGH.branches)
         self._compared: set[tuple[Conjunction, Node]] = set()
         self._selectors: dict[object, Node] = {}
+        self._dropped: dict[str, str] = {}
+        self._kept: set[str] = set()
 
     def changes(self, old: Node) -> list[Change]:
         found: dict[Change, Change] = {}
@@ -108,6 +160,10 @@ class _Comparison:
         except _TOO_COMPLEX:
             return [*found.values(), Change("", "other keywords still hold, since the schemas are too complex")]
         return list(found.values())
+
+    def dropped_fields(self) -> list[DroppedField]:
+        """Those that `changes` came across, and that no branch of the new schema has."""
+        return [DroppedField(*each) for each in self._dropped.items() if each[0] not in self._kept]
 
     def _compare(self, new: Conjunction, old: Node, place: Place) -> Iterator[Change]:
         if (new, old) in self._compared or any(_same(each.node, old, set()) for each in new if not each.negated_by):
@@ -126,6 +182,7 @@ class _Comparison:
             elif keyword in ("anyOf", "oneOf"):
                 yield from self._branches(new, old, keyword, place)
             elif keyword == "properties":
+                self._note_dropped(new, old)
                 yield from self._properties(new, value, place)
             elif keyword in ("items", "prefixItems"):
                 yield from self._items(new, old, keyword, place)
@@ -139,6 +196,22 @@ class _Comparison:
                 yield from self._quote(new, old, place)
             elif keyword not in _READ_WITH_ANOTHER:
                 yield from self._keyword(new, old, keyword, place)
+
+    def _note_dropped(self, new: Conjunction, old: Node) -> None:
+        if not (cases := self._cases(new, Objects)):
+            return
+        before = old.keywords["properties"]
+        now = dict.fromkeys(
+            name for case in cases for name in case.members if self._simplifier.cases(case.members[name])
+        )
+        added = " or ".join(_shown(name) for name in now if name not in before)
+        renamed = f"; was it renamed to {added}?" if added else ""
+        for name, schema in before.items():
+            pointer = child_pointer(old.at("properties"), name)
+            if name in now:
+                self._kept.add(pointer)
+            elif schema.written is not False and name not in old.keywords.get("required", ()):
+                self._dropped[pointer] = f"the optional field {_shown(name)} is gone{renamed}"
 
     def _properties(self, new: Conjunction, properties: dict[str, Node], place: Place) -> Iterator[Change]:
         for case in self._cases(new, Objects):
@@ -227,12 +300,12 @@ class _Comparison:
             return
         whole = conjoin(self._root, conjunction_of(place(Node("", {"not": old}))))
         try:
-            text = example_of(whole, Simplifier(THOROUGH.branches))
+            text = _example(whole)
         except _TOO_COMPLEX:
             yield Change(pointer, description)
             return
         if text is None:
-            self._unreachable_places += example_of(here, self._simplifier) is not None
+            self._unreachable_places += _example(here) is not None
         else:
             # No text shows that a string is not a quote, since that depends on the request.
             is_confirmed = self._accepts.by_new if pointer.endswith(f"/{drafts.QUOTE}") else self._accepts.only_by_new
