@@ -10,7 +10,7 @@ from tests.cluster.support.polling import until
 from tests.support.model import model_folder
 from tests.support.scripted_engine import ScriptedEngine
 from tests.support.threaded_server import ThreadedServer
-from truecast.server import polling, weights
+from truecast.server import reloading, weights
 from truecast.server.failures import StartError
 from truecast.spec.adapters import adapters_file
 
@@ -55,7 +55,7 @@ def files(tmp_path_factory):
 def server(files):
     spec = SPEC | {"model": str(model_folder())}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(polling, "POLL_SECONDS", 0.05)
+        patch.setattr(reloading, "POLL_SECONDS", 0.05)
         with ThreadedServer(spec, RecordingEngine, schemas=files / "schemas.json", revision="first") as started:
             yield started
 

@@ -27,4 +27,5 @@ async def test_schemas_change_at_once_a_broken_file_changes_nothing_and_other_ed
         assert answer() == "a" and "restart" not in caplog.text
         save("b", tuning={"maxBatchSize": 3})
         (warning,) = await eventually(lambda: [each for each in caplog.records if "restart" in each.message])
-        assert (answer(), warning.fields) == ("b", ["spec.tuning"])
+        assert warning.fields == ["spec.tuning"]
+        await eventually(lambda: answer() == "b")

@@ -16,7 +16,7 @@ from truecast.engines.interface import EngineError
 from truecast.generation import grammar_service
 from truecast.isolation.errors import CrashError
 from truecast.isolation.pool import WorkerPool
-from truecast.server import declared, polling
+from truecast.server import declared, reloading
 
 pytestmark = pytest.mark.slow
 
@@ -90,7 +90,7 @@ async def test_a_declared_schema_that_the_engine_failed_on_is_tried_again(server
     def refused():
         return api.client.get(f"{server.url}/readyz").json()["refusedSchemas"]
 
-    monkeypatch.setattr(polling, "FAILURE_SECONDS", 0)
+    monkeypatch.setattr(reloading, "FAILURE_SECONDS", 0)
     with monkeypatch.context() as patch:
         patch.setattr(server.engine, "preload", failing(EngineError("not now")))
         schemas_file.write_text(json.dumps({"schemas": [{"name": "word", "choices": ["a"]}]}))

@@ -36,7 +36,7 @@ from truecast.generation.responder import Responder
 from truecast.generation.workers import ending_pool, grammar_pool, validation_pool
 from truecast.grammars.store import GrammarStore
 from truecast.protocol.errors import NotReadyError
-from truecast.server.adapters import Adapters
+from truecast.server.adapters import Adapters, by_name
 from truecast.server.declared import DeclaredSchemas
 from truecast.server.failures import Reason, StartError, write_termination_log
 from truecast.server.listening import Listener, listening
@@ -157,7 +157,7 @@ class Server:
                 await adapters.declare_file(await asyncio.to_thread(read_text, file))
             stack.callback(tasks.keep_running("adapters", lambda: adapters.follow(file)).cancel)
             return
-        await adapters.declare(self._spec.adapters)
+        await adapters.declare(by_name(self._spec.adapters))
         if reasons := [f"adapter {name}: {reason}" for name, reason in adapters.refused.items()]:
             raise StartError(Reason.MODEL_LOAD_FAILED, "; ".join(reasons))
         if manifest := self._settings.manifest:
