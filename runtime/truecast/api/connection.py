@@ -10,6 +10,7 @@ from starlette.types import Receive, Send
 from truecast.api.streaming import EventStream, WriteScheduler
 from truecast.protocol import http
 from truecast.protocol.api_keys import KEY_HEADERS, Credentials
+from truecast.protocol.body import read_body
 from truecast.protocol.errors import (
     ClientDisconnectedError,
     DeadlineError,
@@ -31,22 +32,15 @@ class Connection:
         self._deadline: asyncio.Timeout | None = None
         self._interruption: RequestError | None = None
 
-    async def body(self, reserve: Callable[[int], None]) -> bytes:
-        http.check_body_size(self._length)
-        body, more = bytearray(), True
-        try:
-            async with asyncio.timeout(http.BODY_SECONDS):
-                while more:
-                    message = await self._receive()
-                    if message["type"] == "http.disconnect":
-                        raise ClientDisconnectedError("the client disconnected")
-                    reserve(len(part := message.get("body", b"")))
-                    body += part
-                    more = message.get("more_body", False)
-                    http.check_body_size(len(body))
-        except TimeoutError:
-            raise http.slow_body() from None
-        return bytes(body)
+    async def body(self, reserve: Callable[[int], None]) -> bytearray:
+        return await read_body(self._parts(), self._length, reserve)
+
+    async def _parts(self) -> AsyncIterator[bytes]:
+        while (message := await self._receive())["type"] != "http.disconnect":
+            yield message.get("body", b"")
+            if not message.get("more_body"):
+                return
+        raise ClientDisconnectedError("the client disconnected")
 
     @contextlib.asynccontextmanager
     async def deadline(self, seconds: float, since: float) -> AsyncIterator[None]:

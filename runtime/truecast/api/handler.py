@@ -19,7 +19,6 @@ from truecast.api.span_attributes import describe_request, describe_result, oper
 from truecast.api.state import ServerState
 from truecast.api.streaming import EventStream
 from truecast.generation.events import Answer, Listener
-from truecast.generation.limits import INLINE_BODY_BYTES
 from truecast.generation.metrics import NO_SCHEMA
 from truecast.generation.planner import PlannedRequest
 from truecast.generation.request import GenerationRequest
@@ -27,7 +26,7 @@ from truecast.generation.responder import Responder
 from truecast.logs import request_id
 from truecast.protocol.api_keys import ApiKey
 from truecast.protocol.errors import OverloadedError, RefusedConstraintError, RequestError, ServerError
-from truecast.protocol.http import RETRY_STATUS
+from truecast.protocol.http import INLINE_BODY_BYTES, RETRY_STATUS
 
 logger = logging.getLogger(__name__)
 
@@ -178,7 +177,7 @@ class _Handler:
         add, progress = self.stream.add, reply.progress
         return lambda choice, event: add(progress(choice, event))
 
-    def _parse(self, raw: bytes, api_key: ApiKey | None) -> tuple[RequestBody, GenerationRequest]:
+    def _parse(self, raw: bytearray, api_key: ApiKey | None) -> tuple[RequestBody, GenerationRequest]:
         body = parse(raw, self._dialect, self._state.ignored_fields.count)
         request, self._schema = self._state.models.generation_request(body, api_key)
         self._is_flex = request.is_flex

@@ -47,7 +47,7 @@ class TokenEndpoint:
     """An ASGI application. Its requests count towards the same limits as others do while they are read."""
 
     state: ServerState
-    answer: Callable[[ServerState, bytes, ApiKey | None], Awaitable[Json]]
+    answer: Callable[[ServerState, bytearray, ApiKey | None], Awaitable[Json]]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         connection = Connection(scope["headers"], receive, send)
@@ -61,12 +61,12 @@ class TokenEndpoint:
         await response(scope, receive, send)
 
 
-async def count_tokens(state: ServerState, raw: bytes, api_key: ApiKey | None) -> Json:
+async def count_tokens(state: ServerState, raw: bytearray, api_key: ApiKey | None) -> Json:
     body = await _parsed(state, raw, MessagesBody)
     return {"input_tokens": len(await _tokens(state, body, api_key))}
 
 
-async def tokenize(state: ServerState, raw: bytes, api_key: ApiKey | None) -> Json:
+async def tokenize(state: ServerState, raw: bytearray, api_key: ApiKey | None) -> Json:
     body, planner = await _parsed(state, raw, _TokenizeBody), state.loaded().planner
     tokens = [] if body.prompt == "" and not body.messages else await _tokens(state, body, api_key)
     texts = None
@@ -75,7 +75,7 @@ async def tokenize(state: ServerState, raw: bytes, api_key: ApiKey | None) -> Js
     return {"count": len(tokens), "max_model_len": planner.context_length, "tokens": tokens, "token_strs": texts}
 
 
-async def detokenize(state: ServerState, raw: bytes, _: ApiKey | None) -> Json:
+async def detokenize(state: ServerState, raw: bytearray, _: ApiKey | None) -> Json:
     body, tokenizer = await _parsed(state, raw, _DetokenizeBody), state.loaded().planner.tokenizer
     state.models.schema_named_in(body.model)
     if max(body.tokens, default=0) >= tokenizer.vocabulary_size:
@@ -83,7 +83,7 @@ async def detokenize(state: ServerState, raw: bytes, _: ApiKey | None) -> Json:
     return {"prompt": await asyncio.to_thread(tokenizer.decode, body.tokens)}
 
 
-async def _parsed(state: ServerState, raw: bytes, model: type[Fields]) -> Fields:
+async def _parsed(state: ServerState, raw: bytearray, model: type[Fields]) -> Fields:
     return await asyncio.to_thread(parse, raw, model, state.ignored_fields.count)
 
 

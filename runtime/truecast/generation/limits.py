@@ -1,13 +1,9 @@
 """The server's limits on a request, and the sizes of its caches.
 
-The limits on a body's size and upload time are in truecast.protocol.http. Those on a constraint are in
+The limits on a body are in truecast.protocol.http. Those on a constraint are in
 truecast.constraints.limits.
 """
 
-MAX_BODY_SEPARATORS = 1_000_000
-"""The most commas and opening brackets in a body. Parsing holds the GIL for longer the more values there are."""
-MAX_JSON_OBJECTS = 100_000
-"""The most strings, keys, arrays and objects in a body, or in JSON text within it. They cost far more than numbers."""
 MAX_MESSAGES = 8192
 RENDERING_SECONDS = 10
 """A model gets a lower limit on messages if its chat template would take longer than this."""
@@ -77,7 +73,6 @@ Above it, only small ones are accepted.
 
 # Work up to these sizes takes a few milliseconds at worst, and is done on the event loop. For small work, the trip to a
 # thread or to a worker process would cost more than the work itself.
-INLINE_BODY_BYTES = 64 << 10
 INLINE_PROMPT_CHARACTERS = 4096
 INLINE_CONSTRAINT_CHARACTERS = 4096
 INLINE_ANSWER_CHARACTERS = 8192

@@ -45,6 +45,12 @@ KEEP_ALIVE_SECONDS = 620
 MAX_BODY_BYTES = 8 << 20
 BODY_SECONDS = 30
 """The time that a client has to send the whole body."""
+MAX_BODY_SEPARATORS = 1_000_000
+"""The most commas and opening brackets in a body. Parsing holds the GIL for longer the more values there are."""
+MAX_JSON_OBJECTS = 100_000
+"""The most strings, keys, arrays and objects in a body, or in JSON text within it. They cost far more than numbers."""
+INLINE_BODY_BYTES = 64 << 10
+"""A smaller body is parsed on the event loop, since the trip to a thread would cost more than the work."""
 
 _USABLE_ID = re.compile(r"[A-Za-z0-9_.:-]{1,128}")
 # Ids are not secret, so they need no system call. The global generator is avoided because engines give it a fixed seed.

@@ -1,6 +1,7 @@
 """Parses JSON and YAML files in any common encoding, and preserves the order of keys."""
 
 import codecs
+import itertools
 import json
 import re
 import unicodedata
@@ -13,6 +14,8 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.resolver import VersionedResolver
 from ruamel.yaml.scanner import Scanner
 
+from truecast.protocol.json_lexer import lexer
+
 # A few lines of YAML aliases can expand to billions of values.
 MAX_VALUES = 1_000_000
 
@@ -22,7 +25,7 @@ _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
-_JSON_STRING_OR_BRACE = re.compile(r'("(?:[^"\\]|\\.)*+")\s*(:)?|[{}]')
+_STRUCTURE = lexer("[{}:]")
 # Malformed JSON (with comments or single quotes) must not fall back to the YAML parser, which would misread it.
 _LOOKS_LIKE_JSON = re.compile(r"""\s*+(?:\{\s*+["'/]|/[/*])""")
 _JSON_ERROR_HINTS = dict.fromkeys("/#", "JSON has no comments; use `$comment`") | {"'": "JSON needs double quotes"}
@@ -83,15 +86,16 @@ def look_alike_hint(text: str) -> str:
 def _parse_json(text: str) -> Any:
     document = json.loads(text, parse_constant=_refuse_constant)
     keys_of_open_objects: list[set[str]] = []
-    for token in _JSON_STRING_OR_BRACE.finditer(text):  # object_pairs_hook cannot report a key's position
+    # object_pairs_hook cannot report a key's position.
+    for token, following in itertools.pairwise(_STRUCTURE.finditer(text)):
         if token[0] == "{":
             keys_of_open_objects.append(set())
         elif token[0] == "}":
             keys_of_open_objects.pop()
-        elif token[2]:
-            key = json.loads(token[1])
+        elif following[0] == ":":
+            key = json.loads(token[0])
             if key in keys_of_open_objects[-1]:
-                raise json.JSONDecodeError(f"found duplicate key {token[1]}", text, token.start())
+                raise json.JSONDecodeError(f"found duplicate key {token[0]}", text, token.start())
             keys_of_open_objects[-1].add(key)
     return document
 

@@ -4,8 +4,6 @@ Every list that a client fills has `fail_fast`. Pydantic would otherwise build a
 """
 
 import functools
-import itertools
-import re
 from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, TypeVar
 
@@ -20,32 +18,13 @@ from pydantic import (
 )
 
 from truecast.api.fields.unknown import holds_a_constraint, reason_to_refuse
-from truecast.generation.limits import (
-    MAX_BODY_SEPARATORS,
-    MAX_JSON_OBJECTS,
-    MAX_MESSAGES,
-    MAX_PARTS_AND_CALLS,
-    MAX_UNKNOWN_FIELDS,
-)
+from truecast.generation.limits import MAX_MESSAGES, MAX_PARTS_AND_CALLS, MAX_UNKNOWN_FIELDS
 from truecast.generation.locations import path_within
-from truecast.protocol.errors import BodyTooLargeError, RequestError
+from truecast.protocol.body import TOO_MANY_OBJECTS, has_too_many_objects, parse_body
+from truecast.protocol.errors import RequestError
 
 _SHOWN_PROBLEMS = 3
 _MAX_NAME_LENGTH = 64
-_ESCAPE = re.compile(rb"(?i)(?:\\\\)++|\\ud[89ab]..\\ud[c-f]..|(?P<half>\\ud[89a-f][0-9a-f]{2})")
-_CONVERSATION_FIELDS = {
-    "messages",
-    "system",
-    "input",
-    "instructions",
-    "prompt",
-    "tools",
-    "functions",
-    "metadata",
-    "user",
-}
-_STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[\[{]', re.DOTALL)
-_TOO_MANY_OBJECTS = f"has more than {MAX_JSON_OBJECTS:,} JSON strings, keys, arrays and objects"
 
 
 class Lenient(BaseModel):
@@ -122,13 +101,9 @@ def _judged(model: type[Tolerant], name: str) -> str | None:
 Fields = TypeVar("Fields", bound=Tolerant)
 
 
-def parse(body: bytes, model: type[Fields], on_ignored: Callable[[set[str]], None] | None = None) -> Fields:
+def parse(body: bytearray, model: type[Fields], on_ignored: Callable[[set[str]], None] | None = None) -> Fields:
     """`on_ignored` is given the names of the unknown fields."""
-    if len(body) > MAX_BODY_SEPARATORS and sum(map(body.count, b",[{")) > MAX_BODY_SEPARATORS:
-        raise BodyTooLargeError(f"the body has more than {MAX_BODY_SEPARATORS:,} commas and opening brackets")
-    if _has_too_many_objects(body):
-        raise BodyTooLargeError(f"the body {_TOO_MANY_OBJECTS}")
-    document, unknown = _document(body.removeprefix(b"\xef\xbb\xbf")), set[str]()
+    document, unknown = parse_body(body), set[str]()
     try:
         fields = model.model_validate(document, context=unknown)
     except ValidationError as error:
@@ -139,47 +114,9 @@ def parse(body: bytes, model: type[Fields], on_ignored: Callable[[set[str]], Non
     return fields
 
 
-def _document(body: bytes) -> dict[str, Any]:
-    try:
-        document = pydantic_core.from_json(body, allow_inf_nan=False)
-    except ValueError as error:
-        document = _with_half_characters_replaced(body, f"the body is not JSON: {error}")
-    if not isinstance(document, dict):
-        raise RequestError("the body must be a JSON object")
-    return document
-
-
-def _with_half_characters_replaced(body: bytes, refusal: str) -> object:
-    """JavaScript leaves half of a surrogate pair where it cuts a string, and sends it again with every later turn.
-
-    Only in the conversation and the tools is it replaced. Anywhere else that would change what was asked for.
-    """
-    try:
-        first, second = (
-            pydantic_core.from_json(_replaced_halves(body, each), allow_inf_nan=False) for each in (rb"\ufffd", b"?")
-        )
-    except ValueError:
-        raise RequestError(refusal) from None
-    for name in first if isinstance(first, dict) else ():
-        if name not in _CONVERSATION_FIELDS and first[name] != second.get(name):
-            raise RequestError(f"{name[:64]}: its JSON has half of a surrogate pair, which is no character", name[:64])
-    return first
-
-
-def _replaced_halves(body: bytes, replacement: bytes) -> bytes:
-    return _ESCAPE.sub(lambda found: replacement if found["half"] else found[0], body)
-
-
-def _has_too_many_objects(text: bytes) -> bool:
-    if len(text) <= MAX_JSON_OBJECTS or sum(map(text.count, b'"[{')) <= MAX_JSON_OBJECTS:
-        return False
-    # A loop in Python lets other threads run between the matches.
-    return sum(1 for _ in itertools.islice(_STRING_OR_BRACKET.finditer(text), MAX_JSON_OBJECTS + 1)) > MAX_JSON_OBJECTS
-
-
 def small_json(text: str) -> str:
-    if _has_too_many_objects(text.encode(errors="replace")):
-        raise ValueError(f"it {_TOO_MANY_OBJECTS}")
+    if has_too_many_objects(text):
+        raise ValueError(f"it {TOO_MANY_OBJECTS}")
     return text
 
 

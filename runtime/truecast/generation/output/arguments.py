@@ -16,11 +16,12 @@ from truecast.constraints.markup import PYTHON_WORDS, Keywords, Markup, Tags
 from truecast.constraints.source import refuse_constant
 from truecast.generation.output.buffer import Buffer, Parser, Write
 from truecast.generation.output.one_line import OneLine
+from truecast.protocol.json_lexer import lexer, reopening
 
 Types = Mapping[str, Sequence[str]]
 
 _JSON_WORDS = {python: word for word, python in PYTHON_WORDS.items()}
-_IN_JSON = re.compile(r'["{}\\]')
+_BRACES = lexer("[{}]")
 _PLAIN_TEXT = re.compile(r"""[^"'\\]+""")
 _WORD_ENDS = tuple(",:=)]}")
 _FORMS = {
@@ -47,19 +48,17 @@ def read_arguments(source: Buffer, markup: Markup | None, types: Types, write: W
 
 def _read_json(source: Buffer, write: Write) -> Parser[None]:
     """It finds the end of the object, so that a call's closing text inside a string does not end the call."""
-    depth, in_string, position = 0, False, 0
+    depth, context = 0, ""
     while True:
         yield from source.peek()
-        while found := _IN_JSON.search(source.text, position):
-            position = found.end() + (found[0] == "\\")
-            if found[0] == '"':
-                in_string = not in_string
-            elif not in_string:
+        text = context + source.text
+        for found in _BRACES.finditer(text):
+            if not found["string"]:
                 depth += 1 if found[0] == "{" else -1
                 if not depth:
-                    write(source.read(position))
+                    write(source.read(found.end() - len(context)))
                     return
-        position = max(position - len(source.text), 0)
+        context = reopening(text)
         write(source.read())
 
 

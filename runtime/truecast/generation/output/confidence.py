@@ -6,7 +6,6 @@ the text into tokens. So at each token, the alternatives that spell the same val
 
 import json
 import math
-import re
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,11 +15,12 @@ from typing import NamedTuple
 
 from truecast.constraints.schema.nodes import child_pointer
 from truecast.generation.output.detokenizer import TextChunk
+from truecast.protocol.json_lexer import lexer
 
 ALTERNATIVES = 10
 """How many of the likeliest tokens are compared at each place. All others count against the value."""
 
-_LEXEME = re.compile(rb'"(?:[^"\\]|\\.)*+"|\[\s*\]|\{\s*\}|[\[\]{},:]|[^\s\[\]{},:]+', re.DOTALL)
+_LEXEMES = lexer(r"(?a:\[\s*\]|\{\s*\}|[\[\]{},:]|[^\s\[\]{},:]+)")
 _WITHIN_A_NUMBER = b"0123456789.eE"
 _DIGITS = 6
 
@@ -85,8 +85,8 @@ def _values(text: bytes, start: int) -> Iterator[_Value]:
     """Yield the scalars, and the empty arrays and objects."""
     containers: list[tuple[str, int | None]] = []
     pointer, expects_key = "", False
-    for found in _LEXEME.finditer(text, start):
-        lexeme = found[0]
+    for found in _LEXEMES.finditer(text.decode("latin-1"), start):  # one character for each byte
+        lexeme = text[found.start() : found.end()]
         if lexeme in (b"]", b"}"):
             del containers[-1:]
         elif lexeme in (b"[", b"{", b","):
