@@ -1,4 +1,4 @@
-# A tag such as v0.1.0 publishes the images and the chart to this repository's container registry.
+# A tag such as v0.3.0 publishes the images and the chart to this repository's container registry.
 name: release
 on:
   push:
@@ -15,12 +15,13 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - id: names
-        name: Check that the tag, the package and the chart agree
+        name: Check that the tag, the package, the chart and the changelog agree
         run: |
           version=${GITHUB_REF_NAME#v}
           grep -qxF "version = \"$version\"" pyproject.toml
           grep -qxF "version: $version" charts/truecast/Chart.yaml
           grep -qxF "appVersion: $version" charts/truecast/Chart.yaml
+          grep -qxF "## $version" CHANGELOG.md
           echo "version=$version" >>"$GITHUB_OUTPUT"
           echo "registry=ghcr.io/${GITHUB_REPOSITORY_OWNER,,}" >>"$GITHUB_OUTPUT"
 
@@ -28,23 +29,43 @@ jobs:
     needs: version
     permissions: {contents: read, packages: write}
     strategy:
+      fail-fast: false
       matrix:
         include:
-          - {name: operator, file: operator/Dockerfile, runner: ubuntu-latest}
-          - {name: cpu, file: runtime/cpu.Dockerfile, runner: ubuntu-latest}
-          - {name: vllm-cpu, file: runtime/vllm.Dockerfile, runner: ubuntu-latest, options: "--build-arg BASE=docker.io/vllm/vllm-openai-cpu:v0.35.0"}
-          # The base images for GPUs need up to 100 GB of disk. The variable LARGE_RUNNER names a runner that has it.
-          - {name: vllm, file: runtime/vllm.Dockerfile, runner: "${{ vars.LARGE_RUNNER || 'ubuntu-latest' }}"}
-          - {name: tensorrt, file: runtime/tensorrt.Dockerfile, runner: "${{ vars.LARGE_RUNNER || 'ubuntu-latest' }}"}
-    runs-on: ${{ matrix.runner }}
-    env:
+          - {name: operator, file: operator/Dockerfile}
+          - {name: cpu, file: runtime/cpu.Dockerfile}
+          - {name: vllm-cpu, file: runtime/vllm.Dockerfile, options: "--build-arg BASE=docker.io/vllm/vllm-openai-cpu:v0.35.0"}
+    runs-on: ubuntu-latest
+    env: &image-variables
       IMAGE: ${{ needs.version.outputs.registry }}/truecast-${{ matrix.name }}:${{ needs.version.outputs.version }}
       TOKEN: ${{ github.token }}
-    steps:
+    steps: &image-steps
       - uses: actions/checkout@v4
       - run: docker build ${{ matrix.options }} --file ${{ matrix.file }} --tag "$IMAGE" --label "org.opencontainers.image.source=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" .
       - run: echo "$TOKEN" | docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin
       - run: docker push "$IMAGE"
+
+  # These need up to 100 GB of disk, and a default runner has 14. The chart does not wait for them, so they can be
+  # built later or elsewhere.
+  gpu-images:
+    needs: version
+    if: vars.LARGE_RUNNER != ''
+    permissions: {contents: read, packages: write}
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - {name: vllm, file: runtime/vllm.Dockerfile, options: ""}
+          - {name: tensorrt, file: runtime/tensorrt.Dockerfile, options: ""}
+    runs-on: ${{ vars.LARGE_RUNNER }}
+    env: *image-variables
+    steps: *image-steps
+
+  no-gpu-images:
+    if: vars.LARGE_RUNNER == ''
+    runs-on: ubuntu-latest
+    steps:
+      - run: echo "::warning::The GPU images were not built. Set the variable LARGE_RUNNER to a runner with 100 GB of disk."
 
   chart:
     needs: [version, images]

@@ -21,7 +21,7 @@ spec:
       securityContext: {runAsNonRoot: true, fsGroup: 65532, seccompProfile: {type: RuntimeDefault}}
       containers:
         - name: batch
-          image: registry.example.com/ml/truecast-operator:0.1.0  # the smallest image that has the command
+          image: registry.example.com/ml/truecast-operator:0.3.0  # the smallest image that has the command
           command: [truecast, batch, /data/backlog.csv, "/data/answers-$(INDEX).jsonl"]
           args:
             - --shard=$(INDEX)/4

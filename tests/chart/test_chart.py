@@ -1,10 +1,10 @@
 """Tests the objects that the chart renders. tests/cluster/test_release.py installs it."""
 
-import importlib.metadata
-
 import pytest
+from ruamel.yaml import YAML
 
 from tests.support.environment import settings_of
+from tests.support.release import ROOT
 from truecast.environment import SettingsError
 from truecast_operator.children.keys import CHILD_KINDS
 from truecast_operator.settings import Settings
@@ -47,7 +47,7 @@ def test_image_names(helm):
     digest = "sha256:" + "0" * 64
     images = {"tensorrt": {"repository": "other.example/gpu", "digest": digest}}
     settings = operator_settings(helm.render({"imageRegistry": "example.com/ml/", "runtime": {"images": images}}))
-    tag = importlib.metadata.version("truecast")
+    tag = YAML(typ="safe").load(ROOT / "charts/truecast/Chart.yaml")["appVersion"]
     assert settings.runtime_images == {
         "tensorrt": f"other.example/gpu@{digest}",
         "transformers": f"example.com/ml/truecast-cpu:{tag}",

@@ -54,9 +54,8 @@ def subclasses(model):
 def tolerated_fields():
     """The request fields that have no effect, at any depth, and the values at which unsupported ones are accepted."""
     found = set()
-    for part in subclasses(getattr(base, "Tolerant", base.Strict)):
-        ignored = part.harmless if hasattr(part, "harmless") else part.ignored
-        found |= set(ignored)
+    for part in subclasses(base.Tolerant):
+        found |= set(part.ignored)
         found |= {f"{name}={value!r}" for name, (values, _) in part.unsupported.items() for value in values}
     return sorted(found)
 

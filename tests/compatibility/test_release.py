@@ -1,19 +1,16 @@
 """All that the last release offered is still there. tests/cluster/test_upgrade.py upgrades from it."""
 
-import functools
 import json
-import math
 import os
 import re
 import subprocess
 import sys
 from pathlib import Path
 
-import celpy
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
-from ruamel.yaml import YAML
 
+from tests.compatibility.schemas import breaks, yaml_file
 from tests.support import api
 from tests.support.model import model_folder
 from tests.support.orders import ORDER, SCHEMAS
@@ -23,86 +20,10 @@ from tests.support.server import ServerProcess
 pytestmark = pytest.mark.slow
 
 CHART = "charts/truecast"
-# Every part of the released spec that a later rule reads.
-BUSY_SPEC = {
-    "rolloutStrategy": "ReplaceFirst",
-    "autoscaling": {"minReplicas": 0, "maxReplicas": 2},
-    "access": {"tlsSecretName": "tls", "allowFrom": [{"podSelector": {}}]},
-    "route": {"parentRefs": [{"name": "gateway"}]},
-    "schemas": [{"name": "word", "choices": ["a"]}],
-    "pod": {"resources": {"limits": {"nvidia.com/mig-1g.10gb": 2}}},
-}
 
 
 def both(read):
     return read(release_tree()), read(ROOT)
-
-
-def yaml_file(path):
-    return lambda tree: YAML(typ="safe").load(tree / path)
-
-
-def leaves(value, path=""):
-    if isinstance(value, dict) and value:
-        return {leaf: end for name, inner in value.items() for leaf, end in leaves(inner, f"{path}.{name}").items()}
-    return {path: value}
-
-
-def fields(schema, root=None, path=""):
-    """Every field of a JSON Schema by its path, with references followed."""
-    root = root or schema
-    if "$ref" in schema:
-        schema = functools.reduce(dict.get, schema["$ref"].split("/")[1:], root) | {"default": schema.get("default")}
-    found = {path: schema}
-    inner = [(f"{path}.{name}", each) for name, each in schema.get("properties", {}).items()]
-    inner += [(f"{path}[]", schema[name]) for name in ("items", "additionalProperties") if name in schema]
-    inner += [(f"{path}|{n}", each) for n, each in enumerate(schema.get("anyOf", schema.get("oneOf", ())))]
-    for inner_path, each in inner:
-        found |= fields(each, root, inner_path) if isinstance(each, dict) else {}
-    return found
-
-
-def with_defaults(schema, value):
-    if not isinstance(value, dict) or not (parts := schema.get("properties")):
-        return value
-    defaults = {name: part["default"] for name, part in parts.items() if "default" in part}
-    return {name: with_defaults(parts[name], inner) for name, inner in (defaults | value).items()}
-
-
-def broken_rules(schema, value):
-    cel, variables = celpy.Environment(), {"self": celpy.json_to_cel(value)}
-    for each in schema.get("x-kubernetes-validations", ()):
-        if not cel.program(cel.compile(each["rule"])).evaluate(variables):
-            yield each["message"]
-    for name, part in schema.get("properties", {}).items():
-        yield from broken_rules(part, value[name]) if name in value else ()
-
-
-def breaks(old_schema, new_schema):
-    """The ways in which the new schema refuses, drops or changes what the old one took, in any branch of a union."""
-    branches, found = {}, []
-    for path, new in fields(new_schema).items():
-        branches.setdefault(re.sub(r"\|\d+", "", path), []).append(new)
-    for path, old in fields(old_schema).items():
-        changed = (changes(old, new) for new in branches.get(re.sub(r"\|\d+", "", path), ()))
-        found += [f"{path} {change}" for change in min(changed, key=len, default=["is gone"])]
-    return found
-
-
-def changes(old, new):
-    kept = {name: old.get(name) == new.get(name) for name in ("type", "pattern")}
-    kept["additionalProperties"] = (
-        new.get("additionalProperties") is not False or old.get("additionalProperties") is False
-    )
-    kept["default"] = leaves(old.get("default")).items() <= leaves(new.get("default")).items()
-    before, now = ({each["const"]} if "const" in each else set(each.get("enum", ())) for each in (old, new))
-    kept["enum"] = not now or (bool(before) and before <= now)
-    kept["required"] = set(new.get("required", ())) <= set(old.get("required", ()))
-    for name in ("minimum", "exclusiveMinimum", "minLength", "minItems"):
-        kept[name] = new.get(name, -math.inf) <= old.get(name, -math.inf)
-    for name in ("maximum", "exclusiveMaximum", "maxLength", "maxItems"):
-        kept[name] = new.get(name, math.inf) >= old.get(name, math.inf)
-    return [f"has another {name}" for name, is_kept in kept.items() if not is_kept]
 
 
 @pytest.mark.parametrize(
@@ -117,36 +38,6 @@ def changes(old, new):
 )
 def test_a_break_is_told_from_an_addition(new, expected):
     assert breaks({"properties": {"a": {"enum": [1, 2], "default": 1}}}, {"properties": new}) == expected
-
-
-def test_the_resource_keeps_its_fields_enums_and_defaults():
-    old, new = (crd["spec"] for crd in both(yaml_file(f"{CHART}/files/structuredmodels.yaml")))
-    assert (old["group"], old["names"]) == (new["group"], new["names"])
-    for version in old["versions"]:
-        (same,) = (each for each in new["versions"] if each["name"] == version["name"] and each["served"])
-        assert breaks(version["schema"]["openAPIV3Schema"], same["schema"]["openAPIV3Schema"]) == []
-        assert version["subresources"] == same["subresources"]
-
-
-def test_the_resources_rules_accept_what_they_accepted():
-    """The exception is a location with an unknown scheme, which no pod could ever load."""
-    crds = both(yaml_file(f"{CHART}/files/structuredmodels.yaml"))
-    schemas = [crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"] for crd in crds]
-    specs = [
-        *({"engine": engine, "gpus": gpus} for engine in ("TensorRTLLM", "Transformers") for gpus in (0, 2)),
-        *({"model": model} for model in ("gpt2", "/a/../b", "pvc://a", "pvc://a/../b", "s3://a/b")),
-        BUSY_SPEC,
-    ]
-    for spec in specs:
-        resource = {"metadata": {"name": "a" * 53}, "spec": {"model": "org/model"} | spec}
-        old, new = (list(broken_rules(schema, with_defaults(schema, resource))) for schema in schemas)
-        assert bool(old) == bool(new), (spec, old, new)
-
-
-def test_the_chart_keeps_its_values_and_their_defaults():
-    old, new = map(leaves, both(yaml_file(f"{CHART}/values.yaml")))
-    assert {name: new.get(name, "gone") for name in old} == old
-    assert breaks(*both(lambda tree: json.loads((tree / CHART / "values.schema.json").read_text()))) == []
 
 
 def test_alerts_keep_their_names_severities_and_runbooks():
@@ -188,8 +79,7 @@ def test_flags_stay(surfaces):
 
 def test_request_fields_stay(surfaces):
     old, new = surfaces["request_fields"]
-    no_longer_required = {".model has another default", ".input[]|2.arguments has another default"}
-    assert {each for path, schema in old.items() for each in breaks(schema, new[path])} == no_longer_required
+    assert [each for path, schema in old.items() for each in breaks(schema, new[path])] == []
 
 
 def test_request_fields_without_effect_are_still_accepted(surfaces):

@@ -1,4 +1,4 @@
-"""The source tree of the last release, from the repository's history."""
+"""The source trees of the releases, from the repository's history."""
 
 import functools
 import subprocess
@@ -8,21 +8,22 @@ from pathlib import Path
 from tests.support.prerequisites import unavailable
 
 ROOT = Path(__file__).parents[2]
-RELEASE = "38b041b"
+RELEASES = {"0.1.0": "38b041b", "0.2.0": "8dd65b7"}
+LAST = list(RELEASES)[-1]
 
 
 @functools.cache
-def _unpacked():
-    archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True)
+def _unpacked(commit):
+    archive = subprocess.run(["git", "archive", commit], cwd=ROOT, capture_output=True)
     if archive.returncode:
-        unavailable(f"The commit {RELEASE}", "run `git fetch --unshallow`")
+        unavailable(f"The commit {commit}", "run `git fetch --unshallow`")
     folder = tempfile.TemporaryDirectory(prefix="truecast-release-")
     subprocess.run(["tar", "--extract"], input=archive.stdout, cwd=folder.name, check=True)
     return folder
 
 
-def release_tree():
-    return Path(_unpacked().name)
+def release_tree(version=LAST):
+    return Path(_unpacked(RELEASES[version]).name)
 
 
 def python_path(tree):
