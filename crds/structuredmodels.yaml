@@ -112,6 +112,9 @@ spec:
                 size(self.adapters) > 0)
             - message: Transformers cannot run one replica on several nodes
               rule: self.engine != 'Transformers' || self.nodes == 1
+            - message: write gpuResource with its domain, as `kubectl describe node` lists it, such as
+                nvidia.com/mig-3g.40gb
+              rule: "!has(self.gpuResource) || self.gpuResource.matches('^[a-z0-9][-a-z0-9.]*/[-A-Za-z0-9_.]+$')"
             - message: set either gpuResource or gpuClaimTemplateName
               rule: '!has(self.gpuResource) || !has(self.gpuClaimTemplateName)'
             - message: gpus counts the devices of gpuResource or gpuClaimTemplateName, so it cannot be 0
@@ -138,6 +141,165 @@ spec:
             - message: the shared endpoint serves plain HTTP to the whole cluster, so sharedEndpoint cannot be combined
                 with access.tlsSecretName or access.allowFrom
               rule: '!self.sharedEndpoint || !has(self.access.tlsSecretName) && !has(self.access.allowFrom)'
+            - message: 'model is no Hugging Face id: put a scheme such as s3:// or oci:// before it, or / or ./ before a folder'
+              optionalOldSelf: true
+              rule: "!(!self.model.matches('^((hf|pvc|s3|gs|oci)://.*|[/.~].*|[-A-Za-z0-9_.]+(/[-A-Za-z0-9_.]+)?)$')) || oldSelf.hasValue()
+                && (oldSelf.value().model == self.model)"
+            - message: "an adapter's model is no Hugging Face id: put a scheme such as s3:// or oci:// before it, or / or
+                ./ before a folder"
+              optionalOldSelf: true
+              rule: "!(has(self.adapters) && self.adapters.exists(each, !each.model.matches('^((hf|pvc|s3|gs|oci)://.*|[/.~].*|[-A-Za-z0-9_.]+(/[-A-Za-z0-9_.]+)?)$')))
+                || oldSelf.hasValue() && (has(oldSelf.value().adapters) && oldSelf.value().adapters == self.adapters)"
+            - message: 'revision has an effect only for a model on Hugging Face: name the version in the path or the tag'
+              optionalOldSelf: true
+              rule: "!(has(self.revision) && (self.model.startsWith('pvc://') || self.model.startsWith('oci://') || self.model.startsWith('s3://')
+                || self.model.startsWith('gs://') || self.model.startsWith('/') || self.model.startsWith('.') || self.model.startsWith('~')))
+                || oldSelf.hasValue() && (has(oldSelf.value().revision) && (oldSelf.value().model.startsWith('pvc://') ||
+                oldSelf.value().model.startsWith('oci://') || oldSelf.value().model.startsWith('s3://') || oldSelf.value().model.startsWith('gs://')
+                || oldSelf.value().model.startsWith('/') || oldSelf.value().model.startsWith('.') || oldSelf.value().model.startsWith('~')))"
+            - message: hub.tokenSecretRef has no effect, since nothing comes from Hugging Face; a bucket's keys go in
+                pod.envFrom
+              optionalOldSelf: true
+              rule: "!(has(self.hub.tokenSecretRef) && (self.model.startsWith('pvc://') || self.model.startsWith('oci://')
+                || self.model.startsWith('s3://') || self.model.startsWith('gs://') || self.model.startsWith('/') || self.model.startsWith('.')
+                || self.model.startsWith('~')) && !(has(self.tuning.lora) || has(self.adapters) && size(self.adapters) > 0)
+                && !self.trustRemoteCode && !(has(self.tuning.speculation) && has(self.tuning.speculation.draftModel))) ||
+                oldSelf.hasValue() && (has(oldSelf.value().hub.tokenSecretRef) && (oldSelf.value().model.startsWith('pvc://')
+                || oldSelf.value().model.startsWith('oci://') || oldSelf.value().model.startsWith('s3://') || oldSelf.value().model.startsWith('gs://')
+                || oldSelf.value().model.startsWith('/') || oldSelf.value().model.startsWith('.') || oldSelf.value().model.startsWith('~'))
+                && !(has(oldSelf.value().tuning.lora) || has(oldSelf.value().adapters) && size(oldSelf.value().adapters) >
+                0) && !oldSelf.value().trustRemoteCode && !(has(oldSelf.value().tuning.speculation) && has(oldSelf.value().tuning.speculation.draftModel)))"
+            - message: hub.cacheClaimName has no effect, since a model on a claim or in an image is not downloaded
+              optionalOldSelf: true
+              rule: "!(has(self.hub.cacheClaimName) && (self.model.startsWith('pvc://') || self.model.startsWith('oci://'))
+                && !(has(self.tuning.lora) || has(self.adapters) && size(self.adapters) > 0)) || oldSelf.hasValue() && (has(oldSelf.value().hub.cacheClaimName)
+                && (oldSelf.value().model.startsWith('pvc://') || oldSelf.value().model.startsWith('oci://')) && !(has(oldSelf.value().tuning.lora)
+                || has(oldSelf.value().adapters) && size(oldSelf.value().adapters) > 0))"
+            - message: serving.images has no effect on the engine TensorRTLLM
+              optionalOldSelf: true
+              rule: "!(self.engine == 'TensorRTLLM' && (has(self.serving.images.allowedHosts) && size(self.serving.images.allowedHosts)
+                > 0 || !(self.serving.images.maxCount in [0, 8]))) || oldSelf.hasValue() && (oldSelf.value().engine == 'TensorRTLLM'
+                && (has(oldSelf.value().serving.images.allowedHosts) && size(oldSelf.value().serving.images.allowedHosts)
+                > 0 || !(oldSelf.value().serving.images.maxCount in [0, 8])))"
+            - message: serving.images has no effect on the engine Transformers
+              optionalOldSelf: true
+              rule: "!(self.engine == 'Transformers' && (has(self.serving.images.allowedHosts) && size(self.serving.images.allowedHosts)
+                > 0 || !(self.serving.images.maxCount in [0, 8]))) || oldSelf.hasValue() && (oldSelf.value().engine == 'Transformers'
+                && (has(oldSelf.value().serving.images.allowedHosts) && size(oldSelf.value().serving.images.allowedHosts)
+                > 0 || !(oldSelf.value().serving.images.maxCount in [0, 8])))"
+            - message: tuning.engineOptions has no effect on the engine Transformers
+              optionalOldSelf: true
+              rule: "!(self.engine == 'Transformers' && (has(self.tuning.engineOptions))) || oldSelf.hasValue() && (oldSelf.value().engine
+                == 'Transformers' && (has(oldSelf.value().tuning.engineOptions)))"
+            - message: tuning.kvCache has no effect on the engine Transformers
+              optionalOldSelf: true
+              rule: "!(self.engine == 'Transformers' && (self.tuning.kvCache.memoryPercent != 90 || self.tuning.kvCache.dataType
+                != 'Auto' || !self.tuning.kvCache.reusePrefixes)) || oldSelf.hasValue() && (oldSelf.value().engine == 'Transformers'
+                && (oldSelf.value().tuning.kvCache.memoryPercent != 90 || oldSelf.value().tuning.kvCache.dataType != 'Auto'
+                || !oldSelf.value().tuning.kvCache.reusePrefixes))"
+            - message: tuning.speculation has no effect on the engine Transformers
+              optionalOldSelf: true
+              rule: "!(self.engine == 'Transformers' && (has(self.tuning.speculation))) || oldSelf.hasValue() && (oldSelf.value().engine
+                == 'Transformers' && (has(oldSelf.value().tuning.speculation)))"
+            - message: tuning.kvCache.memoryPercent has no effect without a GPU
+              optionalOldSelf: true
+              rule: '!(has(self.gpus) && self.gpus == 0 && self.tuning.kvCache.memoryPercent != 90) || oldSelf.hasValue()
+                && (has(oldSelf.value().gpus) && oldSelf.value().gpus == 0 && oldSelf.value().tuning.kvCache.memoryPercent
+                != 90)'
+            - message: serving.images.allowedHosts has no effect while maxCount is 0
+              optionalOldSelf: true
+              rule: '!(has(self.serving.images.allowedHosts) && size(self.serving.images.allowedHosts) > 0 && self.serving.images.maxCount
+                == 0) || oldSelf.hasValue() && (has(oldSelf.value().serving.images.allowedHosts) && size(oldSelf.value().serving.images.allowedHosts)
+                > 0 && oldSelf.value().serving.images.maxCount == 0)'
+            - message: 'pod.resources.requests has a MIG slice or a shared GPU that the model would not use: it can run on
+                only one, so name that in gpuResource'
+              optionalOldSelf: true
+              rule: "!(has(self.pod.resources.requests) && self.pod.resources.requests.exists(name, name.matches('^nvidia[.]com/(mig-.+|gpu[.]shared)$')
+                && (string(self.pod.resources.requests[name]) != '1' || (has(self.gpus) ? self.gpus != 1 : !(self.engine in
+                ['TensorRTLLM', 'VLLM'])) || self.nodes != 1 || has(self.gpuResource) || has(self.gpuClaimTemplateName) ||
+                !self.pod.resources.requests.exists_one(name, name.matches('^nvidia[.]com/(mig-.+|gpu[.]shared)$'))))) ||
+                oldSelf.hasValue() && (has(oldSelf.value().pod.resources.requests) && self.pod.resources.requests.all(name,
+                !name.matches('^nvidia[.]com/(mig-.+|gpu[.]shared)$') || name in oldSelf.value().pod.resources.requests &&
+                (string(oldSelf.value().pod.resources.requests[name]) != '1' || (has(oldSelf.value().gpus) ? oldSelf.value().gpus
+                != 1 : !(oldSelf.value().engine in ['TensorRTLLM', 'VLLM'])) || oldSelf.value().nodes != 1 || has(oldSelf.value().gpuResource)
+                || has(oldSelf.value().gpuClaimTemplateName) || !self.pod.resources.requests.exists_one(name, name.matches('^nvidia[.]com/(mig-.+|gpu[.]shared)$')))))"
+            - message: 'gpus has no effect while pod.resources.requests has the gpuResource too: remove it there'
+              optionalOldSelf: true
+              rule: '!(has(self.gpuResource) && has(self.pod.resources.requests) && self.gpuResource in self.pod.resources.requests)
+                || oldSelf.hasValue() && (has(oldSelf.value().gpuResource) && has(oldSelf.value().pod.resources.requests)
+                && oldSelf.value().gpuResource in oldSelf.value().pod.resources.requests)'
+            - message: 'pod.resources.limits has a MIG slice or a shared GPU that the model would not use: it can run on only
+                one, so name that in gpuResource'
+              optionalOldSelf: true
+              rule: "!(has(self.pod.resources.limits) && self.pod.resources.limits.exists(name, name.matches('^nvidia[.]com/(mig-.+|gpu[.]shared)$')
+                && (string(self.pod.resources.limits[name]) != '1' || (has(self.gpus) ? self.gpus != 1 : !(self.engine in
+                ['TensorRTLLM', 'VLLM'])) || self.nodes != 1 || has(self.gpuResource) || has(self.gpuClaimTemplateName) ||
+                !self.pod.resources.limits.exists_one(name, name.matches('^nvidia[.]com/(mig-.+|gpu[.]shared)$'))))) || oldSelf.hasValue()
+                && (has(oldSelf.value().pod.resources.limits) && self.pod.resources.limits.all(name, !name.matches('^nvidia[.]com/(mig-.+|gpu[.]shared)$')
+                || name in oldSelf.value().pod.resources.limits && (string(oldSelf.value().pod.resources.limits[name]) !=
+                '1' || (has(oldSelf.value().gpus) ? oldSelf.value().gpus != 1 : !(oldSelf.value().engine in ['TensorRTLLM',
+                'VLLM'])) || oldSelf.value().nodes != 1 || has(oldSelf.value().gpuResource) || has(oldSelf.value().gpuClaimTemplateName)
+                || !self.pod.resources.limits.exists_one(name, name.matches('^nvidia[.]com/(mig-.+|gpu[.]shared)$')))))"
+            - message: 'gpus has no effect while pod.resources.limits has the gpuResource too: remove it there'
+              optionalOldSelf: true
+              rule: '!(has(self.gpuResource) && has(self.pod.resources.limits) && self.gpuResource in self.pod.resources.limits)
+                || oldSelf.hasValue() && (has(oldSelf.value().gpuResource) && has(oldSelf.value().pod.resources.limits) &&
+                oldSelf.value().gpuResource in oldSelf.value().pod.resources.limits)'
+            - message: 'gpuResource names no MIG slice: write one such as nvidia.com/mig-3g.40gb, in lower case'
+              optionalOldSelf: true
+              rule: "!(has(self.gpuResource) && self.gpuResource.matches('(?i)nvidia[.]com/mig.*') && !self.gpuResource.matches('^nvidia[.]com/mig-([0-9]+c[.])?[0-9]+g[.]([0-9]+)gb.*$'))
+                || oldSelf.hasValue() && (has(oldSelf.value().gpuResource) && oldSelf.value().gpuResource == self.gpuResource)"
+            - message: 'replicas has no effect with autoscaling: remove it, and set autoscaling.minReplicas or suspend'
+              optionalOldSelf: true
+              rule: '!(has(self.autoscaling) && self.replicas != 1) || oldSelf.hasValue() && (oldSelf.value().replicas ==
+                self.replicas || has(oldSelf.value().autoscaling) && oldSelf.value().replicas != 1)'
+            - message: autoscaling.holdSeconds has an effect only when minReplicas is 0
+              optionalOldSelf: true
+              rule: '!(has(self.autoscaling) && self.autoscaling.minReplicas > 0 && self.autoscaling.holdSeconds != 600) ||
+                oldSelf.hasValue() && (has(oldSelf.value().autoscaling) && oldSelf.value().autoscaling.holdSeconds == self.autoscaling.holdSeconds)'
+            - message: autoscaling.maxHeldRequests has an effect only when minReplicas is 0
+              optionalOldSelf: true
+              rule: '!(has(self.autoscaling) && self.autoscaling.minReplicas > 0 && self.autoscaling.maxHeldRequests != 256)
+                || oldSelf.hasValue() && (has(oldSelf.value().autoscaling) && oldSelf.value().autoscaling.maxHeldRequests
+                == self.autoscaling.maxHeldRequests)'
+            - message: 'canary has no effect under ReplaceFirst with fewer than two replicas, since no old pod is left to
+                compare with: use SurgeFirst, more replicas, or acceptance'
+              optionalOldSelf: true
+              rule: "!(has(self.canary) && self.rolloutStrategy == 'ReplaceFirst' && self.replicas <= 1) || oldSelf.hasValue()
+                && (has(oldSelf.value().canary) && oldSelf.value().rolloutStrategy == 'ReplaceFirst' && oldSelf.value().replicas
+                <= 1)"
+            - message: route.backendTls has no effect without access.tlsSecretName, so the gateway would send plain HTTP
+              optionalOldSelf: true
+              rule: '!(has(self.route) && has(self.route.backendTls) && !has(self.access.tlsSecretName)) || oldSelf.hasValue()
+                && (has(oldSelf.value().route) && has(oldSelf.value().route.backendTls) && !has(oldSelf.value().access.tlsSecretName))'
+            - message: "route.inferencePool needs the service.type ClusterIP: its endpoint picker reads the metrics on the
+                API's port, and pods behind an external Service have none there"
+              optionalOldSelf: true
+              rule: "!(has(self.route) && has(self.route.inferencePool) && self.service.type != 'ClusterIP') || oldSelf.hasValue()
+                && (has(oldSelf.value().route) && has(oldSelf.value().route.inferencePool) && oldSelf.value().service.type
+                != 'ClusterIP')"
+            - message: 'serving.keyLimits has no effect without API keys: set access.apiKeysSecretName'
+              optionalOldSelf: true
+              rule: '!(has(self.serving.keyLimits) && size(self.serving.keyLimits) > 0 && !has(self.access.apiKeysSecretName))
+                || oldSelf.hasValue() && (has(oldSelf.value().serving.keyLimits) && size(oldSelf.value().serving.keyLimits)
+                > 0 && !has(oldSelf.value().access.apiKeysSecretName))'
+            - message: an entry of serving.keyLimits has no effect without maxConcurrentRequests or tokensPerMinute
+              optionalOldSelf: true
+              rule: '!(has(self.serving.keyLimits) && self.serving.keyLimits.exists(each, !has(each.maxConcurrentRequests)
+                && !has(each.tokensPerMinute))) || oldSelf.hasValue() && (has(oldSelf.value().serving.keyLimits) && oldSelf.value().serving.keyLimits
+                == self.serving.keyLimits)'
+            - message: "pod.labels cannot replace the operator's own: app.kubernetes.io/name, app.kubernetes.io/component,
+                app.kubernetes.io/managed-by, truecast.dev/model, truecast.dev/revision"
+              optionalOldSelf: true
+              rule: "!(has(self.pod.labels) && ['app.kubernetes.io/name', 'app.kubernetes.io/component', 'app.kubernetes.io/managed-by',
+                'truecast.dev/model', 'truecast.dev/revision'].exists(name, name in self.pod.labels)) || oldSelf.hasValue()
+                && (has(oldSelf.value().pod.labels) && ['app.kubernetes.io/name', 'app.kubernetes.io/component', 'app.kubernetes.io/managed-by',
+                'truecast.dev/model', 'truecast.dev/revision'].exists(name, name in oldSelf.value().pod.labels))"
+            - message: "pod.annotations cannot replace the operator's own: truecast.dev/manifest, truecast.dev/inputs"
+              optionalOldSelf: true
+              rule: "!(has(self.pod.annotations) && ['truecast.dev/manifest', 'truecast.dev/inputs'].exists(name, name in
+                self.pod.annotations)) || oldSelf.hasValue() && (has(oldSelf.value().pod.annotations) && ['truecast.dev/manifest',
+                'truecast.dev/inputs'].exists(name, name in oldSelf.value().pod.annotations))"
             properties:
               model:
                 description: 'The model to serve: a Hugging Face id such as ORG/NAME or hf://ORG/NAME, s3://BUCKET/PATH, gs://BUCKET/PATH,
@@ -183,7 +345,6 @@ spec:
                 description: The resource that pods request in place of nvidia.com/gpu, such as nvidia.com/mig-3g.40gb
                   for a MIG slice or nvidia.com/gpu.shared for a time-sliced GPU.
                 maxLength: 253
-                pattern: ^[a-z0-9][-a-z0-9.]*/[-A-Za-z0-9_.]+$
                 type: string
               gpuClaimTemplateName:
                 description: A ResourceClaimTemplate from which each pod gets its GPUs, by Dynamic Resource Allocation.
@@ -200,7 +361,7 @@ spec:
                 type: integer
                 default: 1
               replicas:
-                description: The number of copies of the model that serve requests. It is ignored while autoscaling is
+                description: The number of copies of the model that serve requests. Leave it out when autoscaling is
                   set.
                 maximum: 10000
                 minimum: 0
@@ -255,15 +416,15 @@ spec:
                     type: integer
                     default: 300
                   holdSeconds:
-                    description: How long a held request waits for a pod before it gets a 503. Applies only when
-                      minReplicas is 0.
+                    description: How long a held request waits for a pod before it gets a 503. It needs a minReplicas of
+                      0.
                     maximum: 86400
                     minimum: 1
                     type: integer
                     default: 600
                   maxHeldRequests:
-                    description: How many requests may be held while they wait for a pod. Further requests get a 429.
-                      Applies only when minReplicas is 0.
+                    description: How many requests may be held while they wait for a pod. Further requests get a 429. It
+                      needs a minReplicas of 0.
                     maximum: 1024
                     minimum: 1
                     type: integer
@@ -392,7 +553,7 @@ spec:
                     default: 64
                   kvCache:
                     description: Settings of the KV cache, which holds attention keys and values. The Transformers
-                      engine ignores them.
+                      engine has none.
                     type: object
                     default: {}
                     properties:
@@ -418,8 +579,8 @@ spec:
                         type: boolean
                         default: true
                   speculation:
-                    description: Settings for speculative decoding, which is off by default. The Transformers engine
-                      ignores them.
+                    description: Settings for speculative decoding, which is off by default. The Transformers engine has
+                      none.
                     required:
                     - method
                     type: object
@@ -795,8 +956,7 @@ spec:
                         type: integer
                         default: 9002
                   backendTls:
-                    description: How the gateway checks the pods' certificate. It applies only when access.tlsSecretName
-                      is set.
+                    description: How the gateway checks the pods' certificate. It needs access.tlsSecretName.
                     type: object
                     properties:
                       hostname:
@@ -1028,6 +1188,7 @@ spec:
                       requests:
                         description: The resources that the scheduler reserves for each pod. CPU defaults to 100m and
                           memory to 1Gi, unless that resource is set here or in limits.
+                        maxProperties: 64
                         type: object
                         additionalProperties:
                           pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE])?$
@@ -1035,6 +1196,7 @@ spec:
                       limits:
                         description: The maximum resources that each pod may use. An engine that runs without GPUs
                           starts one thread per CPU of its limit.
+                        maxProperties: 64
                         type: object
                         additionalProperties:
                           pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE])?$
@@ -1181,12 +1343,12 @@ spec:
                     type: string
                     default: ''
                   labels:
-                    description: Additional pod labels. The operator's own labels take precedence.
+                    description: Additional pod labels.
                     type: object
                     additionalProperties:
                       type: string
                   annotations:
-                    description: Additional pod annotations. The operator's own annotations take precedence.
+                    description: Additional pod annotations.
                     type: object
                     additionalProperties:
                       type: string

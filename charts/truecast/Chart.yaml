@@ -4,5 +4,5 @@ description: Serves language models so that every successful answer matches its 
 type: application
 version: 0.3.0
 appVersion: 0.3.0
-kubeVersion: ">=1.29.0-0"
+kubeVersion: ">=1.30.0-0"
 keywords: [llm, inference, json-schema, structured-output, tensorrt-llm, xgrammar]

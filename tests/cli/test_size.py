@@ -88,6 +88,7 @@ def test_kv_cache_bytes_per_token(size, spec, config, kibibytes):
     ("gpu", "spec", "message"),
     [
         ("16GiB", {}, "The weights leave no room"),
+        ("H100", {"engine": "VLLM", "nodes": 33}, "32 layers cannot be split over 33 nodes"),
         ("16GiB", {"gpuResource": "nvidia.com/gpu.shared"}, "a larger part"),
         ("L4", {}, "One full context needs 32,768 tokens"),
         ("19.5GiB", {"tuning": {"contextLength": 1024}}, "The measured load needs 5,000 tokens"),
@@ -140,6 +141,11 @@ def test_a_benchmark_of_several_pods_is_divided_among_them(size):
     assert written["constrained"]["replicas"] == 5
 
 
+def test_a_slice_without_a_size_is_not_taken_for_a_whole_gpu(size):
+    result, written = size("--gpu", "H100", spec={"gpuResource": "nvidia.com/mig-"})
+    assert (result.exit_code, written) == (1, None) and "names no MIG slice" in result.stderr
+
+
 def test_a_benchmark_reads_the_same_however_it_was_saved(size):
     text = json.dumps(BENCH, indent="\t")
     assert all(size(*TRAFFIC, bench=save(text))[1]["constrained"]["replicas"] == 3 for save in SAVED_FORMS.values())
@@ -164,7 +170,12 @@ def test_a_benchmark_with_nothing_to_size_from_fails(size, change, message):
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [((), "give --gpu"), (("--gpu", "80"), "such as 46068MiB"), (("--gpu", "L4", "--rate", 5), "need --bench")],
+    [
+        ((), "give --gpu"),
+        (("--gpu", "80"), "such as 46068MiB"),
+        (("--gpu", "L4", "--rate", 5), "need --bench"),
+        (("--gpu", "MIG-"), "name a slice in the manifest"),
+    ],
 )
 def test_bad_options_are_named(size, options, message):
     assert message in size(*options)[0].stderr

@@ -7,6 +7,7 @@ from ruamel.yaml import YAML
 
 from tests.cluster.support.cluster import ROOT, CommandError
 from tests.cluster.support.namespace import UNSCHEDULABLE, Model, manifest
+from tests.spec.ignored_settings import EFFECTIVE, IGNORED_SPECS
 from truecast.spec.resource import ModelSpec
 from truecast_operator.kube.kinds import DEPLOYMENT, condition_of
 
@@ -58,12 +59,25 @@ def test_the_api_server_gives_the_same_defaults_as_the_spec_model(module_namespa
         ("a", {"canary": {"steps": [50, 10]}}, "at least as large"),
         ("a", {"acceptance": {"schema": "s", "casesRef": {"name": "c"}, "minAccuracyPercent": 0.9}}, "write 90"),
         ("a", {"canary": {}, "route": POOL}, "straight to its pods"),
+        ("a", {"gpuResource": "mig-3g.40gb"}, "with its domain"),
+        *(("a", spec, words) for words, spec in IGNORED_SPECS),
     ],
 )
 def test_a_bad_manifest_is_refused_when_it_is_applied(module_namespace, name, spec, error):
     with pytest.raises(CommandError) as refusal:
         module_namespace.apply(manifest(name, {"model": "a/b"} | spec), options=DRY_RUN)
     assert error in str(refusal.value)
+
+
+def test_a_setting_with_an_effect_is_accepted(module_namespace):
+    module_namespace.apply(*(manifest("a", {"model": "a/b"} | spec) for spec in EFFECTIVE), options=DRY_RUN)
+
+
+def test_a_setting_that_is_stored_without_effect_does_not_block_an_edit(module_namespace):
+    model = module_namespace.model("left-over", UNSCHEDULABLE | {"replicas": 2, "suspend": True})
+    model.patch(autoscaling={"maxReplicas": 2})
+    model.patch(servedNames=["edited"])
+    assert model.get()["spec"]["servedNames"] == ["edited"]
 
 
 def test_kubectl_explains_and_lists_the_resource(module_namespace):

@@ -43,7 +43,7 @@ def breaks(old_schema, new_schema):
 
 
 def changes(old, new):
-    kept = {name: old.get(name) == new.get(name) for name in ("type", "pattern")}
+    kept = {"type": old.get("type") == new.get("type"), "pattern": new.get("pattern") in (None, old.get("pattern"))}
     kept["additionalProperties"] = (
         new.get("additionalProperties") is not False or old.get("additionalProperties") is False
     )

@@ -1,6 +1,7 @@
 """A manifest loads the same however it was saved, and each mistake in it gets a clear error."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from tests.support.saved_forms import SAVED_FORMS
 from truecast.spec.documents import DocumentError, parse_document
 from truecast.spec.manifest import declared_sources, load_manifest, sources_of_all_models
+from truecast.spec.resource import ModelSpec
 
 QUICKSTART = Path(__file__).parents[2] / "examples/quickstart.yaml"
 TEXT = QUICKSTART.read_text()
@@ -78,6 +80,13 @@ def test_a_config_map_in_the_same_file_is_followed(saved):
         ('{\n  // a comment\n  "kind": "a"}', "line 2, column 3: JSON has no comments"),
         ("{'kind': None}", "line 1, column 2: JSON needs double quotes"),
         (HEAD + "  gpus: 0", "needs at least one GPU"),
+        (HEAD + "  gpuResource: mig-3g.40gb", "write gpuResource with its domain"),
+        (
+            HEAD + "  hub: {cacheClaimName: My_Claim}",
+            "spec.hub.cacheClaimName: 'My_Claim' is not valid: use lower-case",
+        ),
+        (HEAD + '  servedNames: ["a\\n"]', "with no spaces"),
+        (HEAD.replace("a/b", "s3:/bucket/x"), "s3://BUCKET/PATH"),
         (HEAD + "\tgpus: 1", "line 6, column 1"),
         (f"{HEAD}---\n{HEAD}", "found 2"),
         ("", "found 0"),
@@ -103,6 +112,10 @@ def test_an_error_gives_its_cause_and_location(saved, content, message):
         read(saved(content))
 
 
+def test_no_field_has_a_bare_pattern_which_an_error_would_show():
+    assert not re.search("'type': 'str'[^{}]*'pattern':", repr(ModelSpec.__pydantic_core_schema__))
+
+
 def test_alias_expansion_is_limited():
     levels = "".join(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 10)}]\n" for n in range(1, 10))
     with pytest.raises(DocumentError, match="more than"):
@@ -124,6 +137,7 @@ def test_a_check_refuses_a_name_that_a_cluster_would(saved, name, words):
         ("suspend: 1", "spec.suspend: .*boolean, not 1"),
         ("autoscaling: {maxReplicas: '4'}", "spec.autoscaling.maxReplicas: .*integer"),
         ("pod: {resources: {limits: {memory: 16GB}}}", "limits.memory: '16GB' is not a quantity"),
+        ("pod: {securityContext: {capabilities: {add: [IPC_LOCK]}}}", "capabilities: only a container"),
     ],
 )
 def test_a_check_refuses_a_value_that_only_a_cluster_would(saved, field, message):

@@ -28,6 +28,11 @@ The kind's short name is `sm`, and `kubectl explain sm.spec` prints the same des
 
 `truecast serve FILE` accepts the same manifest, and ignores the fields that apply only in a cluster.
 [Operations](operations.md#status) explains the conditions and their reasons.
+
+A setting that would have no effect is refused by the API server, `truecast check` and `truecast serve`. The rules are
+listed under [spec](#spec). A resource that was stored with such a setting is still served and can still be edited,
+and its status names the setting. So that one patch is enough, an edit to `autoscaling` may also leave `replicas`,
+`holdSeconds` or `maxHeldRequests` without effect.
 """
 
 

@@ -18,7 +18,8 @@ from truecast.constraints.mistakes import why_no_schema
 from truecast.constraints.report import Report, report_on
 from truecast.constraints.source import Source
 from truecast.spec.documents import DocumentError, parse_documents, read_text
-from truecast.spec.manifest import sources_of_all_models
+from truecast.spec.exposure import exposure_warnings
+from truecast.spec.manifest import load_all_models, sources_of_all_models
 from truecast.spec.serving import KeyOrder, Serving, json_style
 
 REFUSED = 1
@@ -73,14 +74,25 @@ def check(
     findings = [finding for file in files for finding in _check_file(file, key_order, thorough=not request)]
     findings, removed = _compared(findings, against) if against else (findings, [])
     status = _exit_code(findings, removed, strict=strict)
+    warnings = [warning for file in files for warning in _warnings(file)]
     if as_json:
-        document = {"ok": not status, "schemas": [_as_json(each, grammar) for each in findings]}
+        document = {"ok": not status, "schemas": [_as_json(each, grammar) for each in findings], "warnings": warnings}
         typer.echo(json.dumps(document | {"removed": removed} if against else document, indent=2))
     else:
         parts = ["\n".join(_lines(finding, grammar)) for finding in findings]
         parts += (f"{against}#{name}: Removed\n  breaking  requests for it will get a 404" for name in removed)
         typer.echo("\n\n".join(parts) or "The manifest is valid, and declares no schemas.")
+        for warning in warnings:
+            typer.echo(f"warning: {_printable(warning)}")
     raise typer.Exit(status)
+
+
+def _warnings(file: Path) -> list[str]:
+    try:
+        models = load_all_models(file)
+    except DocumentError:  # it is no manifest, or its finding has the error
+        return []
+    return [f"{file}, {model.metadata.name}: {each}" for model in models for each in exposure_warnings(model.spec)]
 
 
 def _exit_code(findings: list[Finding], removed: list[str], *, strict: bool) -> int:
@@ -97,7 +109,7 @@ def _exit_code(findings: list[Finding], removed: list[str], *, strict: bool) -> 
 def _compared(findings: list[Finding], against: Path) -> tuple[list[Finding], list[str]]:
     """The findings with their changes, and the names of the schemas that only the old version declares."""
     try:
-        old = {name: source for name, (source, _) in _sources(against)}
+        old = {name: source for name, (source, _) in _sources(against, is_stored=True)}
         new = [each.name for each in findings]
         if None in (*old, *new):
             if len(old) != 1 or len(new) != 1:
@@ -130,12 +142,12 @@ def _check_file(file: Path, key_order: KeyOrder | None, *, thorough: bool) -> li
     ]
 
 
-def _sources(file: Path) -> list[tuple[str | None, tuple[Source, Serving]]]:
+def _sources(file: Path, *, is_stored: bool = False) -> list[tuple[str | None, tuple[Source, Serving]]]:
     if names_a_class(str(file)):
         return [(None, (class_schema(str(file)), Serving()))]
     manifest, name = split_reference(str(file))
     if manifest != file:
-        declared = sources_of_all_models(manifest)
+        declared = sources_of_all_models(manifest, is_stored=is_stored)
         if name not in declared:
             raise DocumentError(f"{manifest} declares no schema {name}, but {', '.join(declared) or 'none'}")
         return [(None, declared[name])]
@@ -144,7 +156,7 @@ def _sources(file: Path) -> list[tuple[str | None, tuple[Source, Serving]]]:
         return [(None, (Source("ebnf", text), Serving()))]
     documents = parse_documents(text)
     if any(isinstance(each, dict) and ("apiVersion" in each or {"kind", "spec"} <= each.keys()) for each in documents):
-        return list(sources_of_all_models(file).items())
+        return list(sources_of_all_models(file, is_stored=is_stored).items())
     if len(documents) != 1:
         raise DocumentError(f"expected a manifest or one JSON Schema, found {len(documents)} documents")
     if cause := why_no_schema(documents[0]):

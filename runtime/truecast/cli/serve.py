@@ -10,7 +10,9 @@ import typer
 
 from truecast import logs
 from truecast.cli.options import fail_for_missing_package
-from truecast.server.failures import StartError, write_termination_log
+from truecast.server.failures import Reason, StartError, write_termination_log
+from truecast.spec.ignored import ignored_settings
+from truecast.spec.resource import ModelSpec
 
 Port = Annotated[int, typer.Option(min=0, max=65535, help="The API's port. With 0, a free port is chosen and logged.")]
 
@@ -45,6 +47,8 @@ def serve(
         from truecast.server.settings import read_settings
 
         settings = read_settings(manifest, schemas, redis, release)
+        if schemas is None:  # a pod serves what its cluster has stored
+            _refuse_ignored_settings(settings.resource.spec, has_keys=settings.keys is not None)
         if settings.nodes.rank:
             from truecast.server.worker import run_worker
 
@@ -61,3 +65,16 @@ def serve(
         logging.getLogger(__name__).error(error, extra={"reason": error.reason})
         write_termination_log(error)
         raise typer.Exit(1) from None
+
+
+def _refuse_ignored_settings(spec: ModelSpec, *, has_keys: bool) -> None:
+    """Outside a cluster, API keys come from a variable, and a folder that exists needs no ./ before it."""
+
+    def located(name: str) -> str:
+        return f"./{name}" if os.path.isdir(name) else name  # noqa: PTH112 (Path raises on a long name)
+
+    access = spec.access.model_copy(update={"api_keys_secret_name": "local"}) if has_keys else spec.access
+    adapters = tuple(each.model_copy(update={"model": located(each.model)}) for each in spec.adapters)
+    local = spec.model_copy(update={"model": located(spec.model), "adapters": adapters, "access": access})
+    if messages := ignored_settings(local):
+        raise StartError(Reason.CONFIG_INVALID, "; ".join(messages))

@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
-from truecast.cli.options import exit_on_error, not_negative, positive
+from truecast.cli.options import exit_on_error, fail, not_negative, positive
 from truecast.cli.reporting import HtmlFile, JsonFile, check_outputs, write_outputs
 from truecast.measure.sizing import memory
+from truecast.spec.ignored import ignored_settings
 from truecast.spec.manifest import load_manifest
 
 
@@ -65,6 +66,8 @@ def size(
     check_outputs([json_file, html_file], [manifest, bench])
     with exit_on_error():
         resource = load_manifest(manifest)
+    if messages := ignored_settings(resource.spec):  # the estimate would count on them
+        fail(f"{manifest}: {'; '.join(messages)}")
     gpu = memory.slice_size(resource.spec) or gpu
     if gpu is None and bench is None:
         raise typer.BadParameter("give --gpu to see whether the model fits, --bench for replicas and cost, or both")

@@ -79,6 +79,9 @@ class EngineProfile:
 
     has_lora: bool = False
 
+    ignored_fields: tuple[str, ...] = ()
+    """The fields of the spec that would have no effect on this engine, and are refused. See truecast.spec.ignored."""
+
     worker_function: str | None = None
     """What the further pods of a replica run, as MODULE:FUNCTION. None if a replica can be only one pod."""
 

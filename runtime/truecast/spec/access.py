@@ -87,7 +87,7 @@ class Route(SpecPart):
     """Sends the route's requests to an InferencePool of the model's pods, for a gateway that supports those."""
 
     backend_tls: BackendTls | None = None
-    """How the gateway checks the pods' certificate. It applies only when access.tlsSecretName is set."""
+    """How the gateway checks the pods' certificate. It needs access.tlsSecretName."""
 
 
 class Router(SpecPart):

@@ -6,6 +6,7 @@ from pydantic import ConfigDict, Field, model_validator
 
 from truecast.spec.base import SpecPart, cel_rules
 from truecast.spec.location import BUCKETS, CLAIM, HUB, HubRevision, location_rules
+from truecast.spec.pod import RequestedName
 
 MAX_ADAPTERS = 64
 
@@ -17,7 +18,7 @@ class Adapter(SpecPart):
 
     model_config = cel_rules(*((rule.cel, rule.message) for rule in _LOCATION_RULES))
 
-    name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=63)
+    name: RequestedName
     """A client selects the adapter by sending this as the model name, or ADAPTER/SCHEMA with a declared schema."""
 
     model: str = Field(min_length=1, max_length=1024)

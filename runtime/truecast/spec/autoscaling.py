@@ -48,11 +48,11 @@ class Autoscaling(SpecPart):
     """How long the load must stay low before pods are stopped."""
 
     hold_seconds: int = Field(default=600, ge=1, le=86_400)
-    """How long a held request waits for a pod before it gets a 503. Applies only when minReplicas is 0."""
+    """How long a held request waits for a pod before it gets a 503. It needs a minReplicas of 0."""
 
     max_held_requests: int = Field(default=256, ge=1, le=1024)
-    """How many requests may be held while they wait for a pod. Further requests get a 429. Applies only when
-    minReplicas is 0."""
+    """How many requests may be held while they wait for a pod. Further requests get a 429. It needs a
+    minReplicas of 0."""
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

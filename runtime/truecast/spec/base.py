@@ -1,9 +1,12 @@
-"""The base class of the spec's models, and a helper for CEL validation rules."""
+"""The base class of the spec's models, and helpers for their rules."""
 
+import re
+from dataclasses import dataclass
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler, GetJsonSchemaHandler
 from pydantic.alias_generators import to_camel
+from pydantic_core import CoreSchema, core_schema
 
 
 def keyed_by(field: str) -> dict[str, Any]:
@@ -12,6 +15,25 @@ def keyed_by(field: str) -> dict[str, Any]:
 
 
 BY_NAME = keyed_by("name")
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """The form of a string. The CRD gets the regular expression, and an error message gets the advice."""
+
+    regex: str
+    advice: str
+
+    def __get_pydantic_core_schema__(self, source: type, handler: GetCoreSchemaHandler) -> CoreSchema:
+        return core_schema.no_info_after_validator_function(self._check, handler(source))
+
+    def __get_pydantic_json_schema__(self, schema: CoreSchema, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        return handler(schema) | {"pattern": self.regex}
+
+    def _check(self, text: str) -> str:
+        if not re.search(self.regex.replace("$", r"\Z"), text):  # Python's $ also matches before a last line break
+            raise ValueError(f"{text!r} is not valid: {self.advice}")
+        return text
 
 
 class SpecPart(BaseModel):
@@ -32,7 +54,10 @@ def cel_rules(*rules: tuple[str, str], is_open: bool = False) -> ConfigDict:
     Only the API server evaluates CEL, so the model must repeat each rule in a validator for manifests read from files.
     The API server keeps the unknown fields of an object that `is_open`.
     """
-    validations: list[Any] = [{"rule": rule, "message": message} for rule, message in rules]
+    validations: list[Any] = [
+        {"rule": rule, "message": message} | ({"optionalOldSelf": True} if "oldSelf" in rule else {})
+        for rule, message in rules
+    ]
     keywords: dict[str, Any] = {
         "x-kubernetes-validations": validations,
         "x-kubernetes-preserve-unknown-fields": is_open,

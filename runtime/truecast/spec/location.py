@@ -5,8 +5,11 @@ from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
+from truecast.spec.base import Pattern
+
 HUB, CLAIM, IMAGE = "hf", "pvc", "oci"
 BUCKETS = ("s3", "gs")
+FOLDER_STARTS = ("/", ".", "~")
 
 
 class Form(NamedTuple):
@@ -17,10 +20,11 @@ class Form(NamedTuple):
     advice: str
 
 
+_HUB_ID = "[-A-Za-z0-9_.]+(/[-A-Za-z0-9_.]+)?"
 _BUCKET = "[a-z0-9][-a-z0-9._]*(/.*)?"
 _REPOSITORY = "[-A-Za-z0-9.]+(:[0-9]+)?(/[a-z0-9]+([-._]+[a-z0-9]+)*)+"
 FORMS = {
-    HUB: Form("ORG/NAME", "[-A-Za-z0-9_.]+(/[-A-Za-z0-9_.]+)?/?", "and put a branch or a commit in revision"),
+    HUB: Form("ORG/NAME", f"{_HUB_ID}/?", "and put a branch or a commit in revision"),
     CLAIM: Form("CLAIM/PATH", "[a-z0-9]([-a-z0-9.]*[a-z0-9])?(/.*)?", "with the claim in lower case and without '_'"),
     "s3": Form("BUCKET/PATH", _BUCKET, "with the bucket in lower case; a server's address goes in AWS_ENDPOINT_URL"),
     "gs": Form("BUCKET/PATH", _BUCKET, "with the bucket in lower case"),
@@ -30,8 +34,14 @@ FORMS = {
         "with the image in lower case",
     ),
 }
+KNOWN_FORM = f"({'|'.join(FORMS)})://.*|[{''.join(FOLDER_STARTS)}].*|{_HUB_ID}"
+"""A URL, a folder or a Hugging Face id."""
 
-HubRevision = Annotated[str, Field(pattern=r"^[-\w+@]+([./][-\w+@]+)*$", max_length=255)]
+HubRevision = Annotated[
+    str,
+    Field(max_length=255),
+    Pattern(r"^[-\w+@]+([./][-\w+@]+)*$", "write a branch, a tag or a commit, such as main or v1.2"),
+]
 
 
 class Location(NamedTuple):

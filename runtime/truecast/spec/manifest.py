@@ -12,6 +12,7 @@ from pydantic_core import to_json
 
 from truecast.constraints.source import Source
 from truecast.spec.documents import DocumentError, look_alike_hint, parse_documents, read_text
+from truecast.spec.ignored import ignored_settings
 from truecast.spec.pod import QUANTITY_PATTERN
 from truecast.spec.resource import (
     MAX_MULTI_NODE_NAME_LENGTH,
@@ -23,10 +24,16 @@ from truecast.spec.resource import (
 from truecast.spec.schemas import DeclaredSchema, sources_by_name
 from truecast.spec.serving import Serving
 
+_CONTAINER_SECURITY = {"allowPrivilegeEscalation", "capabilities", "privileged", "procMount", "readOnlyRootFilesystem"}
+
 
 def load_manifest(path: Path) -> StructuredModel:
     """Return the file's only StructuredModel. Documents of other Kubernetes kinds are ignored."""
     return _only_model(path, _read_documents(path))
+
+
+def load_all_models(path: Path) -> list[StructuredModel]:
+    return _models(path, _read_documents(path))
 
 
 def declared_sources(path: Path) -> dict[str, Source]:
@@ -35,15 +42,15 @@ def declared_sources(path: Path) -> dict[str, Source]:
     return _sources(path, _only_model(path, documents), documents)
 
 
-def sources_of_all_models(path: Path) -> dict[str, tuple[Source, Serving]]:
+def sources_of_all_models(path: Path, *, is_stored: bool = False) -> dict[str, tuple[Source, Serving]]:
     """Like `declared_sources`, with each model's settings. The file may hold several. The names are then MODEL/SCHEMA.
 
-    Each model must also be one that a cluster accepts.
+    Each model must also be one that a cluster accepts, unless it `is_stored` there already.
     """
     documents = _read_documents(path)
     models = _models(path, documents)
     for model, manifest in zip(models, _manifests(documents), strict=True):
-        if refusals := "; ".join(_refusals_by_a_cluster(model, manifest)):
+        if not is_stored and (refusals := "; ".join(_refusals_by_a_cluster(model, manifest))):
             raise DocumentError(f"{path}: {refusals}")
     return {
         f"{model.metadata.name}/{name}" if len(models) > 1 else name: (source, model.spec.serving)
@@ -53,7 +60,10 @@ def sources_of_all_models(path: Path) -> dict[str, tuple[Source, Serving]]:
 
 
 def _refusals_by_a_cluster(model: StructuredModel, manifest: dict[str, Any]) -> Iterator[str]:
-    """The faults that `truecast serve` overlooks, and the API server does not."""
+    """The faults that the parser overlooks, and the API server does not."""
+    yield from (f"spec: {message}" for message in ignored_settings(model.spec))
+    for key in sorted(_CONTAINER_SECURITY.intersection(model.spec.pod.security_context or ())):
+        yield f"spec.pod.securityContext.{key}: only a container has this field, and that of the model is fixed"
     name, resources = model.metadata.name, model.spec.pod.resources
     if model.spec.nodes > 1 and len(name) > MAX_MULTI_NODE_NAME_LENGTH:
         yield f"metadata.name: {MULTI_NODE_NAME_RULE}"

@@ -5,10 +5,14 @@ from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
-from truecast.spec.base import SpecPart, cel_rules
+from truecast.spec.base import Pattern, SpecPart, cel_rules
 
 # Braces are not allowed, because Prometheus expands templates in label values and a template can run any query.
-LabelValue = Annotated[str, Field(pattern=r"^[-A-Za-z0-9 _.:/@#]+$", max_length=128)]
+LabelValue = Annotated[
+    str,
+    Field(max_length=128),
+    Pattern(r"^[-A-Za-z0-9 _.:/@#]+$", "use letters, digits, spaces and any of - _ . : / @ #"),
+]
 
 _LABEL_NAME = "^[A-Za-z][A-Za-z0-9_]*$"
 _RESERVED_LABELS = ["alertname", "model", "namespace", "schema", "severity"]

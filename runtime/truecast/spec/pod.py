@@ -5,10 +5,27 @@ from typing import Annotated, Any, Self
 from pydantic import ConfigDict, Field, WithJsonSchema, model_validator
 from pydantic.alias_generators import to_camel
 
-from truecast.spec.base import BY_NAME, SpecPart, cel_rules, keyed_by
+from truecast.spec.base import BY_NAME, Pattern, SpecPart, cel_rules, keyed_by
 
-ObjectName = Annotated[str, Field(pattern=r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$", max_length=253)]
-LabelName = Annotated[str, Field(pattern=r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$", max_length=63)]
+ObjectName = Annotated[
+    str,
+    Field(max_length=253),
+    Pattern(r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$", "use lower-case letters and digits, with '-' or '.' between them"),
+]
+LabelName = Annotated[
+    str,
+    Field(max_length=63),
+    Pattern(r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$", "use lower-case letters and digits, with '-' between them"),
+]
+RequestedName = Annotated[
+    str,
+    Field(max_length=63),
+    Pattern(
+        r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", "use letters, digits, '_', '.' and '-', and start with a letter or a digit"
+    ),
+]
+"""A name that clients write in a request's `model`."""
+KEY_ADVICE = "use letters, digits, '_', '.' and '-'"
 QUANTITY_PATTERN = r"^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE])?$"
 Quantity = Annotated[int | str, WithJsonSchema({"x-kubernetes-int-or-string": True, "pattern": QUANTITY_PATTERN})]
 # A value of a built-in Kubernetes type, such as a Toleration. It is not validated here: the API server validates it
@@ -18,10 +35,20 @@ KubernetesValue = dict[str, Any]
 GPU_RESOURCE = "nvidia.com/gpu"
 GPU_PART = "nvidia[.]com/(mig-.+|gpu[.]shared)"
 """The resources that stand for a MIG slice or for a time-sliced GPU."""
+MIG_SLICE = "nvidia[.]com/mig-([0-9]+c[.])?[0-9]+g[.]([0-9]+)gb.*"
+"""Its second group is the slice's memory."""
 
 OWN_VOLUMES = ("manifest", "schemas", "cache", "tmp", "shm", "weights", "downloads", "api-keys", "tls", "release")
 ADAPTER_VOLUME_PREFIX = "adapters-"
 OWN_CONTAINER = "model"
+OWN_LABELS = (
+    "app.kubernetes.io/name",
+    "app.kubernetes.io/component",
+    "app.kubernetes.io/managed-by",
+    "truecast.dev/model",
+    "truecast.dev/revision",
+)
+OWN_ANNOTATIONS = ("truecast.dev/manifest", "truecast.dev/inputs")
 MAX_ADDITIONS = 64
 
 _TAKEN_VOLUME = f"the operator uses the volume names {', '.join(OWN_VOLUMES)} and {ADAPTER_VOLUME_PREFIX}*"
@@ -37,7 +64,7 @@ class SecretKeyRef(SpecPart):
     name: ObjectName
     """The Secret's name."""
 
-    key: str = Field(default="token", pattern=r"^[-._A-Za-z0-9]+$", max_length=253)
+    key: Annotated[str, Field(max_length=253), Pattern(r"^[-._A-Za-z0-9]+$", KEY_ADVICE)] = "token"
     """The key within the Secret."""
 
 
@@ -62,11 +89,11 @@ class Resources(SpecPart):
         )
     )
 
-    requests: dict[str, Quantity] = Field(default_factory=dict)
+    requests: dict[str, Quantity] = Field(default_factory=dict, max_length=MAX_ADDITIONS)
     """The resources that the scheduler reserves for each pod. CPU defaults to 100m and memory to 1Gi, unless that
     resource is set here or in limits."""
 
-    limits: dict[str, Quantity] = Field(default_factory=dict)
+    limits: dict[str, Quantity] = Field(default_factory=dict, max_length=MAX_ADDITIONS)
     """The maximum resources that each pod may use. An engine that runs without GPUs starts one thread per CPU of its
     limit."""
 
@@ -127,7 +154,7 @@ class ExtraMount(SpecPart):
     name: LabelName
     """The volume's name."""
 
-    mount_path: str = Field(pattern="^/", max_length=4096)
+    mount_path: Annotated[str, Field(max_length=4096), Pattern("^/", "start the path with '/'")]
     """Where the volume appears."""
 
 
@@ -199,10 +226,10 @@ class PodSettings(SpecPart):
     """The scheduler that places the pods. By default it is Kubernetes' own."""
 
     labels: dict[str, str] = Field(default_factory=dict)
-    """Additional pod labels. The operator's own labels take precedence."""
+    """Additional pod labels."""
 
     annotations: dict[str, str] = Field(default_factory=dict)
-    """Additional pod annotations. The operator's own annotations take precedence."""
+    """Additional pod annotations."""
 
     node_selector: dict[str, str] = Field(default_factory=dict)
     """Labels that a node must have to run the pods."""

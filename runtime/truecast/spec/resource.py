@@ -11,7 +11,8 @@ from truecast.profiles.table import DEFAULT_ENGINE, PROFILES, EngineName
 from truecast.spec.access import Access, Route, Router, ServiceSettings
 from truecast.spec.adapters import MAX_ADAPTERS, Adapter
 from truecast.spec.autoscaling import Autoscaling
-from truecast.spec.base import BY_NAME, SpecPart, cel_rules
+from truecast.spec.base import BY_NAME, Pattern, SpecPart, cel_rules
+from truecast.spec.ignored import IGNORED
 from truecast.spec.location import HubRevision, Location
 from truecast.spec.monitoring import Monitoring
 from truecast.spec.pod import GPU_PART, GPU_RESOURCE, Hub, ObjectName, PodSettings
@@ -25,7 +26,7 @@ MAX_SCHEMAS = 256
 MAX_SERVED_NAMES = 32
 MAX_NODES = 64
 
-ServedName = Annotated[str, Field(pattern=r"^[!-~]+$", max_length=255)]
+ServedName = Annotated[str, Field(max_length=255), Pattern(r"^[!-~]+$", "use printable ASCII, with no spaces")]
 
 
 class RolloutStrategy(StrEnum):
@@ -36,7 +37,9 @@ class RolloutStrategy(StrEnum):
 class ModelSpec(SpecPart):
     """A language model, and the constraints that its answers must match."""
 
-    model_config = cel_rules(*((rule.cel, rule.message) for rule in RULES))
+    model_config = cel_rules(
+        *((each.cel, each.message) for each in RULES), *((each.cel, each.message) for each in IGNORED)
+    )
 
     model: str = Field(min_length=1, max_length=1024)
     """The model to serve: a Hugging Face id such as ORG/NAME or hf://ORG/NAME, s3://BUCKET/PATH, gs://BUCKET/PATH,
@@ -62,7 +65,7 @@ class ModelSpec(SpecPart):
     """The number of GPUs per pod. The model is split across them with tensor parallelism. The default is 1, or 0
     for an engine that runs only on a CPU."""
 
-    gpu_resource: str | None = Field(default=None, pattern=r"^[a-z0-9][-a-z0-9.]*/[-A-Za-z0-9_.]+$", max_length=253)
+    gpu_resource: str | None = Field(default=None, max_length=253)
     """The resource that pods request in place of nvidia.com/gpu, such as nvidia.com/mig-3g.40gb for a MIG slice or
     nvidia.com/gpu.shared for a time-sliced GPU."""
 
@@ -75,7 +78,7 @@ class ModelSpec(SpecPart):
     with pipeline parallelism. More than 1 needs the engine VLLM, and LeaderWorkerSet in the cluster."""
 
     replicas: int = Field(default=1, ge=0, le=10_000)
-    """The number of copies of the model that serve requests. It is ignored while autoscaling is set."""
+    """The number of copies of the model that serve requests. Leave it out when autoscaling is set."""
 
     autoscaling: Autoscaling | None = None
     """Scales the number of pods with the model's load, which is its requests in flight plus its queued requests."""

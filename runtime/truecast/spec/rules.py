@@ -42,7 +42,7 @@ def _engine_rules(engine: EngineName) -> Iterator[Rule]:
             "uses no GPU",
         )
     if not profile.has_lora:
-        yield rule(f"!({_HAS_LORA})", lambda spec: not spec.lora, "has no LoRA adapters")
+        yield rule(f"!({HAS_LORA})", lambda spec: not spec.lora, "has no LoRA adapters")
     if profile.worker_function is None:
         yield rule("self.nodes == 1", lambda spec: spec.nodes == 1, "cannot run one replica on several nodes")
 
@@ -57,11 +57,17 @@ def _pool_needs_no_service(spec: "ModelSpec") -> bool:
     return not (spec.route and spec.route.inference_pool and (spec.canary or scales_to_zero))
 
 
-_HAS_LORA = "has(self.tuning.lora) || has(self.adapters) && size(self.adapters) > 0"
+HAS_LORA = "has(self.tuning.lora) || has(self.adapters) && size(self.adapters) > 0"
+_RESOURCE_NAME = "[a-z0-9][-a-z0-9.]*/[-A-Za-z0-9_.]+"
 
 RULES = (
     *map(_location_rule, location_rules(*FORMS)),
     *(rule for engine in EngineName for rule in _engine_rules(engine)),
+    Rule(
+        f"!has(self.gpuResource) || self.gpuResource.matches('^{_RESOURCE_NAME}$')",
+        lambda spec: spec.gpu_resource is None or re.fullmatch(_RESOURCE_NAME, spec.gpu_resource),
+        "write gpuResource with its domain, as `kubectl describe node` lists it, such as nvidia.com/mig-3g.40gb",
+    ),
     Rule(
         "!has(self.gpuResource) || !has(self.gpuClaimTemplateName)",
         lambda spec: not (spec.gpu_resource and spec.gpu_claim_template_name),
@@ -79,7 +85,7 @@ RULES = (
         "a model cannot be split across MIG slices or shared GPUs: leave gpus and nodes at 1",
     ),
     Rule(
-        f"self.nodes == 1 || !has(self.canary) && !({_HAS_LORA})",
+        f"self.nodes == 1 || !has(self.canary) && !({HAS_LORA})",
         lambda spec: spec.nodes == 1 or not (spec.canary or spec.lora),
         "a replica on several nodes can have neither a canary nor LoRA adapters",
     ),

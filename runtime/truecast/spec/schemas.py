@@ -10,7 +10,7 @@ from truecast.constraints.mistakes import why_no_schema
 from truecast.constraints.source import Source
 from truecast.spec.base import SpecPart, cel_rules
 from truecast.spec.documents import DocumentError, parse_document
-from truecast.spec.pod import ObjectName
+from truecast.spec.pod import ObjectName, RequestedName
 
 _FORMS = ("jsonSchema", "regex", "choices", "grammar", "configMapKeyRef")
 _ONE_FORM = f"set exactly one of {', '.join(_FORMS)}"
@@ -31,7 +31,7 @@ class DeclaredSchema(SpecPart):
 
     model_config = cel_rules((f"[{', '.join(f'has(self.{form})' for form in _FORMS)}].exists_one(x, x)", _ONE_FORM))
 
-    name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=63)
+    name: RequestedName
     """The schema's name. A client selects the schema by sending the model name RESOURCE/SCHEMA."""
 
     json_schema: str | None = None

@@ -6,9 +6,13 @@ from typing import Annotated
 from pydantic import Field, field_validator
 
 from truecast.constraints import options
-from truecast.spec.base import SpecPart
+from truecast.spec.base import Pattern, SpecPart
+from truecast.spec.pod import KEY_ADVICE
 
-_HOST_PATTERN = r"^(\*\.)?[a-z0-9]([a-z0-9.-]*[a-z0-9])?(:[0-9]{1,5})?$"
+_HOST = Pattern(
+    r"^(\*\.)?[a-z0-9]([a-z0-9.-]*[a-z0-9])?(:[0-9]{1,5})?$",
+    "write a host in lower case and with no scheme or path, such as *.example.com or minio.storage.svc:9000",
+)
 
 
 class TokenLimitPolicy(StrEnum):
@@ -85,9 +89,7 @@ class Images(SpecPart):
     """The maximum number of images in one request. With 0, the model's vision encoder is not loaded, which leaves more
     memory for the KV cache."""
 
-    allowed_hosts: tuple[Annotated[str, Field(pattern=_HOST_PATTERN, max_length=260)], ...] = Field(
-        default=(), max_length=64
-    )
+    allowed_hosts: tuple[Annotated[str, Field(max_length=260), _HOST], ...] = Field(default=(), max_length=64)
     """The hosts from which the server may fetch an image that a request gives by its URL, such as images.example.com,
     *.example.com or minio.storage.svc:9000. Without any, a request must contain its images as data URLs."""
 
@@ -95,7 +97,7 @@ class Images(SpecPart):
 class KeyLimit(SpecPart):
     """Limits for the API keys of one name. Each pod applies them by itself."""
 
-    name: str = Field(pattern=r"^[A-Za-z0-9_.-]+$", max_length=253)
+    name: Annotated[str, Field(max_length=253), Pattern(r"^[A-Za-z0-9_.-]+$", KEY_ADVICE)]
     """The keys' name, which is that of their entry in the Secret."""
 
     max_concurrent_requests: int | None = Field(default=None, ge=1)

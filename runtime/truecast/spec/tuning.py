@@ -16,7 +16,7 @@ class KvCacheType(StrEnum):
 
 
 class KvCache(SpecPart):
-    """Settings of the KV cache, which holds attention keys and values. The Transformers engine ignores them."""
+    """Settings of the KV cache, which holds attention keys and values. The Transformers engine has none."""
 
     memory_percent: int = Field(default=90, ge=1, le=99)
     """The percentage of GPU memory to use. For TensorRTLLM, this is the cache's share of the memory that is free after
@@ -82,10 +82,10 @@ class Tuning(SpecPart):
     """The maximum number of requests that one pod generates answers for at the same time."""
 
     kv_cache: KvCache = KvCache()
-    """Settings of the KV cache, which holds attention keys and values. The Transformers engine ignores them."""
+    """Settings of the KV cache, which holds attention keys and values. The Transformers engine has none."""
 
     speculation: Speculation | None = None
-    """Settings for speculative decoding, which is off by default. The Transformers engine ignores them."""
+    """Settings for speculative decoding, which is off by default. The Transformers engine has none."""
 
     lora: Lora | None = None
     """The room that the engine keeps for LoRA adapters. It has its defaults if spec.adapters is set. Set it before the

@@ -8,7 +8,7 @@ from truecast.measure.load.result import BenchResult
 from truecast.measure.report.parts import figure
 from truecast.measure.sizing.result import Memory, Step
 from truecast.measure.sizing.shape import ModelShape
-from truecast.spec.pod import GPU_PART
+from truecast.spec.pod import GPU_PART, MIG_SLICE
 from truecast.spec.resource import ModelSpec
 from truecast.spec.tuning import KvCacheType
 
@@ -26,7 +26,6 @@ _MIB = {
 }
 _UNITS = {"MIB": 1 << 20, "GIB": GIB, "MI": 1 << 20, "GI": GIB, "MB": 10**6, "GB": 10**9}
 _SIZE = re.compile(rf"([0-9]{{1,9}}(?:\.[0-9]+)?) ?({'|'.join(_UNITS)})")
-_MIG_SLICE = re.compile(r"nvidia\.com/mig-.*?([0-9]+)gb.*")
 # A slice has a little less than its name says: one of 5gb has 4864 MiB.
 _MIB_PER_SLICE_GB = 972
 
@@ -40,13 +39,17 @@ def memory_bytes(gpu: str) -> int:
         return _MIB[text] << 20
     if (size := _SIZE.fullmatch(text)) and float(size[1]) > 0:
         return int(float(size[1]) * _UNITS[size[2]])
+    if "MIG" in text:
+        raise ValueError(
+            "name a slice in the manifest, as in `gpuResource: nvidia.com/mig-3g.40gb`, and leave --gpu out"
+        )
     raise ValueError(f"give the memory that nvidia-smi shows, such as 46068MiB or 48GiB, or one of {', '.join(NAMES)}")
 
 
 def slice_size(spec: ModelSpec) -> str | None:
     """The memory of the MIG slice that the spec asks for, if it asks for one, in the form that memory_bytes takes."""
-    found = _MIG_SLICE.fullmatch(spec.gpu_resource_name)
-    return f"{int(found[1]) * _MIB_PER_SLICE_GB}MiB" if found else None
+    found = re.fullmatch(MIG_SLICE, spec.gpu_resource_name)
+    return f"{int(found[2]) * _MIB_PER_SLICE_GB}MiB" if found else None
 
 
 def gibibytes(size: float) -> str:
@@ -139,6 +142,8 @@ def _problems(spec: ModelSpec, shape: ModelShape, cached: int, context: int | No
     gpus = max(spec.gpu_count, 1)
     if shape.heads % gpus:
         yield f"{shape.heads} attention heads cannot be split evenly over {gpus} GPUs."
+    if spec.nodes > shape.layers:
+        yield f"{shape.layers} layers cannot be split over {spec.nodes} nodes. Lower spec.nodes."
     if not cached:
         is_part = re.fullmatch(GPU_PART, spec.gpu_resource_name)
         remedy = "Ask for a larger part or a whole GPU" if is_part else "Raise spec.gpus"
