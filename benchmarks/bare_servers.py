@@ -18,8 +18,8 @@ from starlette.routing import Route
 from transformers import AutoTokenizer
 
 from truecast import logs
-from truecast.engines.interface import EngineStats, Finish, Step
-from truecast.grammars.compiled import Vocabulary
+from truecast.engines.interface import Capabilities, EngineStats, Finish, Step
+from truecast.grammars.vocabulary import read_vocabulary
 from truecast.server.lifecycle import Server
 from truecast.server.listening import bind, listening
 from truecast.server.settings import read_settings
@@ -30,18 +30,11 @@ SCRIPTS = json.loads(os.environ["STUB_SCRIPTS"])
 class FreeEngine:
     """A request with the seed N gets the Nth script, one token for each turn of the event loop."""
 
-    context_length = 8192
-    ignored_sampling = frozenset()
-    has_llguidance = True
-    has_logprobs = False
-    image_processor = None
+    capabilities = Capabilities(8192, logprobs=False)
 
     def __init__(self, config):
-        import xgrammar
-
         tokenizer = AutoTokenizer.from_pretrained(config.model)
-        info = xgrammar.TokenizerInfo.from_huggingface(tokenizer, stop_token_ids=[tokenizer.eos_token_id])
-        self.vocabulary = Vocabulary(info.serialize_json())
+        self.vocabulary = read_vocabulary(tokenizer)
         self._scripts = [tokenizer.encode(text, add_special_tokens=False) for text in SCRIPTS]
 
     async def generate(self, request, *released_arguments):

@@ -16,6 +16,7 @@ from tests.support.model import model_folder
 from truecast import Constraint
 from truecast.engines.cpu.engine import CpuEngine
 from truecast.engines.interface import EngineConfig, EngineRequest, Sampling
+from truecast.grammars.backends import tokenizer_info
 from truecast.grammars.compiled import CompiledGrammar
 from truecast.spec.tuning import Tuning
 
@@ -59,9 +60,9 @@ async def main():
     tokenizer = AutoTokenizer.from_pretrained(folder)
     model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
     ebnf = Constraint.from_json_schema(PEOPLE).ebnf
-    info = xgrammar.TokenizerInfo.deserialize_json(engine.vocabulary.serialized)
+    info = tokenizer_info(engine.vocabulary)
     compiled = xgrammar.GrammarCompiler(info).compile_grammar(ebnf)
-    grammar = CompiledGrammar("people", ebnf, zstandard.compress(compiled.serialize_json().encode()))
+    grammar = CompiledGrammar("people", "xgrammar", ebnf, zstandard.compress(compiled.serialize_json().encode()))
     rounds = [
         (
             await engine_rate(engine, tokenizer, grammar),

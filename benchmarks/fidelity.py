@@ -25,6 +25,7 @@ from truecast.constraints.llguidance.writer import HEADER
 from truecast.constraints.source import unique_members
 from truecast.engines.cpu.engine import CpuEngine
 from truecast.engines.interface import EngineConfig, EngineRequest, Sampling
+from truecast.grammars.backends import tokenizer_info
 from truecast.grammars.compiled import CompiledGrammar
 from truecast.grammars.compiler import Compiler
 from truecast.spec.tuning import Tuning
@@ -106,15 +107,16 @@ def prompts(task):
 
 
 def grammars_for(schema, engine):
-    info = xgrammar.TokenizerInfo.deserialize_json(engine.vocabulary.serialized)
-    ours = Constraint.from_json_schema(schema, backend="auto").grammar
-    converted = xgrammar.GrammarCompiler(info).compile_json_schema(json.dumps(schema)).serialize_json()
-    loaded = {
-        "Truecast": Compiler(engine.vocabulary).compile(ours),
-        "XGrammar": zstandard.compress(converted.encode()),
-        "llguidance": zstandard.compress(f"{HEADER}start: %json {json.dumps(schema)}".encode()),
+    info = tokenizer_info(engine.vocabulary)
+    ours = Constraint.from_json_schema(schema, backend="auto")
+    converted = {
+        "XGrammar": xgrammar.GrammarCompiler(info).compile_json_schema(json.dumps(schema)).serialize_json(),
+        "llguidance": f"{HEADER}start: %json {json.dumps(schema)}",
     }
-    return {name: CompiledGrammar(f"{name} {schema}", "", compressed) for name, compressed in loaded.items()}
+    return {"Truecast": Compiler(engine.vocabulary).compile(ours.grammar, ours.backend)} | {
+        name: CompiledGrammar(f"{name} {schema}", name.lower(), "", zstandard.compress(text.encode()))
+        for name, text in converted.items()
+    }
 
 
 def first_value(text):

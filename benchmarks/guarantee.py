@@ -23,6 +23,7 @@ from tests.support.orders import ORDER
 from tests.support.scripted_engine import ADVERSARIAL_SAMPLERS
 from tests.support.threaded_server import ThreadedServer
 from truecast.engines.interface import EngineRequest, Finish, Sampling
+from truecast.grammars.backends import tokenizer_info
 from truecast.grammars.compiled import CompiledGrammar
 
 ANSWERS = int(sys.argv[1]) if sys.argv[1:] else 10_000
@@ -86,10 +87,12 @@ def through_truecast(server, seed):
 
 
 async def through_xgrammar(engine, seeds):
-    info = xgrammar.TokenizerInfo.deserialize_json(engine.vocabulary.serialized)
+    info = tokenizer_info(engine.vocabulary)
     compiler, token_bytes = xgrammar.GrammarCompiler(info), info.decoded_vocab
     serialized = [compiler.compile_json_schema(json.dumps(schema)).serialize_json() for schema in SCHEMAS]
-    grammars = [CompiledGrammar(str(n), "", zstandard.compress(text.encode())) for n, text in enumerate(serialized)]
+    grammars = [
+        CompiledGrammar(str(n), "xgrammar", "", zstandard.compress(text.encode())) for n, text in enumerate(serialized)
+    ]
     outcomes = Counter()
     for seed in seeds:
         number = seed % len(SCHEMAS)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import xgrammar
 
-from truecast.grammars.compiled import Vocabulary
+from truecast.grammars.vocabulary import Vocabulary
 
 SIZE = 128_256
 END = 128_000
@@ -29,7 +29,7 @@ def tokenizer_info() -> xgrammar.TokenizerInfo:
 
 
 def vocabulary() -> Vocabulary:
-    return Vocabulary(tokenizer_info().serialize_json())
+    return Vocabulary(tuple(tokens()), (END,)).resized(SIZE)
 
 
 def write_model(folder: Path) -> Path:

@@ -239,7 +239,10 @@ def test_text_becomes_tokens_and_back(server):
 
     counted = ask("/tokenize", model="orders", prompt="Seven crates", return_token_strs=True)
     assert "".join(counted["token_strs"]) == ask("/detokenize", tokens=counted["tokens"])["prompt"] == "Seven crates"
-    assert (counted["count"], counted["max_model_len"]) == (len(counted["tokens"]), server.engine.context_length)
+    assert (counted["count"], counted["max_model_len"]) == (
+        len(counted["tokens"]),
+        server.engine.capabilities.context_length,
+    )
     chat, unopened = (ask("/tokenize", messages=said("Hello"), add_generation_prompt=each) for each in (True, False))
     assert unopened["count"] < chat["count"] == post(server).json()["usage"]["prompt_tokens"]
     assert ask("/detokenize", tokens=[10**9])["error"]["param"] == "tokens"

@@ -121,7 +121,10 @@ def test_a_request_without_a_limit_gets_the_default(server):
 
 def test_a_limit_beyond_the_context_shrinks_to_fit(server):
     usage = post(server, max_tokens=10**12).json()["usage"]
-    assert server.engine.requests[0].sampling.max_tokens == server.engine.context_length - usage["prompt_tokens"]
+    assert (
+        server.engine.requests[0].sampling.max_tokens
+        == server.engine.capabilities.context_length - usage["prompt_tokens"]
+    )
 
 
 def test_stop_strings_end_free_text_across_tokens(server, ask):

@@ -5,20 +5,18 @@ import functools
 import json
 import pickle
 import re
-from unittest import mock
 
 import pytest
 
 from tests.isolation import jobs
 from tests.support import api
-from tests.support.model import model_folder
-from tests.support.orders import AN_ORDER, ORDER, SCHEMAS
-from tests.support.threaded_server import ThreadedServer
+from tests.support.orders import ORDER
 from tests.support.waiting import eventually
 from truecast.engines.interface import UnusableGrammarError
 from truecast.generation import answer_validator, grammar_service
 from truecast.generation.tokenizer import Encoder
 from truecast.grammars import compiler
+from truecast.grammars.matcher import MaskFault
 from truecast.grammars.store import GrammarStore
 from truecast.isolation.errors import BusyError
 from truecast.isolation.pool import WorkerPool
@@ -78,38 +76,15 @@ async def test_other_requests_are_answered_while_one_constraint_is_stuck(server,
     assert (await stuck).content == stuck_word
 
 
-@pytest.fixture(scope="module")
-def short_refusal_server():
-    """A server that caches a refusal for only 2 s."""
-    with (
-        mock.patch.object(grammar_service, "FAILURE_SECONDS", 2),
-        ThreadedServer({"model": str(model_folder()), "schemas": SCHEMAS}) as server,
-    ):
-        yield server
-
-
-def fail_in_the_engine(server, **fields):
+@pytest.mark.parametrize("fault", list(MaskFault), ids=lambda fault: fault.name)
+def test_an_answer_whose_masks_fail_does_not_get_its_grammar_refused_to_others(server, fault):
+    essay = {"guided_grammar": 'root ::= root " " root | "(" root ")" | [a-zA-Z,.:\\n]+'}
+    server.engine.failure = UnusableGrammarError(fault)
+    error = api.refusal(api.post(server, **essay))
+    assert (error["code"], error["message"]) == ("invalid_constraint", fault.value)
     server.engine.reset()
-    server.engine.failure = UnusableGrammarError("its masks are slow")
-    assert api.refusal(api.post(server, **fields))["code"] == "invalid_constraint"
-    server.engine.reset()
-
-
-async def test_a_grammar_that_the_engine_cannot_use_is_refused_for_a_while(short_refusal_server):
-    server = short_refusal_server
-    fail_in_the_engine(server, regex="unusable")
-    assert "its masks are slow" in api.refusal(api.post(server, regex="unusable"))["message"]
-    assert server.engine.requests == []
-    assert api.ask(server, regex="another").content == "another"
-    await eventually(lambda: api.post(server, regex="unusable").status_code == 200)
-
-
-@pytest.mark.parametrize("fields", [{"guided_json": ORDER}, {"model": "orders/order"}], ids=["as a copy", "by name"])
-def test_no_request_can_get_a_declared_schema_refused(short_refusal_server, fields):
-    server = short_refusal_server
-    fail_in_the_engine(server, **fields)
-    server.engine.add_scripts(AN_ORDER)
-    assert api.ask(server, model="orders/order").content == AN_ORDER
+    server.engine.add_scripts("A (short) one.")
+    assert api.ask(server, **essay).content == "A (short) one."
 
 
 def test_a_declared_schema_needs_no_cache_and_no_worker(server, monkeypatch):
@@ -217,9 +192,9 @@ def test_a_prompt_that_cannot_fit_is_refused_after_encoding_little_more_than_the
 
     monkeypatch.setattr(Encoder, "_encode", counted)
     assert api.refusal(api.post(server, path, cache_salt=path, **fields))["code"] == "context_length_exceeded"
-    assert 0 < sum(counts) < 2 * server.engine.context_length
+    assert 0 < sum(counts) < 2 * server.engine.capabilities.context_length
 
 
 def test_a_long_prompt_that_just_fits_is_served(server):
-    room = server.engine.context_length - 1
+    room = server.engine.capabilities.context_length - 1
     assert api.post(server, api.COMPLETIONS, prompt=" information" * room).json()["usage"]["prompt_tokens"] == room

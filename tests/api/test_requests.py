@@ -103,7 +103,10 @@ def test_a_large_body_of_unstated_length_is_refused(server):
 @pytest.mark.parametrize("words", [20_000, 1_500_000])
 def test_a_prompt_longer_than_the_context_is_refused(server, words):
     error = refusal(post(server, api.RESPONSES, input="word " * words, stream=True))
-    assert error["code"] == "context_length_exceeded" and str(server.engine.context_length) in error["message"]
+    assert (
+        error["code"] == "context_length_exceeded"
+        and str(server.engine.capabilities.context_length) in error["message"]
+    )
 
 
 def test_a_schema_that_fills_the_context_is_named_as_the_cause(server):

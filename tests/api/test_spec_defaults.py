@@ -19,7 +19,7 @@ STRING = {"guided_json": {"type": "string"}}
 
 def engine_ignoring_seed(config):
     engine = ScriptedEngine(config)
-    engine.ignored_sampling = frozenset({"seed"})
+    engine.capabilities = engine.capabilities._replace(ignored_sampling=frozenset({"seed"}))
     return engine
 
 

@@ -5,9 +5,9 @@ import json
 import numpy
 import xgrammar
 
-from truecast.grammars.compiled import is_for_llguidance
-from truecast.grammars.loading import new_matcher
-from truecast.grammars.matchers import LLGuidanceVocabulary
+from truecast.constraints.llguidance.writer import HEADER
+from truecast.grammars.backends import Backends, XGrammarParser, new_masks
+from truecast.grammars.vocabulary import Vocabulary
 
 BACKENDS = ("xgrammar", "llguidance")
 
@@ -19,22 +19,25 @@ _SPANNING = (
 TOKENS = [*(bytes([byte]) for byte in range(256)), *(token.encode() for token in _SPANNING.split("|"))]
 END = len(TOKENS)
 
-_INFO = xgrammar.TokenizerInfo([*TOKENS, b""], stop_token_ids=[END])
-_COMPILER = xgrammar.GrammarCompiler(_INFO, max_threads=1, cache_enabled=False)
-_LLGUIDANCE = LLGuidanceVocabulary(_INFO)
+_BACKENDS = Backends(Vocabulary((*TOKENS, b""), (END,)))
+_COMPILER = xgrammar.GrammarCompiler(_BACKENDS.tokenizer_info, max_threads=1, cache_enabled=False)
 _CLOSERS = [TOKENS.index(closer) for closer in (b'"', b"}", b"]", b",")] + [END]
 
 
 class Enforcer:
     def __init__(self, text):
-        self._grammar = _LLGUIDANCE.load(text) if is_for_llguidance(text) else _COMPILER.compile_grammar(text)
-        self._mask = xgrammar.allocate_token_bitmask(1, END + 1)
+        self._for_xgrammar = None if text.startswith(HEADER) else _COMPILER.compile_grammar(text)
+        if self._for_xgrammar:
+            self._new_parser = lambda: XGrammarParser(self._for_xgrammar)
+        else:
+            self._new_parser = _BACKENDS.load("llguidance", text).new_parser
+        self._mask = new_masks(_BACKENDS.vocabulary)
 
     def writes(self, text):
-        matcher = new_matcher(self._grammar)
-        if isinstance(matcher, xgrammar.GrammarMatcher):  # it would not take NUL as a token
+        if self._for_xgrammar:  # it would not take NUL as a token
+            matcher = xgrammar.GrammarMatcher(self._for_xgrammar)
             return matcher.accept_string(text) and matcher.accept_token(END)
-        return all(map(matcher.accept_token, [*(text.encode() if isinstance(text, str) else text), END]))
+        return all(map(self._new_parser().accept, [*(text.encode() if isinstance(text, str) else text), END]))
 
     def writes_value(self, value):
         """Return whether the grammar accepts `value`. Its compact, spaced and indented JSON must agree on that."""
@@ -48,7 +51,7 @@ class Enforcer:
 
         It fails at a dead end. With `audit`, it also fails if a mask and the parser disagree on any token.
         """
-        matcher = new_matcher(self._grammar)
+        matcher = self._new_parser()
         written = b""
         for step in range(steps):
             allowed = self._allowed(matcher)
@@ -59,20 +62,20 @@ class Enforcer:
             is_eager = prefer or random.random() < 0.15 + step / 100
             ascii_only = [token for token in allowed if not 128 <= token < 256] if random.random() < 0.8 else []
             token = random.choice(wanted if wanted and is_eager else ascii_only or allowed)
-            assert matcher.accept_token(token), f"the mask allows {token} after {written!r}, and the parser does not"
+            assert matcher.accept(token), f"the mask allows {token} after {written!r}, and the parser does not"
             if token == END:
                 return written.decode()
             written += TOKENS[token]
         return written.decode(errors="ignore") if keeps_unfinished else None
 
     def _allowed(self, matcher):
-        matcher.fill_next_token_bitmask(self._mask)
-        bits = numpy.unpackbits(self._mask.numpy().view(numpy.uint8), bitorder="little")
+        matcher.fill_mask(self._mask, 0)
+        bits = numpy.unpackbits(self._mask.view(numpy.uint8), bitorder="little")
         return numpy.flatnonzero(bits[: END + 1]).tolist()
 
 
 def _would_take(matcher, token):
-    taken = matcher.accept_token(token)
+    taken = matcher.accept(token)
     if taken:
         matcher.rollback(1)
     return taken

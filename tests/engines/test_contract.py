@@ -25,8 +25,10 @@ from tests.support import api
 from tests.support.model import model_folder
 from tests.support.threaded_server import ThreadedServer
 from tests.support.waiting import eventually
+from truecast import Constraint
 from truecast.constraints.llguidance.writer import HEADER
 from truecast.engines.interface import EngineError, EngineRequest, Finish, Sampling, UnusableGrammarError
+from truecast.grammars.matcher import MaskFault
 from truecast.profiles.table import PROFILES, EngineName
 
 pytestmark = [pytest.mark.slow, pytest.mark.model]
@@ -96,8 +98,9 @@ def server(request, model):
         yield server
 
 
-def request_for(server, ebnf, max_tokens=CONTEXT_LENGTH - 8, **fields):
-    return EngineRequest([1, 2, 3], Sampling(max_tokens), compile_here(server.engine.vocabulary, ebnf), **fields)
+def request_for(server, text, backend="xgrammar", max_tokens=CONTEXT_LENGTH - 8, **fields):
+    grammar = compile_here(server.engine.vocabulary, text, backend)
+    return EngineRequest([1, 2, 3], Sampling(max_tokens), grammar, **fields)
 
 
 def steps_of(server, request):
@@ -105,6 +108,10 @@ def steps_of(server, request):
         return [step async for step in server.engine.generate(request)]
 
     return server.run(steps())
+
+
+def tokens_of(server, request):
+    return [token for step in steps_of(server, request) for token in step.token_ids]
 
 
 def contents(response):
@@ -192,6 +199,36 @@ def test_thinking_keeps_to_its_budget_and_the_answer_follows(server):
     assert 0 < response.json()["usage"]["completion_tokens_details"]["reasoning_tokens"] <= 4 + len("\n</think>\n\n")
 
 
+@pytest.mark.parametrize("backend", ["xgrammar", "llguidance"])
+def test_an_answer_resumes_from_any_of_its_tokens(server, backend):
+    pattern = "[a-c]{3}: 🦓 (x[0-9]|y[A-C])\\."  # the zebra has no token, so some cuts fall within a character
+    request = request_for(server, Constraint.from_regex(pattern, backend=backend).grammar, backend, max_tokens=32)
+    first = tokens_of(server, request)
+    for cut in range(len(first) + 1):
+        tokens = first[:cut] + tokens_of(server, request._replace(resume=first[:cut]))
+        assert re.fullmatch(pattern, b"".join(server.engine.vocabulary.tokens[each] for each in tokens).decode()), cut
+    assert tokens == first
+
+
+@pytest.mark.parametrize("backend", ["xgrammar", "llguidance"])
+def test_tokens_that_the_grammar_refuses_cannot_be_resumed_from(server, backend):
+    request = request_for(server, Constraint.from_regex("ab?", backend=backend).grammar, backend, max_tokens=8)
+    spell = server.engine.vocabulary.spell
+    for resume in ([*spell(b"a"), *spell(b"c")], [*spell(b"a"), END]):
+        with pytest.raises(UnusableGrammarError) as raised:
+            steps_of(server, request._replace(resume=resume))
+        assert raised.value.fault is MaskFault.BAD_RESUME
+    assert_still_answers(server)
+
+
+@pytest.mark.skipif("vllm_stub" in os.environ.get("PYTHONPATH", ""), reason="the stub worker has no logits")
+def test_the_model_reads_the_resumed_tokens_and_only_new_ones_count(server):
+    prompt, resume = (list(server.engine.vocabulary.spell(text)) for text in (b"Count: 1 2", b" 3 4 5 6 7"))
+    request = EngineRequest(prompt, Sampling(max_tokens=4, temperature=0), priority=1)
+    resumed = tokens_of(server, request._replace(resume=resume))
+    assert resumed == tokens_of(server, request._replace(prompt=prompt + resume)) != tokens_of(server, request)
+
+
 def test_a_repeated_prompt_reports_cached_tokens_unless_its_salt_differs(server):
     def cached(**fields):
         usage = api.post(server, api.COMPLETIONS, prompt=list(range(100, 400)), max_tokens=1, **fields).json()["usage"]
@@ -257,7 +294,7 @@ def test_without_a_constraint_the_ending_and_the_tokens_can_be_steered(server):
     assert complete(logit_bias=ending, min_tokens=4)[1:] == ("stop", 4)
     assert complete(logit_bias={"81": 100}) == ("a" * 6, "length", 6)
     assert complete(logit_bias={"81": 100}, stop_token_ids=[81]) == ("", "stop", 0)
-    if "allowed_token_ids" not in server.engine.ignored_sampling:
+    if "allowed_token_ids" not in server.engine.capabilities.ignored_sampling:
         assert complete(allowed_token_ids=[82])[0] == "b" * 6
 
 
@@ -296,20 +333,20 @@ def test_the_kv_caches_use_rises_and_returns_to_zero(server):
 
 
 @pytest.mark.parametrize(
-    ("ebnf", "cause"),
+    ("text", "backend", "cause"),
     [
-        (DEAD_END, "none of this model's tokens"),
-        (AMBIGUOUS, "for each token"),
-        (LLGUIDANCE_DEAD_END, "none of this model's tokens"),
-        (TOO_AMBIGUOUS, "for each token|too complex"),
+        (DEAD_END, "xgrammar", "none of this model's tokens"),
+        (AMBIGUOUS, "xgrammar", "for each token"),
+        (LLGUIDANCE_DEAD_END, "llguidance", "none of this model's tokens"),
+        (TOO_AMBIGUOUS, "llguidance", "for each token|too complex"),
     ],
     ids=["empty", "slow", "llguidance-empty", "llguidance-slow"],
 )
-def test_an_unusable_mask_fails_only_its_own_request(server, ebnf, cause):
+def test_an_unusable_mask_fails_only_its_own_request(server, text, backend, cause):
     with ThreadPoolExecutor(1) as pool:
         neighbour = pool.submit(steps_of, server, request_for(server, ENDLESS, max_tokens=60))
         with pytest.raises(UnusableGrammarError, match=cause):
-            steps_of(server, request_for(server, ebnf))
+            steps_of(server, request_for(server, text, backend))
         assert neighbour.result()[-1].finish is Finish.LENGTH
     assert_still_answers(server)
 

@@ -5,11 +5,13 @@ import shutil
 from pathlib import Path
 
 import pytest
+import zstandard
 
 from truecast.engines.hook.folder import ProcessReport
 from truecast.engines.hook.processes import HookedProcesses, hook_problem
 from truecast.engines.hook.reporter import Reporter
 from truecast.grammars.compiled import CompiledGrammar
+from truecast.grammars.matcher import MaskFault
 
 FOLDER_VARIABLE = "TRUECAST_TEST_FOLDER"
 
@@ -41,11 +43,11 @@ class TestWritingGrammars:
 
     async def test_the_least_recently_used_grammar_is_evicted(self, processes, folder):
         for key in "abac":
-            await processes.write_grammar(CompiledGrammar(key, "", bytes(100_000)))
+            await processes.write_grammar(CompiledGrammar(key, "xgrammar", "", bytes(100_000)))
         assert sorted(path.name for path in folder.iterdir()) == ["a", "c"]
 
     async def test_an_unwritable_folder_is_reported_until_a_write_succeeds(self, processes, folder):
-        grammar = CompiledGrammar("a", "", b"x")
+        grammar = CompiledGrammar("a", "xgrammar", "", zstandard.compress(b"x"))
         folder.rmdir()
         folder.touch()
         await processes.write_grammar(grammar)
@@ -55,7 +57,7 @@ class TestWritingGrammars:
         assert processes.problem is None
 
     async def test_a_deleted_folder_is_made_again_and_the_watch_on_the_masks_goes_on(self, processes, folder, caplog):
-        reporter, grammar = Reporter(processes.folder), CompiledGrammar("a", "", b"x")
+        reporter, grammar = Reporter(processes.folder), CompiledGrammar("a", "xgrammar", "", zstandard.compress(b"x"))
         reporter.grammar_loaded(0.1)
         await processes.write_grammar(grammar)
         processes.refresh()
@@ -64,7 +66,7 @@ class TestWritingGrammars:
         assert (processes.refresh(), len(processes.reports), processes.problem) == ([], 1, None)
         assert "was deleted" in caplog.text
         await processes.write_grammar(grammar)
-        assert processes.folder.read_grammar("a") == b"x"
-        reporter.grammar_failed("a", "slow")
+        assert processes.folder.read_grammar("a") == "x"
+        reporter.mask_failed("a", MaskFault.TOO_SLOW)
         processes.refresh()
-        assert processes.failure_of("a", since=0) == "slow"
+        assert processes.mask_fault("a") is MaskFault.TOO_SLOW

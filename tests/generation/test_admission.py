@@ -161,7 +161,7 @@ def test_flex_requests_never_fill_the_queue_for_others():
 
 async def test_a_flex_prompt_waits_while_another_request_awaits_its_first_token_or_the_budget_is_used():
     gate = PrefillGate(flex_tokens=4)
-    other, flex = (EngineRequest([0, 0], Sampling(1), is_flex=each) for each in (False, True))
+    other, flex = (EngineRequest([0, 0], Sampling(1), priority=each) for each in (0, 1))
     await gate.enter(other)
     waiting = [asyncio.create_task(gate.enter(flex)) for _ in range(3)]
     for leaving, entered in ((None, 0), (other, 2), (flex, 3)):

@@ -9,8 +9,7 @@ from transformers import AutoTokenizer, PreTrainedTokenizerFast
 from tests.support.model import model_folder
 from truecast.generation import tokenizer as generation
 from truecast.generation.tokenizer import Encoder
-from truecast.grammars.compiled import Vocabulary
-from truecast.grammars.vocabulary import tokenizer_info
+from truecast.grammars.vocabulary import read_vocabulary
 
 SENTENCE = "the order ships north with two boxes and a note about the price of each line "
 PARTS = [
@@ -78,6 +77,6 @@ def test_a_shared_segment_is_encoded_once_for_each_salt(tokenizer, monkeypatch):
 )
 def test_a_template_cannot_complete_a_control_token_around_a_clients_text(before, text, after):
     pretrained = AutoTokenizer.from_pretrained(model_folder())
-    tokenizer = generation.Tokenizer(pretrained, Vocabulary(tokenizer_info(pretrained).serialize_json()))
+    tokenizer = generation.Tokenizer(pretrained, read_vocabulary(pretrained))
     tokens = tokenizer.encode(before + tokenizer.escape_control_tokens(text) + after)
     assert pretrained.eos_token_id not in tokens and tokenizer.decode(tokens) == before + text + after

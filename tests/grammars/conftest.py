@@ -8,6 +8,7 @@ from prometheus_client import CollectorRegistry
 from tests.grammars.support import VOCABULARY, Server
 from tests.support.redis import RedisServer
 from truecast.grammars import redis_connection
+from truecast.grammars.pacing import LoadPacer
 from truecast.grammars.settings import CacheSettings, RedisSettings
 from truecast.grammars.store import GrammarStore, compiler_pool
 
@@ -36,7 +37,8 @@ async def start_server(compilers, monkeypatch):
             defaults = CacheSettings(RedisSettings.from_url(url) if url else None, signing_key=b"key")
             server = Server(CollectorRegistry(), compilers)
             chosen = dataclasses.replace(defaults, **settings)
-            store = GrammarStore(vocabulary, chosen, server.registry, server, engine_is_busy=lambda: busy)
+            pacer = LoadPacer(chosen.load_percent / 100, lambda: busy, server.registry)
+            store = GrammarStore(vocabulary, chosen, server.registry, server, pacer.admit)
             server.store = await stack.enter_async_context(store)
             return server
 

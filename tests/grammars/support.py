@@ -3,33 +3,32 @@
 import asyncio
 import functools
 
-import xgrammar
-
 from tests.support.waiting import eventually
-from truecast.grammars.compiled import CompiledGrammar, GrammarKeys, Vocabulary
 from truecast.grammars.compiler import Compiler
 from truecast.grammars.loading import LoadedGrammars
+from truecast.grammars.vocabulary import Vocabulary
 
 BYTES = [bytes([byte]) for byte in range(256)]
+END = 256
 
 
-def tokenizer_info(tokens=BYTES, stop=256):
-    return xgrammar.TokenizerInfo([*tokens, b"<end>", b"<other>"], stop_token_ids=[stop])
+def vocabulary(tokens=BYTES, stop=END):
+    return Vocabulary((*tokens, b"<end>", b"<other>"), (stop,))
 
 
-TOKENIZER_INFO = tokenizer_info()
-VOCABULARY = Vocabulary(TOKENIZER_INFO.serialize_json())
+VOCABULARY = vocabulary()
 
 _compiler = functools.cache(Compiler)
 
 
-def compile_here(vocabulary, ebnf):
-    return CompiledGrammar(GrammarKeys(vocabulary).of(ebnf), ebnf, _compiler(vocabulary).compile(ebnf))
+def compile_here(vocabulary, text, backend="xgrammar"):
+    return _compiler(vocabulary).compile(text, backend)
 
 
 def accepts(grammar, text):
-    matcher = LoadedGrammars(TOKENIZER_INFO).matcher(grammar)
-    return matcher.accept_string(text) and matcher.accept_token(256)
+    matcher = LoadedGrammars(VOCABULARY).matcher(grammar)
+    matcher.accept([*text.encode(), END])
+    return matcher.is_terminated
 
 
 class Server:

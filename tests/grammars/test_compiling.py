@@ -7,14 +7,17 @@ from types import SimpleNamespace
 import pytest
 import xgrammar
 
-from tests.grammars.support import BYTES, TOKENIZER_INFO, VOCABULARY, compile_here, tokenizer_info
+from tests.grammars.support import BYTES, VOCABULARY, compile_here, vocabulary
 from truecast.grammars import compaction, limits
-from truecast.grammars import mask_timer as mask_timer
-from truecast.grammars.compiled import GrammarError, TooCostlyError, Vocabulary
+from truecast.grammars import matcher as matcher_module
+from truecast.grammars.backends import tokenizer_info
+from truecast.grammars.compiled import GrammarError, TooCostlyError
 from truecast.grammars.compiler import Compiler
 from truecast.grammars.loading import LoadedGrammars
 
-WORDS = tokenizer_info([*BYTES, b'",', b'":"', b"ab", b"1,", b"12", b"))", b"((", b"}]", "é".encode()], stop=265)
+WORDS = tokenizer_info(
+    vocabulary([*BYTES, b'",', b'":"', b"ab", b"1,", b"12", b"))", b"((", b"}]", "é".encode()], stop=265)
+)
 MANY_RULES = "root ::= r0\nr200 ::= [0-9]\n" + "".join(f'r{n} ::= "{n}," r{n + 1} | "."\n' for n in range(200))
 
 
@@ -33,9 +36,9 @@ class TestRefusals:
             compile_here(VOCABULARY, ebnf)
 
     def test_text_that_the_vocabulary_cannot_write(self):
-        vocabulary = Vocabulary(tokenizer_info([byte.replace(b"z", b"y") for byte in BYTES]).serialize_json())
+        without_z = vocabulary([byte.replace(b"z", b"y") for byte in BYTES])
         with pytest.raises(GrammarError, match="none of this model's tokens"):
-            compile_here(vocabulary, 'root ::= "xyz"')
+            compile_here(without_z, 'root ::= "xyz"')
 
     def test_too_large_to_load(self, monkeypatch):
         monkeypatch.setattr(limits, "MAX_SERIALIZED_BYTES", 10_000)
@@ -46,7 +49,7 @@ class TestRefusals:
 
     def test_too_slow_to_mask(self, monkeypatch):
         clock = itertools.count(step=0.03).__next__
-        monkeypatch.setattr(mask_timer, "time", SimpleNamespace(perf_counter=clock, thread_time=clock))
+        monkeypatch.setattr(matcher_module, "time", SimpleNamespace(perf_counter=clock, thread_time=clock))
         with pytest.raises(TooCostlyError, match="20 ms for each token"):
             compile_here(VOCABULARY, "root ::= [a-z]{100}")
 
@@ -99,11 +102,11 @@ class TestCompaction:
 class TestLoadedGrammars:
     def test_the_most_recently_used_grammars_stay_loaded(self):
         loads = []
-        loaded = LoadedGrammars(TOKENIZER_INFO, max_bytes=40_000, on_load=loads.append)
+        loaded = LoadedGrammars(VOCABULARY, max_bytes=40_000, on_load=loads.append)
         for letter in "abacab":
-            assert loaded.matcher(compile_here(VOCABULARY, f'root ::= "{letter}"')).accept_string(letter)
+            assert loaded.matcher(compile_here(VOCABULARY, f'root ::= "{letter}"')).accept(letter.encode())
         assert len(loads) == len("abcb")
 
     def test_a_grammar_larger_than_the_cache_still_loads(self):
         grammar = compile_here(VOCABULARY, 'root ::= "a"')
-        assert LoadedGrammars(TOKENIZER_INFO, max_bytes=1).matcher(grammar).accept_string("a")
+        assert LoadedGrammars(VOCABULARY, max_bytes=1).matcher(grammar).accept(b"a")

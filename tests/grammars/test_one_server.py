@@ -87,8 +87,8 @@ async def test_a_busy_error_is_not_cached(start_server):
 
 
 async def test_a_second_large_grammar_is_queued_while_the_engine_is_busy(start_server, monkeypatch):
-    monkeypatch.setattr(limits, "UNPACED_BYTES", 0)
-    monkeypatch.setattr(limits, "LOAD_BYTES_PER_SECOND", 1)
+    monkeypatch.setattr(limits, "UNPACED_SECONDS", 0)
+    monkeypatch.setitem(limits.LOAD_BYTES_PER_SECOND, "xgrammar", 1)
     server = await start_server(busy=True)
     await server.store.get(YES)
     second = asyncio.create_task(server.store.get('root ::= "no"'))

@@ -10,8 +10,8 @@ from truecast.grammars import limits, pacing
 from truecast.grammars.compiled import CompiledGrammar
 from truecast.isolation.errors import BusyError
 
-CHEAP = zstandard.compress(bytes(limits.UNPACED_BYTES))
-COSTLY = zstandard.compress(bytes(round(0.08 * limits.LOAD_BYTES_PER_SECOND)))  # 8 s of a 1% share
+CHEAP = zstandard.compress(bytes(limits.MIB))
+COSTLY = zstandard.compress(bytes(round(0.08 * limits.LOAD_BYTES_PER_SECOND["xgrammar"])))  # 8 s of a 1% share
 
 
 class LoadQueue:
@@ -24,7 +24,7 @@ class LoadQueue:
 
     async def arrive(self, keys, compressed=COSTLY):
         async def call(key):
-            await self.pacer.admit(CompiledGrammar(key, "", compressed))
+            await self.pacer.admit(CompiledGrammar(key, "xgrammar", "", compressed))
             self.admitted.append(key)
 
         self.requests |= {key: asyncio.create_task(call(key)) for key in keys}

@@ -5,19 +5,15 @@ import stat
 
 import pytest
 
-from tests.grammars.support import BYTES, accepts, published, tokenizer_info
+from tests.grammars.support import BYTES, accepts, published, vocabulary
 from tests.support.waiting import eventually
 from truecast.grammars import compiled, limits, popularity, shared
-from truecast.grammars.compiled import GrammarError, Vocabulary
+from truecast.grammars.compiled import GrammarError
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 YES = 'root ::= "yes"'
 NO = 'root ::= "no"'
-
-
-def vocabulary(**changes):
-    return Vocabulary(tokenizer_info(**changes).serialize_json())
 
 
 class TestOneCompileForAllServers:
@@ -53,7 +49,7 @@ class TestOneCompileForAllServers:
 
     async def test_the_wait_for_a_lease_that_never_expires_is_bounded(self, redis, start_server, monkeypatch):
         monkeypatch.setattr(shared, "MAX_WAIT_SECONDS", 0.1)
-        redis.client.set(f"truecast:lease:{compiled.GrammarKeys(vocabulary()).of(YES)}", "")
+        redis.client.set(f"truecast:lease:{compiled.GrammarKeys(vocabulary()).of('xgrammar', YES)}", "")
         assert accepts(await (await start_server(redis.url)).store.get(YES), "yes")
 
     async def test_a_failure_is_shared_briefly(self, redis, start_server):
@@ -86,9 +82,9 @@ class TestOneCompileForAllServers:
 class TestKeys:
     async def test_a_key_covers_everything_that_a_mask_depends_on(self, monkeypatch):
         vocabularies = [vocabulary(), vocabulary(tokens=BYTES[::-1]), vocabulary(stop=257)]
-        names = {compiled.GrammarKeys(each).of(ebnf) for each in vocabularies for ebnf in (YES, NO)}
+        names = {compiled.GrammarKeys(each).of("xgrammar", ebnf) for each in vocabularies for ebnf in (YES, NO)}
         monkeypatch.setattr(compiled, "version", lambda _: "9.9.9")
-        assert len({*names, compiled.GrammarKeys(vocabulary()).of(YES)}) == 7
+        assert len({*names, compiled.GrammarKeys(vocabulary()).of("xgrammar", YES)}) == 7
 
     async def test_every_redis_key_has_the_prefix_and_expires_unless_it_is_read(self, redis, start_server, monkeypatch):
         monkeypatch.setattr(popularity, "REPORT_SECONDS", 0.01)
@@ -134,7 +130,7 @@ class TestBadEntriesCountAsMisses:
         assert accepts(await second.store.get(YES), "yes")
 
     async def test_a_value_of_another_type(self, redis, start_server):
-        redis.client.lpush(f"truecast:grammar:{compiled.GrammarKeys(vocabulary()).of(YES)}", "x")
+        redis.client.lpush(f"truecast:grammar:{compiled.GrammarKeys(vocabulary()).of('xgrammar', YES)}", "x")
         server = await start_server(redis.url)
         assert accepts(await server.store.get(YES), "yes")
         assert server.metric("grammar_rejected_entries_total", reason="format") == 1

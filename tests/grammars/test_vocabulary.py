@@ -4,14 +4,14 @@ import numpy
 import pytest
 import tokenizers
 import transformers
-import xgrammar
 from transformers.models.gpt2.tokenization_gpt2 import bytes_to_unicode
 
 from tests.constraints.enforcer import BACKENDS
+from tests.grammars.support import compile_here
 from truecast import Constraint
-from truecast.grammars.loading import new_matcher
-from truecast.grammars.matchers import LLGuidanceVocabulary
-from truecast.grammars.vocabulary import tokenizer_info
+from truecast.grammars.backends import new_masks
+from truecast.grammars.loading import LoadedGrammars
+from truecast.grammars.vocabulary import Vocabulary, read_vocabulary
 
 CONTROLS = ["<｜end▁of▁turn｜>", "<é>"]
 TEXT = f"a b\né 日本 {CONTROLS[0]}{CONTROLS[1]}"
@@ -50,22 +50,22 @@ def tokenizer(request):
 
 
 def test_the_tokens_of_a_text_spell_it(tokenizer):
-    spellings = tokenizer_info(tokenizer).decoded_vocab
+    spellings = read_vocabulary(tokenizer).tokens
     assert b"".join(spellings[token] for token in tokenizer.encode(TEXT, add_special_tokens=False)).decode() == TEXT
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_every_end_token_is_allowed_where_the_grammar_may_end_and_nowhere_else(tokenizer, backend):
     ends = tokenizer.convert_tokens_to_ids(["</s>", *CONTROLS])
-    info, text = tokenizer_info(tokenizer, 288, ends[1:]), Constraint.from_regex("a.*b", backend=backend).grammar
-    loaded = (
-        xgrammar.GrammarCompiler(info).compile_grammar(text)
-        if backend == "xgrammar"
-        else LLGuidanceVocabulary(info).load(text)
-    )
-    matcher, mask, allowed = new_matcher(loaded), xgrammar.allocate_token_bitmask(1, 288), []
+    vocabulary = read_vocabulary(tokenizer, 288, ends[1:])
+    grammar = compile_here(vocabulary, Constraint.from_regex("a.*b", backend=backend).grammar, backend)
+    matcher, mask, allowed = LoadedGrammars(vocabulary).matcher(grammar), new_masks(vocabulary), []
     for token in tokenizer.encode("aab", add_special_tokens=False):
-        assert matcher.accept_token(token)
-        matcher.fill_next_token_bitmask(mask)
-        allowed.append(numpy.unpackbits(mask.numpy().view(numpy.uint8), bitorder="little")[ends].sum())
-    assert allowed == [0, 0, 3] and matcher.accept_token(ends[2]) and matcher.is_terminated()
+        assert matcher.accept([token]) and matcher.fill_mask(mask) is None
+        allowed.append(numpy.unpackbits(mask.view(numpy.uint8), bitorder="little")[ends].sum())
+    assert allowed == [0, 0, 3] and matcher.accept([ends[2]]) and matcher.is_terminated
+
+
+def test_a_vocabulary_reaches_another_process_whole(tokenizer):
+    vocabulary = read_vocabulary(tokenizer, 288)
+    assert Vocabulary.deserialize(vocabulary.serialize()) == vocabulary and vocabulary.size == 288

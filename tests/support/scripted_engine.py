@@ -1,4 +1,4 @@
-"""A scripted engine with real XGrammar masks and no model. The test decides which tokens it tries to generate."""
+"""A scripted engine with real masks and no model. The test decides which tokens it tries to generate."""
 
 import asyncio
 import random
@@ -6,13 +6,12 @@ from collections import deque
 from typing import NamedTuple
 
 import numpy
-import xgrammar
 from transformers import AutoTokenizer
 
-from truecast.engines.interface import EngineStats, Finish, Sampling, Step
-from truecast.grammars.compiled import Vocabulary
+from truecast.engines.interface import Capabilities, Engine, EngineStats, Finish, Sampling, Step, UnusableGrammarError
+from truecast.grammars.backends import new_masks
 from truecast.grammars.loading import LoadedGrammars
-from truecast.grammars.vocabulary import tokenizer_info
+from truecast.grammars.vocabulary import read_vocabulary
 
 # The tokens that each adversarial sampler picks whenever the grammar allows them.
 ADVERSARIAL_SAMPLERS = {
@@ -31,32 +30,29 @@ class _Answer(str):
 
 class RecordedRequest(NamedTuple):
     prompt: str
+    """All that the model reads, which ends with `resumed`."""
     sampling: Sampling
     constrained: bool
     cache_salt: str | None
+    resumed: str
+    priority: int
 
 
-class ScriptedEngine:
+class ScriptedEngine(Engine):
     """Each request generates the next of `scripts`, as far as the grammar allows, and then ends as soon as it can."""
-
-    has_llguidance = True
-    has_logprobs = True
-    image_processor = None
 
     def __init__(self, config):
         self._tokenizer = tokenizer = AutoTokenizer.from_pretrained(config.model)
-        info = tokenizer_info(tokenizer, end_tokens=config.end_tokens)
-        self._end_tokens = info.stop_token_ids
-        self._end = self._end_tokens[0]
-        self._spellings = info.decoded_vocab
-        self._grammars = LoadedGrammars(info)
+        self.vocabulary = read_vocabulary(tokenizer, end_tokens=config.end_tokens)
+        self.capabilities = Capabilities(config.tuning.context_length or 16384)
+        self._end = self.vocabulary.end_tokens[0]
+        self._spellings = self.vocabulary.tokens
+        self._grammars = LoadedGrammars(self.vocabulary)
         self._closing = [self._end, *map(self._spellings.index, _CLOSING)]
         self._filling = list(map(self._spellings.index, _FILLING))
         self._preferred = {
             name: numpy.array(list(map(prefers, self._spellings))) for name, prefers in ADVERSARIAL_SAMPLERS.items()
         }
-        self.vocabulary = Vocabulary(info.serialize_json())
-        self.context_length = config.tuning.context_length or 16384
         self.running = 0
         self.reset()
 
@@ -69,7 +65,6 @@ class ScriptedEngine:
         self.step_seconds = 0
         self.frozen = False
         self.failure = None
-        self.ignored_sampling = frozenset()
         self.health = EngineStats()
 
     def add_scripts(self, *scripts):
@@ -79,22 +74,23 @@ class ScriptedEngine:
         """Add scripts for a client that decides by itself whether the model thinks."""
         self.scripts.extend(map(_Answer, scripts))
 
-    async def start(self):
-        pass
-
     async def preload(self, grammar):
         self._grammars.matcher(grammar)
 
     async def generate(self, request):
         sampling, grammar = request.sampling, request.grammar
+        prompt = self._tokenizer.decode([*request.prompt, *request.resume])
+        resumed = self._tokenizer.decode(request.resume)
         self.requests.append(
-            RecordedRequest(self._tokenizer.decode(request.prompt), sampling, grammar is not None, request.cache_salt)
+            RecordedRequest(prompt, sampling, grammar is not None, request.cache_salt, resumed, request.priority)
         )
         script = self.scripts.popleft() if self.scripts else ""
         if isinstance(script, _Answer) and self.requests[-1].prompt.endswith("<think>\n"):
             script = f"Hm.\n</think>\n\n{script}"
         wanted = deque(self._tokenizer.encode(script, add_special_tokens=False, verbose=False))
-        matcher = self._grammars.matcher(grammar) if grammar and self.obeys_grammar else None
+        matcher = self._grammars.matcher(grammar, request.resume) if grammar and self.obeys_grammar else None
+        if matcher and request.resume:
+            self._legal(matcher)
         rng = random.Random(sampling.seed or 0)
         cached_tokens = next(self.cached_tokens, None)
         self.running += 1
@@ -107,7 +103,7 @@ class ScriptedEngine:
                     raise self.failure
                 token = self._next_token(wanted, matcher, rng)
                 logprobs = () if request.logprobs is None else ({self._end: -1.0, token: -0.5},)
-                if token in sampling.stop_tokens(self._end_tokens):
+                if token in sampling.stop_tokens(self.vocabulary.end_tokens):
                     yield Step((), Finish.END, cached_tokens, logprobs)
                     return
                 yield Step((token,), None if left else Finish.LENGTH, cached_tokens, logprobs)
@@ -122,7 +118,7 @@ class ScriptedEngine:
         pass
 
     def _next_token(self, wanted, matcher, rng):
-        if wanted and (matcher is None or matcher.accept_token(wanted[0])):
+        if wanted and (matcher is None or matcher.accept([wanted[0]])):
             return wanted.popleft()
         wanted.clear()
         legal = self._legal(matcher)
@@ -134,13 +130,13 @@ class ScriptedEngine:
             preferred = legal & self._preferred[self.sampler or "random"]
             candidates = numpy.flatnonzero(preferred if preferred.any() else legal)
             token = int(rng.choice(candidates))
-        assert matcher is None or matcher.accept_token(token)
+        assert matcher is None or matcher.accept([token])
         return token
 
     def _legal(self, matcher):
         size = len(self._spellings)
         if matcher is None:
             return numpy.ones(size, dtype=bool)
-        mask = numpy.empty(xgrammar.get_bitmask_shape(1, size), dtype=numpy.int32)
-        matcher.fill_next_token_bitmask(mask)
+        if fault := matcher.fill_mask(mask := new_masks(self.vocabulary)):
+            raise UnusableGrammarError(fault)
         return numpy.unpackbits(mask.view(numpy.uint8), bitorder="little")[:size].astype(bool)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from prometheus_client import CollectorRegistry
 
+from truecast.constraints.options import Backend
 from truecast.engines.interface import EngineRequest, Sampling
 from truecast.grammars.compiled import CompiledGrammar
 from truecast.grammars.settings import CacheSettings
@@ -32,13 +33,13 @@ class CheckContext:
     @property
     def max_answer_tokens(self) -> int:
         """The most tokens that an answer can have."""
-        return self.model.engine.context_length - len(self.prompt)
+        return self.model.engine.capabilities.context_length - len(self.prompt)
 
-    async def compile(self, ebnf: str) -> CompiledGrammar:
+    async def compile(self, text: str, backend: Backend = "xgrammar") -> CompiledGrammar:
         async with GrammarStore(
             self.model.engine.vocabulary, CacheSettings(), CollectorRegistry(), self.compilers
         ) as store:
-            return await store.get(ebnf)
+            return await store.get(text, backend)
 
     @contextlib.asynccontextmanager
     async def new_store(self, registry: CollectorRegistry) -> AsyncIterator[GrammarStore]:

@@ -4,12 +4,10 @@ import asyncio
 import contextlib
 import secrets
 from itertools import cycle
-from typing import get_args
 
 from prometheus_client import CollectorRegistry
 
 from truecast.constraints import Constraint
-from truecast.constraints.options import Backend
 from truecast.doctor.context import CheckContext
 from truecast.engines.checks import REPORT_IT, Finding, failure, ok, skipped, warning
 from truecast.engines.interface import EngineRequest, Sampling
@@ -53,11 +51,11 @@ async def check_sharing(context: CheckContext) -> Finding:
 async def check_schema(context: CheckContext) -> Finding:
     if context.max_answer_tokens < _HIGH_TEMPERATURE.max_tokens:
         return skipped("the context is too short")
-    backends = get_args(Backend) if context.model.engine.has_llguidance else ("xgrammar",)
+    backends = sorted(context.model.engine.capabilities.backends)
     constraints = [Constraint.from_json_schema(_ORDER, backend=backend, indentation=False) for backend in backends]
-    constraint, grammars = constraints[0], cycle([await context.compile(each.grammar) for each in constraints])
+    grammars = cycle([await context.compile(each.grammar, each.backend) for each in constraints])
     answers = await asyncio.gather(*(context.answer(next(grammars), _HIGH_TEMPERATURE) for _ in range(ANSWERS)))
-    if invalid := [answer for answer in answers if not constraint.accepts(answer)]:
+    if invalid := [answer for answer in answers if not constraints[0].accepts(answer)]:
         return failure(
             f"{len(invalid)} of {ANSWERS} answers do not match the schema, such as {invalid[0][:80]!r}",
             _CHANGE_THE_ENGINE,

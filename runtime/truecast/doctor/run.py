@@ -57,7 +57,8 @@ async def _check_installation(profile: EngineProfile, spec: ModelSpec | None) ->
 async def _check_model(spec: ModelSpec, cache: CacheSettings) -> Findings:
     try:
         async with open_model(spec) as model:
-            yield "model", ok(f"{spec.model} is loaded, with a context of {model.engine.context_length} tokens")
+            length = model.engine.capabilities.context_length
+            yield "model", ok(f"{spec.model} is loaded, with a context of {length} tokens")
             async with compiler_pool(model.engine.vocabulary, size=1) as compilers:
                 async for result in check_engine(CheckContext(spec, model, cache, compilers)):
                     yield result

@@ -1,5 +1,6 @@
 """The one interface between the server and an engine: an EngineRequest goes in, and Steps of tokens come out."""
 
+from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -7,7 +8,10 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from truecast.grammars.compiled import CompiledGrammar, Vocabulary
+from truecast.constraints.options import Backend
+from truecast.grammars.compiled import CompiledGrammar
+from truecast.grammars.matcher import MaskFault
+from truecast.grammars.vocabulary import Vocabulary
 from truecast.spec.tuning import Lora, Tuning
 
 if TYPE_CHECKING:
@@ -19,7 +23,11 @@ class EngineError(Exception):
 
 
 class UnusableGrammarError(EngineError):
-    """An answer reached a dead end in its grammar, or its masks were so slow that they delayed the batch."""
+    """This answer cannot go on under its grammar. That says nothing about other answers under the same grammar."""
+
+    def __init__(self, fault: MaskFault) -> None:
+        super().__init__(fault.value)
+        self.fault = fault
 
 
 class Nodes(NamedTuple):
@@ -34,7 +42,7 @@ class Nodes(NamedTuple):
 
 class LoraAdapter(NamedTuple):
     number: int
-    """It is positive, and never used again, so no cache can confuse two versions of an adapter."""
+    """Its name in the engine: positive, and never used again, so that no cache confuses two versions."""
 
     folder: Path
 
@@ -101,13 +109,19 @@ class EngineRequest(NamedTuple):
     logprobs: int | None = None
     """If set, each token's log probability is returned, with those of this many of the likeliest tokens."""
 
-    is_flex: bool = False
-    """Whether the engine should let other requests go first."""
+    priority: int = 0
+    """Requests with a lower number go first, on an engine that can order them. It is never negative."""
 
     images: Any = None
     """What the engine's ImageProcessor returned with the prompt."""
 
     adapter: LoraAdapter | None = None
+
+    resume: Sequence[int] = ()
+    """The answer's tokens so far. The model reads them after the prompt, and the grammar goes on from their end.
+
+    Only new tokens are yielded, and only those count towards the limits of `sampling`.
+    """
 
 
 class ImageProcessor(Protocol):
@@ -153,52 +167,55 @@ class EngineStats:
     """Why the engine is slower than it should be, though still correct."""
 
 
-class Engine(Protocol):
+class Capabilities(NamedTuple):
+    """What a running engine can do with its model. The server refuses by name whatever a request asks beyond that."""
+
+    context_length: int
+    backends: frozenset[Backend] = frozenset({"xgrammar", "llguidance"})
+    logprobs: bool = True
+
+    resumes: bool = True
+    """Whether a request with a grammar may have `resume`."""
+
+    ignored_sampling: frozenset[str] = frozenset()
+    """The fields of Sampling that the engine would silently ignore."""
+
+    image_processor: ImageProcessor | None = None
+    """None if the engine or its model takes no images."""
+
+
+class Engine(ABC):
     """An engine's constructor takes an EngineConfig and blocks while the model loads, so it runs off the event loop."""
 
-    @property
-    def vocabulary(self) -> Vocabulary: ...
+    vocabulary: Vocabulary
+    capabilities: Capabilities
 
-    @property
-    def context_length(self) -> int: ...
-
-    @property
-    def ignored_sampling(self) -> frozenset[str]:
-        """The fields of Sampling that this engine would silently ignore."""
-
-    @property
-    def has_llguidance(self) -> bool:
-        """Whether it takes grammars for llguidance as well as those for XGrammar. This never changes."""
-
-    @property
-    def has_logprobs(self) -> bool: ...
-
-    @property
-    def image_processor(self) -> ImageProcessor | None:
-        """None if the engine or its model takes no images."""
-
-    async def start(self) -> None:
+    async def start(self) -> None:  # noqa: B027
         """Start the tasks that need the event loop. It is called once, before any request. Raises EngineError."""
 
-    async def preload(self, grammar: CompiledGrammar) -> None:
-        """Load a grammar ahead of its first request."""
-
+    @abstractmethod
     def generate(self, request: EngineRequest) -> AsyncGenerator[Step, None]:
         """Stream steps until one has a finish. Closing or cancelling the generator aborts the request.
 
         Raises EngineError, also for a request that asks for something that the engine cannot do.
         """
 
-    def stats(self) -> EngineStats: ...
-
-    async def close(self) -> None: ...
-
-
-class LoraEngine(Engine, Protocol):
-    """An engine whose profile has LoRA."""
+    async def preload(self, grammar: CompiledGrammar) -> None:
+        """Load a grammar ahead of its first request. On most engines only a request can, so this generates a token."""
+        async for _ in self.generate(
+            EngineRequest(self.vocabulary.end_tokens[:1], Sampling(1, temperature=0), grammar)
+        ):
+            pass
 
     async def load_adapter(self, adapter: LoraAdapter) -> None:
-        """Raises EngineError, and the engine goes on without the adapter."""
+        """Make an adapter ready for requests. Raises EngineError, and the engine goes on without the adapter."""
+        raise EngineError("this engine takes no adapters")
 
-    async def unload_adapter(self, adapter: LoraAdapter) -> None:
-        """It is called once no request can use the adapter."""
+    async def unload_adapter(self, adapter: LoraAdapter) -> None:  # noqa: B027
+        """Free an adapter that no request can use any more, unless the engine drops unused ones itself."""
+
+    @abstractmethod
+    def stats(self) -> EngineStats: ...
+
+    @abstractmethod
+    async def close(self) -> None: ...

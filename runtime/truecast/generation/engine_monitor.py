@@ -69,7 +69,7 @@ class EngineMonitor:
             self._change_running(-1)
             self._metrics.generated_tokens.inc(tokens)
             on_tokens(tokens)
-            if tokens > 1 and not request.is_flex:
+            if tokens > 1 and not request.priority:
                 self._metrics.per_token.observe((last - first) / (tokens - 1))
 
     def _change_running(self, by: int) -> None:

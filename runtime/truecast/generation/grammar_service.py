@@ -5,10 +5,11 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from cachetools import TLRUCache, TTLCache
+from cachetools import TLRUCache
 
 from truecast import tasks
 from truecast.constraints.llguidance.quotes import has_quotes, with_quotes_from
+from truecast.constraints.options import Backend
 from truecast.constraints.source import Source
 from truecast.generation import limits
 from truecast.generation.constraint.grammar import GrammarSource
@@ -23,7 +24,6 @@ from truecast.isolation.pool import WorkerPool
 from truecast.protocol.errors import OverloadedError, RefusedConstraintError, RequestError, ServerError
 
 _ENTRY_BYTES = 1024
-_REMEMBERED_REFUSALS = 4096
 
 
 class CompiledGuide(NamedTuple):
@@ -48,36 +48,28 @@ class GrammarService:
             limits.GRAMMAR_SOURCE_CACHE_BYTES, _expiry, getsizeof=lambda entry: entry.size
         )
         self._builds: dict[OutputSpec, asyncio.Task[GrammarSource | RequestError]] = {}
-        self._unusable: TTLCache[str, str] = TTLCache(_REMEMBERED_REFUSALS, FAILURE_SECONDS)
         self._declared: dict[OutputSpec, CompiledGuide] = {}
 
     async def guide(self, output: OutputSpec) -> CompiledGuide:
         """Raises RequestError."""
         if output.format and output.format.declared:
             return await self._declared_guide(output)
-        guide = await self._look_up(output)
-        if cause := self._unusable.get(guide.grammar.key):
-            raise RefusedConstraintError(cause)
-        return guide
+        return await self._look_up(output)
 
     async def with_quotes(self, guide: CompiledGuide, texts: Sequence[UserText]) -> CompiledGuide:
         """Narrow its quotes to these texts. The result holds the user's words, so it stays out of Redis."""
         if not has_quotes(guide.grammar.text):
             return guide
 
-        def narrowed(grammar: CompiledGrammar) -> CompiledGrammar:
-            return self._store.unshared(with_quotes_from(grammar.text, (each.text for each in texts)))
+        async def narrowed(grammar: CompiledGrammar) -> CompiledGrammar:
+            with request_errors("loading the quotes", RefusedConstraintError):
+                return await self._store.for_one_request(
+                    lambda: with_quotes_from(grammar.text, (each.text for each in texts))
+                )
 
-        whole = await asyncio.to_thread(narrowed, guide.grammar)
-        if cause := self._unusable.get(whole.key):
-            raise RefusedConstraintError(cause)
-        has_thinking = guide.answer_grammar is not guide.grammar
-        answer = await asyncio.to_thread(narrowed, guide.answer_grammar) if has_thinking else whole
+        whole = await narrowed(guide.grammar)
+        answer = whole if guide.answer_grammar is guide.grammar else await narrowed(guide.answer_grammar)
         return CompiledGuide(guide.source, whole, answer)
-
-    def refuse(self, guide: CompiledGuide, cause: str) -> None:
-        """Refuse this grammar for a while, on this server, unless a request selects it as a declared schema."""
-        self._unusable[guide.grammar.key] = cause
 
     def keep_declared(self, sources: Iterable[Source]) -> None:
         """Drop the grammars of the schemas that are no longer declared."""
@@ -101,13 +93,15 @@ class GrammarService:
         source = cached.result if cached else await asyncio.shield(self._shared_build(output))
         if isinstance(source, RequestError):
             raise type(source)(*source.args)  # a copy, or the cached error's traceback would keep growing
-        grammar = await self._compile(source.whole.text)
-        return CompiledGuide(source, grammar, await self._compile(source.answer.text) if output.thinking else grammar)
+        grammar = await self._compile(source.whole.text, source.backend)
+        return CompiledGuide(
+            source, grammar, await self._compile(source.answer.text, source.backend) if output.thinking else grammar
+        )
 
-    async def _compile(self, text: str) -> CompiledGrammar:
+    async def _compile(self, text: str, backend: Backend) -> CompiledGrammar:
         with request_errors("compiling the constraint", RefusedConstraintError):
             try:
-                return await self._store.get(text)
+                return await self._store.get(text, backend)
             except GrammarError as error:
                 raise RefusedConstraintError(str(error)) from None
 

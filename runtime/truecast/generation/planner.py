@@ -95,17 +95,17 @@ class Planner:
     ) -> None:
         """`writer` is None for a model with no chat template."""
         self._serving = serving
-        self.context_length = engine.context_length
-        self._ignored_sampling = sorted(engine.ignored_sampling)
-        self._has_logprobs = engine.has_logprobs
-        self._settings = cache(partial(grammar_settings, serving, engine.has_llguidance))
+        self.context_length = engine.capabilities.context_length
+        self._ignored_sampling = sorted(engine.capabilities.ignored_sampling)
+        self._has_logprobs = engine.capabilities.logprobs
+        self._settings = cache(partial(grammar_settings, serving, "llguidance" in engine.capabilities.backends))
         self.tokenizer = tokenizer
         self._writer = writer
         self._grammars = grammars
         self._endings = endings
         self._forced_end_tokens = len(tokenizer.encode(writer.family.turn.forced_end)) if writer else 0
         self._long_prompts = ThreadPoolExecutor(LONG_PROMPT_THREADS, "long-prompts")
-        self.image_reader = ImageReader(serving.images, engine.image_processor)
+        self.image_reader = ImageReader(serving.images, engine.capabilities.image_processor)
 
     def close(self) -> None:
         self._long_prompts.shutdown(wait=False, cancel_futures=True)

@@ -17,7 +17,7 @@ class PrefillGate:
 
     async def enter(self, request: EngineRequest) -> None:
         """The caller must call `leave` at the request's first token, or at its end if it has none."""
-        if not request.is_flex:
+        if not request.priority:
             self._others += 1
             return
         async with self._turn:
@@ -27,7 +27,7 @@ class PrefillGate:
             self._flex_tokens += len(request.prompt)
 
     def leave(self, request: EngineRequest) -> None:
-        if request.is_flex:
+        if request.priority:
             self._flex_tokens -= len(request.prompt)
         else:
             self._others -= 1

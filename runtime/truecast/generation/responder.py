@@ -21,7 +21,7 @@ from truecast.generation.metrics import Metrics
 from truecast.generation.output.attempt import Attempt, Generate
 from truecast.generation.planner import Plan
 from truecast.generation.tokenizer import Tokenizer
-from truecast.grammars.mask_timer import DEAD_END
+from truecast.grammars.matcher import MaskFault
 from truecast.protocol.errors import InvalidAnswerError, RefusedConstraintError, ServerError
 
 # Sampling again at a temperature near zero would write the same answer.
@@ -73,10 +73,8 @@ class Responder:
             # With a separate task, each token resumes only this coroutine and not the whole chain of its callers.
             return [await asyncio.create_task(next(choices))]
         except UnusableGrammarError as error:
-            if guide and has_quotes(guide.grammar.text) and str(error) == DEAD_END:
+            if guide and has_quotes(guide.grammar.text) and error.fault is MaskFault.DEAD_END:
                 raise InvalidAnswerError("the user's text has no span that a quote's other keywords allow") from None
-            if guide:
-                self.grammars.refuse(guide, str(error))
             raise RefusedConstraintError(str(error)) from None
         except EngineError as error:
             raise ServerError(str(error)) from None

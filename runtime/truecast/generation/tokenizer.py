@@ -9,11 +9,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import xgrammar
 from cachetools import LRUCache
 
 from truecast.generation.limits import ENCODED_CACHE_BYTES
-from truecast.grammars.compiled import Vocabulary
+from truecast.grammars.vocabulary import Vocabulary
 
 # Shorter texts are not cached, since encoding them takes about as long as a lookup and an insert.
 _MIN_CACHED_CHARACTERS = 64
@@ -30,17 +29,14 @@ class TooManyTokensError(Exception):
 
 class Tokenizer:
     def __init__(self, tokenizer: Any, vocabulary: Vocabulary, end_tokens: Iterable[int] = ()) -> None:
-        info = xgrammar.TokenizerInfo.deserialize_json(vocabulary.serialized)
-        spellings: list[bytes] = info.decoded_vocab
-        self.vocabulary_size: int = info.vocab_size
-        # Models pad their logits beyond the tokenizer's vocabulary. The padding tokens have no bytes.
-        self.spellings = spellings + [b""] * (info.vocab_size - len(spellings))
+        self.vocabulary_size = vocabulary.size
+        self.spellings = list(vocabulary.tokens)
         self.all_spellings = self.spellings.copy()
         """The same, but here an end token has its text too."""
 
-        for token in info.stop_token_ids:  # an engine passes one on only if the request ignores it
+        for token in vocabulary.end_tokens:  # an engine passes one on only if the request ignores it
             self.spellings[token] = b""
-        self.other_end_tokens = frozenset(end_tokens).difference(info.stop_token_ids)
+        self.other_end_tokens = frozenset(end_tokens).difference(vocabulary.end_tokens)
         """The end tokens that the engine and the grammar treat as text, such as those that are no control tokens."""
 
         self.texts = [
@@ -48,8 +44,8 @@ class Tokenizer:
         ]
         """The decoded text of each token, or None for an additional end token or one with an incomplete character."""
 
-        self._max_token_bytes = max(map(len, spellings))
-        self.starts_with_space: bool = info.add_prefix_space
+        self._max_token_bytes = max(map(len, vocabulary.tokens))
+        self.starts_with_space = vocabulary.add_prefix_space
         self._encoder = Encoder(tokenizer)
         controls = [token.content for token in tokenizer.added_tokens_decoder.values() if token.special]
         self._control = re.compile("|".join(re.escape(text) for text in controls if len(text) > 1) or "(?!)")

@@ -2,42 +2,56 @@
 
 import hashlib
 from dataclasses import dataclass
+from enum import StrEnum
 from importlib.metadata import version
 
-from truecast.constraints.llguidance.writer import HEADER
+import zstandard
+
+from truecast.constraints.options import Backend
+from truecast.grammars import limits
+from truecast.grammars.vocabulary import Vocabulary
 
 
-@dataclass(frozen=True, slots=True)
-class Vocabulary:
-    """The engine's XGrammar TokenizerInfo, serialized. A grammar compiled for another vocabulary gives wrong masks."""
+class Lifetime(StrEnum):
+    SHARED = "shared"
+    """Any request may use it, on any server."""
 
-    serialized: str
+    REQUEST = "request"
+    """Its quotes are narrowed to one request's text, so it never goes to Redis."""
 
 
 @dataclass(frozen=True, slots=True)
 class CompiledGrammar:
-    key: str
-    """A hash of the text, the vocabulary and the XGrammar version."""
+    """A grammar that an engine can load."""
 
+    key: str
+    backend: Backend
     text: str
     """EBNF for XGrammar, or Lark for llguidance."""
 
     compressed: bytes
     """What an engine loads, compressed with zstd: XGrammar's serialized form, or the Lark text."""
 
+    lifetime: Lifetime = Lifetime.SHARED
 
-def is_for_llguidance(text: str) -> bool:
-    """`text` is a grammar's text, or what an engine loads."""
-    return text.startswith(HEADER)
+    @property
+    def load_seconds(self) -> float:
+        """An estimate of how long an engine's batch waits while it loads this grammar."""
+        return zstandard.frame_content_size(self.compressed) / limits.LOAD_BYTES_PER_SECOND[self.backend]
+
+
+def decompress(compressed: bytes) -> str:
+    return zstandard.decompress(compressed).decode()
 
 
 class GrammarKeys:
-    def __init__(self, vocabulary: Vocabulary) -> None:
-        self.scope = _digest(f"xgrammar {version('xgrammar')}\n{vocabulary.serialized}")
-        """A hash of the XGrammar version and the vocabulary: its tokens, its padded size and its stop tokens."""
+    """Names the grammars of one vocabulary. Two servers give a grammar the same key only if they can share it."""
 
-    def of(self, text: str) -> str:
-        return _digest(f"{self.scope}\n{text}")
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self.scope = _digest(f"xgrammar {version('xgrammar')}\n{vocabulary.serialize().decode()}")
+
+    def of(self, backend: Backend, text: str) -> str:
+        return _digest(f"{self.scope} {backend}\n{text}")
 
 
 def _digest(text: str) -> str:

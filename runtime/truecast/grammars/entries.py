@@ -21,8 +21,7 @@ from truecast.grammars.limits import MAX_ENTRY_BYTES
 
 _FORMAT = b"truecast/1\n"
 _SIGNATURE_BYTES = 32
-_HEADER = struct.Struct("!?I")  # whether a grammar follows the text, and the length of the text
-
+_HEADER = struct.Struct("!11pI")  # the backend, which is empty for a refusal, and the length of the text
 
 logger = logging.getLogger(__name__)
 
@@ -40,17 +39,20 @@ class RejectedEntryError(Exception):
 
 
 def encode_entry(secret: bytes, key: str, outcome: Outcome) -> bytes:
-    text, grammar = (outcome.message, b"") if isinstance(outcome, Refusal) else (outcome.text, outcome.compressed)
+    if isinstance(outcome, Refusal):
+        backend, text, grammar = "", outcome.message, b""
+    else:
+        backend, text, grammar = outcome.backend, outcome.text, outcome.compressed
     packed = zstandard.compress(text.encode())
-    return signed(secret, key, _HEADER.pack(bool(grammar), len(packed)) + packed + grammar)
+    return signed(secret, key, _HEADER.pack(backend.encode(), len(packed)) + packed + grammar)
 
 
 def decode_entry(secret: bytes, key: str, entry: bytes) -> Outcome:
     body = verified(secret, key, entry)
-    has_grammar, length = _HEADER.unpack_from(body)
+    backend, length = _HEADER.unpack_from(body)
     end = _HEADER.size + length
     text = zstandard.decompress(body[_HEADER.size : end]).decode()
-    return CompiledGrammar(key, text, body[end:]) if has_grammar else Refusal(text)
+    return CompiledGrammar(key, backend.decode(), text, body[end:]) if backend else Refusal(text)
 
 
 def signed(secret: bytes, key: str, body: bytes) -> bytes:

@@ -11,15 +11,15 @@ REFERENCE_VOCABULARY = 128_256
 MAX_SERIALIZED_BYTES = 8 * MIB
 """The largest compiled grammar that is accepted. An engine's whole batch waits while it loads a grammar."""
 
-LOAD_BYTES_PER_SECOND = 60_000_000
-"""An estimate of how fast an engine loads the serialized form."""
+LOAD_BYTES_PER_SECOND = {"xgrammar": 60_000_000, "llguidance": 10_000_000}
+"""An estimate of how fast an engine loads XGrammar's serialized form, and llguidance's Lark."""
 
-UNPACED_BYTES = 1 * MIB
-"""A grammar up to this size loads while the GPU runs one step, so its load is never delayed."""
+UNPACED_SECONDS = 0.0175
+"""A load this short fits in while the GPU runs one step, so it is never delayed. It is 1 MiB for XGrammar."""
 
 LOAD_PERCENT = 1.5
-"""The share of a busy engine's time that it may spend loading grammars larger than UNPACED_BYTES. At this share, fewer
-than 1 step in 100 takes over 50% longer, whatever the duration of a step.
+"""The share of a busy engine's time that it may spend loading grammars for more than UNPACED_SECONDS. At this share,
+fewer than 1 step in 100 takes over 50% longer, whatever the duration of a step.
 """
 
 LOAD_BURST_SECONDS = 0.1
@@ -33,9 +33,6 @@ MAX_MASK_SECONDS = 0.02
 MASK_BURST_SECONDS = 0.25
 """By how much one answer's masks may exceed MAX_MASK_SECONDS in total before its grammar is refused."""
 
-LARK_BYTE_WEIGHT = 6
-"""A byte of llguidance's Lark takes as long to load as this many of XGrammar's serialized form."""
-
 # llguidance's own limits. They are above its defaults, since MAX_MASK_SECONDS already stops a slow grammar.
 MAX_PARSER_ITEMS = 50_000
 MAX_PARSER_ITEMS_PER_MASK = 1_000_000
@@ -43,6 +40,9 @@ MAX_LEXER_STEPS = 5_000_000
 MAX_LEXER_STATES = 500_000
 
 RANDOM_WALK_TOKENS = 32
+
+MAX_MESSAGE_LENGTH = 300
+"""How much of a backend's own error message a client is shown."""
 
 MAX_COMPILE_SECONDS = 20.0
 """The CPU time allowed for one compile. A grammar of MAX_SERIALIZED_BYTES takes about 4 s."""
@@ -57,10 +57,9 @@ MEMORY_CACHE_BYTES = 64 * MIB
 """The size of the server's cache of compressed grammars."""
 
 LOADED_CACHE_BYTES = 256 * MIB
-"""The size of the cache of loaded grammars in each process of an engine."""
-
-QUOTE_CACHE_BYTES = 256 * MIB
-"""The same for grammars that hold a request's text. It has room for the largest, which all choices of a request use."""
+"""The size of the cache of loaded grammars in each process of an engine, for each of the two lifetimes. It has room for
+the largest grammar with quotes, which all choices of a request use.
+"""
 
 LOADED_OVERHEAD_BYTES = 16 << 10
 """The memory per loaded grammar that XGrammar does not count. It matters when there are many small grammars."""

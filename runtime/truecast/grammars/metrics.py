@@ -48,9 +48,6 @@ class StoreMetrics:
         self.memory_bytes = Gauge(
             "truecast_grammar_cache_bytes", "Size of the grammars in the server's memory.", registry=registry
         )
-        self.waiting_loads = Gauge(
-            "truecast_grammar_waiting_loads", "Large grammars that are queued to be loaded.", registry=registry
-        )
 
 
 class RedisMetrics:

@@ -10,10 +10,10 @@ from collections import Counter
 from collections.abc import Callable
 
 import cachetools
-import zstandard
+from prometheus_client import CollectorRegistry, Gauge
 
 from truecast.grammars import limits
-from truecast.grammars.compiled import CompiledGrammar, is_for_llguidance
+from truecast.grammars.compiled import CompiledGrammar, Lifetime
 from truecast.isolation.errors import BusyError
 
 POLL_SECONDS = 0.02
@@ -22,13 +22,20 @@ POLL_SECONDS = 0.02
 class LoadPacer:
     """Limits large loads to `share` of a busy engine's time, with bursts of up to LOAD_BURST_SECONDS."""
 
-    def __init__(self, share: float, engine_is_busy: Callable[[], bool]) -> None:
+    def __init__(
+        self, share: float, engine_is_busy: Callable[[], bool], registry: CollectorRegistry | None = None
+    ) -> None:
         self._share = share
         self._engine_is_busy = engine_is_busy
         # This counts serialized sizes, which exceed loaded sizes, so it evicts a grammar before the engine does.
-        self._loaded: cachetools.LRUCache[str, int] = cachetools.LRUCache(limits.LOADED_CACHE_BYTES, lambda size: size)
+        self._loaded: dict[Lifetime, cachetools.LRUCache[str, float]] = {
+            lifetime: cachetools.LRUCache(limits.LOADED_CACHE_BYTES, lambda size: size) for lifetime in Lifetime
+        }
         self._queue: Counter[str] = Counter()  # waiting requests by grammar key, in order of arrival
         self._reserved_until = 0.0
+        Gauge(
+            "truecast_grammar_waiting_loads", "Large grammars that are queued to be loaded.", registry=registry
+        ).set_function(lambda: self.waiting)
 
     @property
     def waiting(self) -> int:
@@ -36,21 +43,22 @@ class LoadPacer:
 
     async def admit(self, grammar: CompiledGrammar) -> None:
         """Return once the engine may load the grammar. Raises BusyError while too many others are waiting."""
-        if self._loaded.get(grammar.key):
+        loaded = self._loaded[grammar.lifetime]
+        if loaded.get(grammar.key):
             return
-        size = zstandard.frame_content_size(grammar.compressed)
-        size *= limits.LARK_BYTE_WEIGHT if is_for_llguidance(grammar.text) else 1
-        if size > limits.UNPACED_BYTES:
-            await self._wait_in_queue(grammar.key, size / limits.LOAD_BYTES_PER_SECOND)
-        self._loaded[grammar.key] = size + limits.LOADED_OVERHEAD_BYTES
+        if grammar.load_seconds > limits.UNPACED_SECONDS:
+            await self._wait_in_queue(grammar)
+        size = grammar.load_seconds * limits.LOAD_BYTES_PER_SECOND["xgrammar"]
+        loaded[grammar.key] = size + limits.LOADED_OVERHEAD_BYTES
 
-    async def _wait_in_queue(self, key: str, load_seconds: float) -> None:
+    async def _wait_in_queue(self, grammar: CompiledGrammar) -> None:
+        key = grammar.key
         if key not in self._queue and self.waiting >= limits.MAX_WAITING_LOADS:
             raise BusyError("would wait behind too many other costly grammars")
         self._queue[key] += 1
         try:
-            while key not in self._loaded:
-                if next(iter(self._queue)) == key and self._try_reserve(load_seconds):
+            while key not in self._loaded[grammar.lifetime]:
+                if next(iter(self._queue)) == key and self._try_reserve(grammar.load_seconds):
                     return
                 await asyncio.sleep(POLL_SECONDS)
         finally:

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import sys
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Self
 
 import cachetools
@@ -12,15 +12,16 @@ import zstandard
 from prometheus_client import CollectorRegistry
 
 from truecast import tasks
+from truecast.constraints.options import Backend
 from truecast.grammars import compiler, limits
-from truecast.grammars.compiled import CompiledGrammar, GrammarError, GrammarKeys, TooCostlyError, Vocabulary
+from truecast.grammars.compiled import CompiledGrammar, GrammarError, GrammarKeys, Lifetime, TooCostlyError
 from truecast.grammars.entries import Outcome, Refusal, local_signing_key
 from truecast.grammars.metrics import RedisMetrics, StoreMetrics
-from truecast.grammars.pacing import LoadPacer
 from truecast.grammars.popularity import Popularity
 from truecast.grammars.redis_connection import open_connection
 from truecast.grammars.settings import CacheSettings, RedisSettings
 from truecast.grammars.shared import SharedGrammars
+from truecast.grammars.vocabulary import Vocabulary
 from truecast.isolation.errors import BusyError, CrashError, LostWorkerError, OverrunError
 from truecast.isolation.pool import WorkerPool
 
@@ -47,6 +48,10 @@ def compiler_pool(vocabulary: Vocabulary, size: int) -> WorkerPool:
     )
 
 
+async def _at_once(_: CompiledGrammar) -> None:
+    pass
+
+
 class GrammarStore:
     def __init__(
         self,
@@ -54,11 +59,11 @@ class GrammarStore:
         settings: CacheSettings,
         registry: CollectorRegistry,
         compilers: WorkerPool | None = None,
-        engine_is_busy: Callable[[], bool] = lambda: False,
+        admit_load: Callable[[CompiledGrammar], Awaitable[None]] = _at_once,
     ) -> None:
         """`compilers` is an open `compiler_pool` to use. If it is None, the store starts its own.
 
-        While `engine_is_busy` returns True, grammars that are slow to load are rate-limited by a LoadPacer.
+        `admit_load` is awaited before any grammar is handed out, since the engine's batch may then wait for its load.
         """
         self._settings = settings
         self._registry = registry
@@ -73,11 +78,10 @@ class GrammarStore:
         self.shared: SharedGrammars | None = None
         """The tier in Redis, once the store is open and if Redis is configured."""
         self._popularity: Popularity | None = None
-        self._pacer = LoadPacer(settings.load_percent / 100, engine_is_busy)
+        self._admit_load = admit_load
         self._metrics = StoreMetrics(registry)
         self.source_lookups = self._metrics.source_lookups
         self._found_in_memory = self._metrics.lookups.labels("memory")
-        self._metrics.waiting_loads.set_function(lambda: self._pacer.waiting)
         self._metrics.memory_bytes.set_function(lambda: self._memory.currsize)
         self._stack = contextlib.AsyncExitStack()
 
@@ -96,16 +100,16 @@ class GrammarStore:
         await asyncio.gather(*self._lookups.values(), return_exceptions=True)
         await self._stack.aclose()
 
-    async def get(self, text: str) -> CompiledGrammar:
+    async def get(self, text: str, backend: Backend = "xgrammar") -> CompiledGrammar:
         """Return the compiled grammar.
 
         Raises GrammarError, LostWorkerError, or BusyError while too many other grammars wait to be compiled or loaded.
         """
-        key = self._keys.of(text)
+        key = self._keys.of(backend, text)
         outcome = self._refusals.get(key) or self._memory.get(key)
         first = outcome is None and key not in self._lookups
         if first:
-            self._start_lookup(key, text)
+            self._start_lookup(key, backend, text)
         # The lookup continues if its requests are cancelled, because a client that timed out is likely to retry.
         outcome = outcome or await asyncio.shield(self._lookups[key])
         if isinstance(outcome, Refusal):
@@ -114,12 +118,20 @@ class GrammarStore:
             self._found_in_memory.inc()
         if self._popularity:
             self._popularity.count(key)
-        await self._pacer.admit(outcome)
+        await self._admit_load(outcome)
         return outcome
 
-    def unshared(self, lark: str) -> CompiledGrammar:
-        """Wrap a grammar for llguidance that only one request will use. It may be called from any thread."""
-        return CompiledGrammar(self._keys.of(lark), lark, zstandard.compress(lark.encode(), level=1))
+    async def for_one_request(self, write_lark: Callable[[], str]) -> CompiledGrammar:
+        """Return a grammar that holds a request's text, and so is kept nowhere. `write_lark` runs in a thread."""
+
+        def wrap() -> CompiledGrammar:
+            lark = write_lark()
+            compressed = zstandard.compress(lark.encode(), level=1)
+            return CompiledGrammar(self._keys.of("llguidance", lark), "llguidance", lark, compressed, Lifetime.REQUEST)
+
+        grammar = await asyncio.to_thread(wrap)
+        await self._admit_load(grammar)
+        return grammar
 
     def count_use(self, grammar: CompiledGrammar) -> None:
         """Record a use of a grammar that the caller has kept."""
@@ -139,7 +151,7 @@ class GrammarStore:
                 self._metrics.lookups.labels("redis").inc()
                 self._cache_outcome(key, grammar)
             if grammar:
-                await self._pacer.admit(grammar)
+                await self._admit_load(grammar)
                 grammars.append(grammar)
         return grammars
 
@@ -157,32 +169,35 @@ class GrammarStore:
         assert self.shared
         await self.shared.renew([self._memory[key] for key in keys if key in self._memory])
 
-    def _start_lookup(self, key: str, text: str) -> None:
+    def _start_lookup(self, key: str, backend: Backend, text: str) -> None:
         def finish(lookup: asyncio.Task[Outcome]) -> None:
             del self._lookups[key]
             if not lookup.cancelled() and not lookup.exception():
                 self._cache_outcome(key, lookup.result())
 
-        self._lookups[key] = tasks.start("grammar_lookup", self._look_up(key, text), BusyError, LostWorkerError)
+        self._lookups[key] = tasks.start(
+            "grammar_lookup", self._look_up(key, backend, text), BusyError, LostWorkerError
+        )
         self._lookups[key].add_done_callback(finish)
 
-    async def _look_up(self, key: str, text: str) -> Outcome:
+    async def _look_up(self, key: str, backend: Backend, text: str) -> Outcome:
         source = "redis"
 
         async def compile_here() -> Outcome:
             nonlocal source
             source = "compiled"
-            return await self._compile(key, text)
+            return await self._compile(key, backend, text)
 
         outcome = await (self.shared.read_or_make(key, compile_here) if self.shared else compile_here())
         if isinstance(outcome, CompiledGrammar):
             self._metrics.lookups.labels(source).inc()
         return outcome
 
-    async def _compile(self, key: str, text: str) -> Outcome:
+    async def _compile(self, key: str, backend: Backend, text: str) -> Outcome:
         try:
             with self._metrics.compile_seconds.time():
-                return CompiledGrammar(key, text, await self._compilers.run(compiler.compile_grammar, text))
+                compressed = await self._compilers.run(compiler.compile_grammar, text, backend)
+            return CompiledGrammar(key, backend, text, compressed)
         except (BusyError, LostWorkerError) as error:  # they say nothing about the grammar, so they are not cached
             self._metrics.compile_failures.labels("busy" if isinstance(error, BusyError) else "crash").inc()
             raise

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from truecast import tasks
 from truecast.api.state import ServedModels
-from truecast.engines.interface import LoraAdapter, LoraEngine
+from truecast.engines.interface import Engine, LoraAdapter
 from truecast.server.reloading import Reloader
 from truecast.server.weights import ADAPTER_CONFIG, adapter_folder
 from truecast.spec.adapters import Adapter, AdapterSet
@@ -27,7 +27,7 @@ def by_name(adapters: Iterable[Adapter]) -> dict[str, Adapter]:
 
 
 class Adapters(Reloader[Adapter]):
-    def __init__(self, models: ServedModels, engine: LoraEngine, limits: Lora) -> None:
+    def __init__(self, models: ServedModels, engine: Engine, limits: Lora) -> None:
         super().__init__("adapter", concurrent_loads=1)
         self._models = models
         self._engine = engine

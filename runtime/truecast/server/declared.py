@@ -79,7 +79,9 @@ class DeclaredSchemas(Reloader[Source]):
 
     async def _compile(self, source: Source) -> None:
         writer = self._model.writer
-        settings = grammar_settings(self._models.spec.serving, self._model.engine.has_llguidance, OutputOptions())
+        settings = grammar_settings(
+            self._models.spec.serving, "llguidance" in self._model.engine.capabilities.backends, OutputOptions()
+        )
         output = OutputSpec(declared_format(source), settings=settings)
         output = writer.usual_output(output) if writer else output
         guide = await self._grammars.guide(output)

@@ -10,7 +10,6 @@ import signal
 import socket
 from collections.abc import Iterator
 from pathlib import Path
-from typing import cast
 
 import uvloop
 from prometheus_client import CollectorRegistry, ProcessCollector, disable_created_metrics
@@ -22,7 +21,7 @@ from truecast.api.ignored import IgnoredFields
 from truecast.api.key_usage import KeyUsage
 from truecast.api.probes import Health, HealthGauges, PickerGauges, probe_routes
 from truecast.api.state import Pipeline, ServedModels, ServerState
-from truecast.engines.interface import EngineError, LoraEngine
+from truecast.engines.interface import EngineError
 from truecast.generation.admission import Admission
 from truecast.generation.answer_validator import AnswerValidator
 from truecast.generation.ending_finder import EndingFinder
@@ -34,6 +33,7 @@ from truecast.generation.planner import Planner
 from truecast.generation.prefill_gate import PrefillGate
 from truecast.generation.responder import Responder
 from truecast.generation.workers import ending_pool, grammar_pool, validation_pool
+from truecast.grammars.pacing import LoadPacer
 from truecast.grammars.store import GrammarStore
 from truecast.protocol.errors import NotReadyError
 from truecast.server.adapters import Adapters, by_name
@@ -149,7 +149,7 @@ class Server:
     async def _load_adapters(self, stack: contextlib.AsyncExitStack, model: LoadedModel) -> None:
         if self._spec.lora is None:
             return
-        adapters = self._adapters = Adapters(self._state.models, cast(LoraEngine, model.engine), self._spec.lora)
+        adapters = self._adapters = Adapters(self._state.models, model.engine, self._spec.lora)
         stack.callback(adapters.close)
         if isinstance(schemas := self._settings.schemas, Path):  # the operator reports an adapter that is refused
             file = schemas.with_name(adapters_file(self._state.revision))
@@ -166,9 +166,8 @@ class Server:
     async def _start_pipeline(self, stack: contextlib.AsyncExitStack, model: LoadedModel) -> None:
         state, serving, engine = self._state, self._spec.serving, model.engine
         monitor = EngineMonitor(engine, state.metrics, PrefillGate(FLEX_PREFILL_TOKENS if self._spec.gpu_count else 0))
-        store = GrammarStore(
-            engine.vocabulary, self._settings.cache, self._registry, engine_is_busy=lambda: monitor.busy
-        )
+        pacer = LoadPacer(self._settings.cache.load_percent / 100, lambda: monitor.busy, self._registry)
+        store = GrammarStore(engine.vocabulary, self._settings.cache, self._registry, admit_load=pacer.admit)
         await stack.enter_async_context(store)
         grammars = GrammarService(store, await stack.enter_async_context(grammar_pool()))
         validator = AnswerValidator(await stack.enter_async_context(validation_pool()))

@@ -91,5 +91,5 @@ def _load_model(spec: ModelSpec, config: EngineConfig, make_engine: EngineFactor
         logger.exception("the model did not load")
         raise StartError(Reason.MODEL_LOAD_FAILED, f"{spec.model} did not load: {error!r}") from None
     capabilities = {"tool_syntax": writer.family.name, "thinks": writer.thinks_by_default} if writer else {}
-    logger.info("loaded the model", extra={"context_length": engine.context_length, **capabilities})
+    logger.info("loaded the model", extra={"context_length": engine.capabilities.context_length, **capabilities})
     return LoadedModel(engine, tokenizer, writer)

@@ -14,7 +14,8 @@ from tests.engines.tensorrt.stand_in import END, write_model
 from tests.support.waiting import eventually
 from truecast.engines.cpu.engine import CpuEngine
 from truecast.engines.interface import EngineConfig, EngineError, EngineRequest, Finish, Sampling, UnusableGrammarError
-from truecast.grammars import mask_timer as mask_timer
+from truecast.grammars import matcher
+from truecast.grammars.backends import tokenizer_info
 from truecast.grammars.compiled import CompiledGrammar
 from truecast.spec.tuning import Tuning
 
@@ -48,9 +49,9 @@ async def engine(tmp_path):
 
 
 def compiled(engine, ebnf):
-    info = xgrammar.TokenizerInfo.deserialize_json(engine.vocabulary.serialized)
+    info = tokenizer_info(engine.vocabulary)
     serialized = xgrammar.GrammarCompiler(info).compile_grammar(ebnf).serialize_json()
-    return CompiledGrammar(ebnf, ebnf, zstandard.compress(serialized.encode()))
+    return CompiledGrammar(ebnf, "xgrammar", ebnf, zstandard.compress(serialized.encode()))
 
 
 async def tokens(engine, prompt=(1, 2), grammar=None, **sampling):
@@ -60,8 +61,7 @@ async def tokens(engine, prompt=(1, 2), grammar=None, **sampling):
 
 
 def decode(engine, token_ids):
-    token_bytes = xgrammar.TokenizerInfo.deserialize_json(engine.vocabulary.serialized).decoded_vocab
-    return b"".join(token_bytes[token] for token in token_ids).decode()
+    return b"".join(engine.vocabulary.tokens[token] for token in token_ids).decode()
 
 
 @pytest.mark.parametrize(
@@ -141,7 +141,7 @@ async def test_a_dead_end_fails_only_its_own_request(engine):
 
 
 async def test_masks_that_grow_slow_end_their_request(engine, monkeypatch):
-    monkeypatch.setattr(mask_timer, "MAX_MASK_SECONDS", 0.001)
+    monkeypatch.setattr(matcher, "MAX_MASK_SECONDS", 0.001)
     with pytest.raises(UnusableGrammarError, match="for each token"):
         await tokens(engine, grammar=compiled(engine, 'root ::= e "!"{999}\ne ::= e e | [ -~]'), max_tokens=999)
 

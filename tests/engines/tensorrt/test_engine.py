@@ -65,6 +65,9 @@ def after(work, loads=0, compiles=0):
 async def test_an_unsupported_release_still_answers_and_reports_degraded(tiny_model, answer, caplog):
     async with running_engine(tiny_model, gpus=1, STAND_IN_OTHER_RELEASE="1") as engine:
         assert await answer(engine, 'root ::= "right"') == ("right", Finish.END)
+        grammar = compile_here(engine.vocabulary, 'root ::= "right"')
+        with pytest.raises(EngineError, match="cannot resume"):
+            await anext(engine.generate(EngineRequest(PROMPT, LONG, grammar, resume=[1])))
         assert "does not fit this release" in engine.stats().degraded
         assert [record.cause for record in caplog.records if "degraded" in record.message] == [engine.stats().degraded]
 
@@ -100,7 +103,7 @@ class TestGenerating:
         assert [text for text, _ in answers] == [f"number {n}" for n in range(10)]
 
     async def test_a_prompt_may_be_longer_than_one_step(self, engine, answer):
-        assert engine.context_length == CONTEXT_LENGTH
+        assert engine.capabilities.context_length == CONTEXT_LENGTH
         assert await answer(engine, 'root ::= "a"', prompt=[1] * 20_000) == ("a", Finish.END)
 
     @pytest.mark.parametrize("bad", [{"prompt": []}, {"prompt": [1] * (CONTEXT_LENGTH + 1)}, {"top_k": -1}])
@@ -154,7 +157,7 @@ class TestGenerating:
 class TestTheHook:
     async def test_each_rank_reports_the_padded_vocabulary(self, engine):
         assert len({report.pid for report in engine.ranks.reports} - {os.getpid()}) == 2
-        assert '"vocab_size":258' in engine.vocabulary.serialized
+        assert engine.vocabulary.size == 258
 
     async def test_each_rank_loads_a_grammar_once_and_compiles_nothing(self, engine, answer):
         before = work_done(engine)
@@ -176,7 +179,10 @@ class TestTheHook:
     async def test_a_grammar_that_does_not_load_is_compiled_and_reported_until_a_load_works(self, engine, answer):
         good = compile_here(engine.vocabulary, 'root ::= "damaged"')
         before = work_done(engine)
-        assert await answer(engine, CompiledGrammar(good.key, good.text, b"junk")) == ("damaged", Finish.END)
+        assert await answer(engine, CompiledGrammar(good.key, "xgrammar", good.text, b"junk")) == (
+            "damaged",
+            Finish.END,
+        )
         assert work_done(engine) == after(before, compiles=1)
         assert "could not load" in engine.stats().degraded
         await answer(engine, 'root ::= "whole"')
@@ -204,7 +210,7 @@ class TestTheHook:
 
     async def test_an_engines_error_is_not_shown_to_the_client(self, engine, answer):
         with pytest.raises(EngineError) as raised:
-            await answer(engine, CompiledGrammar("key", "root ::= undefined", b""))
+            await answer(engine, CompiledGrammar("key", "xgrammar", "root ::= undefined", b""))
         assert ".cc" not in str(raised.value)
 
 

@@ -2,7 +2,7 @@ import os
 import subprocess
 import sys
 
-from truecast.engines.tensorrt.hook import FOLDER_VARIABLE
+from truecast.engines.tensorrt.names import FOLDER_VARIABLE
 
 
 def modules_at_start(**variables):

@@ -28,7 +28,12 @@ async def test_a_checkpoint_with_text_config_starts_and_follows_a_grammar(tmp_pa
     config.write_text(json.dumps(outer))
     async with running_engine(tmp_path, 1) as engine:
         tokens, finish = await answer(engine, [1])
-        assert (len(tokens), finish, engine.context_length, engine.stats().degraded) == (20, Finish.END, 500, None)
+        assert (len(tokens), finish, engine.capabilities.context_length, engine.stats().degraded) == (
+            20,
+            Finish.END,
+            500,
+            None,
+        )
 
 
 async def test_a_mamba_hybrid_that_only_the_engine_knows_starts_without_its_code(tmp_path):
@@ -43,14 +48,14 @@ async def test_a_mamba_hybrid_that_only_the_engine_knows_starts_without_its_code
 async def test_the_context_is_what_the_kv_cache_holds(tiny_model, caplog):
     tuning = {"contextLength": 900, "engineOptions": {"kv_cache_config": {"max_tokens": 640}}}
     async with running_engine(tiny_model, 2, tuning=tuning) as engine:
-        assert engine.context_length == 640
+        assert engine.capabilities.context_length == 640
         assert [report.context_length for report in engine.ranks.reports].count(None) == 1
         assert [record.wanted for record in caplog.records if "shorter" in record.message] == [900]
 
 
 async def test_a_release_with_one_sampler_starts_and_honours_seeds(tiny_model):
     async with running_engine(tiny_model, 1, STAND_IN_ONE_SAMPLER="1") as engine:
-        assert "seed" not in engine.ignored_sampling
+        assert "seed" not in engine.capabilities.ignored_sampling
         assert (
             await answer(engine, [1], seed=1) == await answer(engine, [1], seed=1) != await answer(engine, [1], seed=2)
         )

@@ -22,11 +22,6 @@ def has_quotes(lark: str) -> bool:
     return QUOTE_DEFINITION in lark
 
 
-def has_spans(lark: str) -> bool:
-    """Whether it is the result of `with_quotes_from`."""
-    return QUOTE_DEFINITION + _SPANS in lark
-
-
 def with_quotes_from(lark: str, texts: Iterable[str]) -> str:
     """No span reaches from one of the texts into another."""
     spans = [f"{_SPANS}[{','.join(_encoded_pieces(text))}]}}" for text in dict.fromkeys(texts) if text]

@@ -12,8 +12,8 @@ from truecast.engines.interface import EngineError, Finish, Step
 
 # A long prompt is prefilled in chunks, so that the other sequences keep getting tokens.
 PROMPT_TOKENS_PER_STEP = 256
-# A step cannot be interrupted, so this bounds the time for which flex requests can delay a new request.
-FLEX_TOKENS_PER_STEP = 32
+# A step cannot be interrupted, so this bounds the time for which requests of low priority can delay a new one.
+BACKGROUND_TOKENS_PER_STEP = 32
 
 
 @dataclass(eq=False)
@@ -27,7 +27,7 @@ class Generation:
     cached_tokens: int | None = None
     """How many prompt tokens came from the prefix cache. It is reset to None once a step has reported it."""
 
-    is_flex: bool = False
+    priority: int = 0
     aborted: bool = False
 
     @property
@@ -62,12 +62,13 @@ class Batch:
         return results
 
     def _schedule(self) -> dict[Generation, Chunk]:
-        """Flex requests pause while another request's prompt is being read."""
-        scheduled = self._chunks([each for each in self._running if not each.is_flex], PROMPT_TOKENS_PER_STEP)
-        flex = [each for each in self._running if each.is_flex][:FLEX_TOKENS_PER_STEP]
-        if not flex or any(len(each.unread) > 1 for each in scheduled):
+        """Requests with a priority above zero run in the background, and pause while another's prompt is read."""
+        scheduled = self._chunks([each for each in self._running if not each.priority], PROMPT_TOKENS_PER_STEP)
+        background = sorted((each for each in self._running if each.priority), key=lambda each: each.priority)
+        del background[BACKGROUND_TOKENS_PER_STEP:]
+        if not background or any(len(each.unread) > 1 for each in scheduled):
             return scheduled
-        return scheduled | self._chunks(flex, FLEX_TOKENS_PER_STEP - len(flex) + 1)
+        return scheduled | self._chunks(background, BACKGROUND_TOKENS_PER_STEP - len(background) + 1)
 
     def _chunks(self, generations: list[Generation], budget: int) -> dict[Generation, Chunk]:
         """The next token of each answer, and up to `budget` tokens of the prompts."""

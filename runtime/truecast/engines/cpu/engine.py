@@ -12,49 +12,39 @@ from truecast.engines.cpu.batch import Batch, Generation
 from truecast.engines.cpu.kv_cache import KvCache
 from truecast.engines.cpu.model import PackedModel
 from truecast.engines.cpu.sampler import Sampler
-from truecast.engines.interface import EngineConfig, EngineError, EngineRequest, EngineStats, Step
-from truecast.grammars.compiled import CompiledGrammar, Vocabulary
+from truecast.engines.interface import Capabilities, Engine, EngineConfig, EngineError, EngineRequest, EngineStats, Step
+from truecast.grammars.compiled import CompiledGrammar
 from truecast.grammars.loading import LoadedGrammars
-from truecast.grammars.vocabulary import tokenizer_info
+from truecast.grammars.vocabulary import read_vocabulary
 
 logger = logging.getLogger(__name__)
 
 
-class CpuEngine:
-    ignored_sampling: frozenset[str] = frozenset()
-    has_llguidance = True
-    has_logprobs = True
-    image_processor = None
-
+class CpuEngine(Engine):
     def __init__(self, config: EngineConfig) -> None:
         model = PackedModel(config.model, trust_remote_code=config.trust_remote_code)
         tokenizer = AutoTokenizer.from_pretrained(config.model, trust_remote_code=config.trust_remote_code)
-        info = tokenizer_info(tokenizer, model.logits_width, config.end_tokens)
-        self._end_tokens: list[int] = info.stop_token_ids
-        self.vocabulary = Vocabulary(info.serialize_json())
-        self.context_length = config.tuning.context_length or model.context_length
-        self._grammars = LoadedGrammars(info)
+        self.vocabulary = read_vocabulary(tokenizer, model.logits_width, config.end_tokens)
+        self.capabilities = Capabilities(config.tuning.context_length or model.context_length)
+        self._grammars = LoadedGrammars(self.vocabulary)
         self._batch = Batch(model)
         self._new_requests: queue.SimpleQueue[Generation | None] = queue.SimpleQueue()
         self._output_queues: dict[Generation, asyncio.Queue[Step | EngineError]] = {}
         self._thread: threading.Thread | None = None
         self._fault: str | None = None
 
-    async def start(self) -> None:
-        pass
-
     async def preload(self, grammar: CompiledGrammar) -> None:
         await asyncio.to_thread(self._grammars.matcher, grammar)
 
     async def generate(self, request: EngineRequest) -> AsyncGenerator[Step, None]:
-        matcher = await asyncio.to_thread(self._grammars.matcher, request.grammar) if request.grammar else None
-        sampler = Sampler(request.sampling, request.prompt, matcher, request.logprobs, self._end_tokens)
+        grammar = request.grammar
+        matcher = await asyncio.to_thread(self._grammars.matcher, grammar, request.resume) if grammar else None
         generation = Generation(
-            list(request.prompt),
-            sampler,
+            [*request.prompt, *request.resume],
+            Sampler(request, matcher, self.vocabulary),
             request.sampling.max_tokens,
             KvCache(request.cache_salt),
-            is_flex=request.is_flex,
+            priority=request.priority,
         )
         results = self._submit(generation)
         try:

@@ -3,36 +3,30 @@
 import math
 import random
 from collections import Counter
-from collections.abc import Sequence
 
 import torch
 import xgrammar
 
-from truecast.engines.interface import EngineError, Sampling, UnusableGrammarError
-from truecast.grammars.mask_timer import TOO_SLOW, MaskTimer, allows_a_token
-from truecast.grammars.matchers import Matcher, cause_of_empty_mask
+from truecast.engines.interface import EngineError, EngineRequest, UnusableGrammarError
+from truecast.grammars.backends import new_masks
+from truecast.grammars.matcher import Matcher
 from truecast.grammars.metrics import MASK_SECONDS
+from truecast.grammars.vocabulary import Vocabulary
 
 
 class Sampler:
     """Applies the mask before the other filters. Each of those keeps the likeliest token, so a legal one remains."""
 
-    def __init__(
-        self,
-        settings: Sampling,
-        prompt: Sequence[int],
-        matcher: Matcher | None,
-        logprobs: int | None,
-        end_tokens: Sequence[int],
-    ) -> None:
-        self.stop_tokens = settings.stop_tokens(end_tokens)
-        self._logprobs = logprobs
-        self._settings = settings
-        self._prompt = prompt
-        self._generated: Counter[int] = Counter()
+    def __init__(self, request: EngineRequest, matcher: Matcher | None, vocabulary: Vocabulary) -> None:
+        self._settings = settings = request.sampling
+        self.stop_tokens = settings.stop_tokens(vocabulary.end_tokens)
+        self._logprobs = request.logprobs
+        self._prompt = request.prompt
+        self._generated = Counter(request.resume)
+        self._min_tokens = settings.min_tokens and settings.min_tokens + len(request.resume)
         self._random = random.Random(settings.seed)
         self._matcher = matcher
-        self._watch = MaskTimer()
+        self._masks = new_masks(vocabulary)
 
     def next_token(self, logits: torch.Tensor) -> tuple[int, dict[int, float] | None]:
         """Return the token and, if requested, the log probabilities. Changes `logits` in place."""
@@ -41,7 +35,7 @@ class Sampler:
         self._penalize(logits)
         self._restrict(logits)
         token = int(logits.argmax()) if self._settings.temperature == 0 else self._sample(logits)
-        if not math.isfinite(logits[token]) or not self._advance(token):
+        if not math.isfinite(logits[token]) or (self._matcher and not self._matcher.accept([token])):
             raise EngineError("the model has no token that continues the answer")
         self._generated[token] += 1
         if logprobs is None:
@@ -49,19 +43,13 @@ class Sampler:
         likeliest = logprobs.topk(self._logprobs or 0).indices.tolist()
         return token, {each: float(logprobs[each]) for each in (token, *likeliest) if logprobs[each] > -math.inf}
 
-    def _advance(self, token: int) -> bool:
-        with self._watch.timing():
-            return self._matcher is None or bool(self._matcher.accept_token(token))
-
     def _mask(self, logits: torch.Tensor) -> None:
         if self._matcher is None:
             return
-        mask = xgrammar.allocate_token_bitmask(1, len(logits))
-        with MASK_SECONDS.time(), self._watch.timing():
-            self._matcher.fill_next_token_bitmask(mask)
-        if self._watch.too_slow or not allows_a_token(mask[0], len(logits)):
-            raise UnusableGrammarError(TOO_SLOW if self._watch.too_slow else cause_of_empty_mask(self._matcher))
-        xgrammar.apply_token_bitmask_inplace(logits, mask)
+        with MASK_SECONDS.time():
+            if fault := self._matcher.fill_mask(self._masks):
+                raise UnusableGrammarError(fault)
+        xgrammar.apply_token_bitmask_inplace(logits, torch.from_numpy(self._masks))
 
     def _penalize(self, logits: torch.Tensor) -> None:
         settings = self._settings
@@ -82,7 +70,7 @@ class Sampler:
         if allowed := list(settings.allowed_token_ids):
             kept = logits[allowed]
             logits.fill_(-math.inf)[allowed] = kept
-        if settings.min_tokens and self._generated.total() < settings.min_tokens:
+        if self._min_tokens and self._generated.total() < self._min_tokens:
             logits[self.stop_tokens] = -math.inf
 
     def _sample(self, logits: torch.Tensor) -> int:

@@ -10,7 +10,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from truecast.grammars.compiled import Vocabulary
+from truecast.grammars.compiled import decompress
+from truecast.grammars.vocabulary import Vocabulary
 
 
 @dataclass(slots=True)
@@ -28,8 +29,8 @@ class ProcessReport:
     compiles: int = 0
     latest_load_seconds: list[float] = dataclasses.field(default_factory=list)
 
-    failed_grammars: dict[str, tuple[float, str]] = dataclasses.field(default_factory=dict)
-    """Maps a grammar's key, or a request's name, to the time and the cause of the latest failure of its masks."""
+    mask_faults: dict[str, str] = dataclasses.field(default_factory=dict)
+    """The latest requests whose masks failed, each with the name of its MaskFault."""
 
     fault: str | None = None
     """Why the engine has stopped."""
@@ -61,17 +62,17 @@ class HookFolder:
     def write_grammar(self, key: str, compressed: bytes) -> None:
         _write_atomically(self._grammars / key, compressed)
 
-    def read_grammar(self, key: str) -> bytes:
-        return (self._grammars / key).read_bytes()
+    def read_grammar(self, key: str) -> str:
+        return decompress((self._grammars / key).read_bytes())
 
     def remove_grammar(self, key: str) -> None:
         (self._grammars / key).unlink(missing_ok=True)
 
     def write_vocabulary(self, scope: str, vocabulary: Vocabulary) -> None:
-        _write_atomically(self._reports / f"{scope}.vocabulary", vocabulary.serialized.encode())
+        _write_atomically(self._reports / f"{scope}.vocabulary", vocabulary.serialize())
 
     def read_vocabulary(self, scope: str) -> Vocabulary:
-        return Vocabulary((self._reports / f"{scope}.vocabulary").read_bytes().decode())
+        return Vocabulary.deserialize((self._reports / f"{scope}.vocabulary").read_bytes())
 
     def write_report(self, report: ProcessReport) -> None:
         _write_atomically(self._reports / f"{report.pid}.json", json.dumps(dataclasses.asdict(report)).encode())

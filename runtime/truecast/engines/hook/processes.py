@@ -12,9 +12,11 @@ from importlib.metadata import version
 from pathlib import Path
 
 from truecast.engines.hook.folder import HookFolder, ProcessReport
-from truecast.grammars.compiled import CompiledGrammar, Vocabulary
+from truecast.grammars.compiled import CompiledGrammar
 from truecast.grammars.limits import HOOK_FOLDER_BYTES
+from truecast.grammars.matcher import MaskFault
 from truecast.grammars.metrics import LOAD_SECONDS
+from truecast.grammars.vocabulary import Vocabulary
 
 _BLOCK_BYTES = 4096
 
@@ -74,12 +76,10 @@ class HookedProcesses:
             self._read_problem = None
             return dead
 
-    def failure_of(self, name: str, since: float) -> str | None:
-        """Return why the masks of this grammar or request failed after the time `since`, if the reports say so."""
-        for report in self.reports:
-            if (failure := report.failed_grammars.get(name)) and failure[0] > since:
-                return failure[1]
-        return None
+    def mask_fault(self, request: str) -> MaskFault | None:
+        """Why the masks of the request with this name failed, if the reports say so."""
+        names = (report.mask_faults.get(request) for report in self.reports)
+        return next((MaskFault[name] for name in names if name), None)
 
     async def write_grammar(self, grammar: CompiledGrammar) -> str | None:
         """Write the grammar to the folder, which is an LRU cache. Returns the cause if that fails, otherwise None."""

@@ -3,14 +3,14 @@
 import contextlib
 import os
 import threading
-import time
 from collections.abc import Iterator
 from importlib.metadata import version
 
 from truecast.engines.hook.folder import HookFolder, ProcessReport
+from truecast.grammars.matcher import MaskFault
 
 _REPORTED_LOADS = 64
-_REPORTED_FAILED_GRAMMARS = 64
+_REPORTED_MASK_FAULTS = 256
 
 
 class Reporter:
@@ -36,10 +36,9 @@ class Reporter:
             report.latest_load_seconds = [*report.latest_load_seconds, seconds][-_REPORTED_LOADS:]
             report.problem = None
 
-    def grammar_failed(self, key: str, cause: str) -> None:
+    def mask_failed(self, request: str, fault: MaskFault) -> None:
         with self.updating() as report:
-            others = [each for each in report.failed_grammars.items() if each[0] != key]
-            report.failed_grammars = dict([*others, (key, (time.time(), cause))][-_REPORTED_FAILED_GRAMMARS:])
+            report.mask_faults = dict([*report.mask_faults.items(), (request, fault.name)][-_REPORTED_MASK_FAULTS:])
 
     def engine_failed(self, cause: str) -> None:
         """Report why the engine stopped. Only the first cause is kept, since later errors follow from it."""

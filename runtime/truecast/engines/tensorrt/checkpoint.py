@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from truecast.engines.interface import EngineConfig
-from truecast.grammars.compiled import Vocabulary
+from truecast.grammars.vocabulary import Vocabulary, read_vocabulary
 
 _ENGINES_DEFAULT_CONTEXT = 2048
 
@@ -32,17 +32,12 @@ def likely_vocabulary(config: Mapping[str, Any], tokenizer: Any) -> Vocabulary:
 
     No rank will load grammars compiled for it, but compiling them still checks their cost.
     """
-    from truecast.grammars.vocabulary import tokenizer_info
-
-    size = max(config.get("vocab_size", 0), len(tokenizer))
-    return Vocabulary(tokenizer_info(tokenizer, size).serialize_json())
+    return read_vocabulary(tokenizer, max(config.get("vocab_size", 0), len(tokenizer)))
 
 
 def unpadded_vocabulary(config: EngineConfig) -> Vocabulary:
     """The vocabulary for the ranks. TensorRT-LLM's own has one end token, and misreads some kinds of tokenizer."""
     from transformers import AutoTokenizer
 
-    from truecast.grammars.vocabulary import tokenizer_info
-
     tokenizer = AutoTokenizer.from_pretrained(config.model, trust_remote_code=config.trust_remote_code)
-    return Vocabulary(tokenizer_info(tokenizer, end_tokens=config.end_tokens).serialize_json())
+    return read_vocabulary(tokenizer, end_tokens=config.end_tokens)

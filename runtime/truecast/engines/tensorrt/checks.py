@@ -22,7 +22,7 @@ from truecast.engines.interface import Engine
 from truecast.engines.tensorrt import dry_run as dry_run
 from truecast.engines.tensorrt.dry_run import DryRunResult
 from truecast.engines.tensorrt.engine import TensorRTEngine
-from truecast.engines.tensorrt.hook import FOLDER_VARIABLE
+from truecast.engines.tensorrt.names import FOLDER_VARIABLE
 
 RELEASE = "1.2.1"
 USE_THE_RELEASE = f"use TensorRT-LLM {RELEASE}, which Truecast is written for"

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
 
+from truecast.engines.tensorrt.names import MATCHER_MODULE
+
 
 @dataclass(slots=True)
 class DryRunResult:
@@ -23,8 +25,6 @@ class DryRunResult:
 
 def try_rank() -> DryRunResult:
     trial = DryRunResult(hook_started="truecast.engines.tensorrt.hook" in sys.modules)
-    from truecast.engines.tensorrt.hook import MATCHER_MODULE
-
     try:
         trial.release = importlib.import_module("tensorrt_llm").__version__
         config = SimpleNamespace(encoded_vocab=["a", "<end>"], tokenizer_str=None, stop_token_ids=[1])

@@ -1,24 +1,25 @@
 """The adapter for TensorRT-LLM.
 
 Every request carries its grammar's whole text, so answers are valid without the hook. The hook saves the ranks from
-compiling EBNF, adds llguidance, and reports failures.
+compiling EBNF, adds llguidance and resuming, and reports failures.
 """
 
 import asyncio
 import contextlib
 import itertools
-import json
 import logging
 import tempfile
 import threading
-import time
 from collections.abc import AsyncGenerator
 from pathlib import Path
 from typing import Any
 
 from truecast import tasks
 from truecast.engines.hook.processes import HookedProcesses
+from truecast.engines.hook.ticket import Ticket
 from truecast.engines.interface import (
+    Capabilities,
+    Engine,
     EngineConfig,
     EngineError,
     EngineRequest,
@@ -30,9 +31,8 @@ from truecast.engines.interface import (
     UnusableGrammarError,
 )
 from truecast.engines.tensorrt import checkpoint, loading, options
-from truecast.engines.tensorrt.hook import FOLDER_VARIABLE, REQUEST_COMMENT, UNPADDED_VOCABULARY
-from truecast.grammars.compiled import CompiledGrammar, Vocabulary
-from truecast.grammars.mask_timer import DEAD_END, TOO_COMPLEX
+from truecast.engines.tensorrt.names import FOLDER_VARIABLE, UNPADDED_VOCABULARY
+from truecast.grammars.matcher import MaskFault
 
 WATCH_SECONDS = 1.0
 SHUTDOWN_SECONDS = 20.0
@@ -42,10 +42,7 @@ _FINISHES = {None: None, "stop": Finish.END, "length": Finish.LENGTH}
 logger = logging.getLogger(__name__)
 
 
-class TensorRTEngine:
-    has_logprobs = False
-    image_processor = None
-
+class TensorRTEngine(Engine):
     def __init__(self, config: EngineConfig) -> None:
         with contextlib.ExitStack() as folders:
             # Create the folder before TensorRT-LLM is imported, because ranks get the environment as of that import.
@@ -57,17 +54,15 @@ class TensorRTEngine:
             self._folders = folders.pop_all()
         self.ranks.refresh()
         tokenizer, model_config = self._llm.tokenizer.tokenizer, checkpoint.read_config(config.model)
-        self._end_id: int = tokenizer.eos_token_id
-        reported = self.ranks.vocabulary()
-        self._end_tokens = [self._end_id, *(config.end_tokens if reported else ())]
-        self.vocabulary: Vocabulary = reported or checkpoint.likely_vocabulary(model_config, tokenizer)
-        self._vocabulary_size: int = json.loads(self.vocabulary.serialized)["vocab_size"]
-        self.context_length = self._usable_context(
-            config.tuning.context_length or checkpoint.context_length(model_config)
-        )
-        self.ignored_sampling = options.ignored_sampling(config.tuning, self._api)
+        self.vocabulary = self.ranks.vocabulary() or checkpoint.likely_vocabulary(model_config, tokenizer)
         self._problem_at_start = self.ranks.problem
-        self.has_llguidance = self._problem_at_start is None
+        self.capabilities = Capabilities(
+            self._usable_context(config.tuning.context_length or checkpoint.context_length(model_config)),
+            logprobs=False,
+            ignored_sampling=options.ignored_sampling(config.tuning, self._api),
+        )
+        if self._problem_at_start:  # only the hook can give the engine a matcher of ours
+            self.capabilities = self.capabilities._replace(backends=frozenset({"xgrammar"}), resumes=False)
         self._fault: str | None = None
         self._kv_cache_usage = 0.0
         self._running = 0
@@ -81,18 +76,13 @@ class TensorRTEngine:
     async def start(self) -> None:
         self._watchers.append(tasks.keep_running("engine_reports", self._watch_ranks))
 
-    async def preload(self, grammar: CompiledGrammar) -> None:
-        """Load the grammar by generating one token with it, since only a request makes the ranks load a grammar."""
-        async for _ in self.generate(EngineRequest([self._end_id], Sampling(max_tokens=1, temperature=0), grammar)):
-            pass
-
     async def generate(self, request: EngineRequest) -> AsyncGenerator[Step, None]:
         if grammar := request.grammar:
             await self.ranks.write_grammar(grammar)
-        name = f"{REQUEST_COMMENT}{next(self._request_numbers)}"
-        result, started = self._submit(request, name), time.time()
+        name = str(next(self._request_numbers))
+        result = self._submit(request, name)
         sent, is_first, checked_reports = 0, True, self.ranks.reports
-        stop_tokens = set(request.sampling.stop_tokens(self._end_tokens))
+        stop_tokens = set(request.sampling.stop_tokens(self.vocabulary.end_tokens))
         self._running += 1
         try:
             while not result.finished:
@@ -101,8 +91,8 @@ class TensorRTEngine:
                     raise EngineError(f"the engine ended the request early ({output.finish_reason})")
                 if grammar and checked_reports is not self.ranks.reports:  # once for each refresh, not for each token
                     checked_reports = self.ranks.reports
-                    if cause := self.ranks.failure_of(name, since=started):
-                        raise UnusableGrammarError(cause)
+                    if fault := self.ranks.mask_fault(name):
+                        raise UnusableGrammarError(fault)
                 tokens = output.token_ids[sent:]
                 sent += len(tokens)
                 if not stop_tokens.isdisjoint(tokens):
@@ -116,11 +106,10 @@ class TensorRTEngine:
 
     async def load_adapter(self, adapter: LoraAdapter) -> None:
         """Only a request makes the engine load an adapter."""
-        async for _ in self.generate(EngineRequest([self._end_id], Sampling(max_tokens=1), adapter=adapter)):
+        async for _ in self.generate(
+            EngineRequest(self.vocabulary.end_tokens[:1], Sampling(max_tokens=1), adapter=adapter)
+        ):
             pass
-
-    async def unload_adapter(self, adapter: LoraAdapter) -> None:
-        """The engine's cache of adapters has a fixed size, and drops the unused ones itself."""
 
     def stats(self) -> EngineStats:
         # An idle engine sends no statistics, so the last figure that it sent is stale.
@@ -143,7 +132,7 @@ class TensorRTEngine:
     @property
     def _degraded(self) -> str | None:
         problem = self._problem_at_start or self.ranks.problem
-        limits = "" if self.has_llguidance else ", keys keep the schema's order, and long bounds are only checked"
+        limits = ", keys keep the schema's order, and long bounds are only checked" if self._problem_at_start else ""
         return problem and f"{problem}, so new grammars are compiled while the batch waits{limits}"
 
     def _usable_context(self, wanted: int) -> int:
@@ -166,16 +155,19 @@ class TensorRTEngine:
         # The C++ sampler reports only the chosen token's probability, after the sampling settings.
         if request.logprobs is not None:
             raise EngineError("logprobs: Truecast cannot get log probabilities from TensorRT-LLM")
-        # Without the hook, a different first line for each request would defeat the engine's own cache of grammars.
-        header = f"{name}\n" if self.ranks.is_attached else ""
+        if grammar and request.resume and not self.capabilities.resumes:
+            raise EngineError("TensorRT-LLM cannot resume an answer without Truecast's hook")
+        text = grammar and grammar.text
+        if grammar and self.ranks.is_attached:  # without the hook, a ticket would defeat the engine's cache of grammars
+            text = Ticket.of(name, grammar, request.resume).attach(grammar.text)
         try:
             parameters = self._api.SamplingParams(
-                **options.sampling_options(sampling, len(prompt), self._end_tokens),
+                **options.sampling_options(sampling, len(prompt), self.vocabulary.end_tokens),
                 **self._bias(sampling),
-                guided_decoding=self._api.GuidedDecodingParams(grammar=header + grammar.text) if grammar else None,
+                guided_decoding=self._api.GuidedDecodingParams(grammar=text) if grammar else None,
             )
             result = self._llm.generate_async(
-                inputs=list(prompt),
+                inputs=[*prompt, *request.resume],
                 sampling_params=parameters,
                 streaming=True,
                 cache_salt=request.cache_salt,
@@ -193,7 +185,7 @@ class TensorRTEngine:
             return {}
         import torch
 
-        bias = torch.zeros(self._vocabulary_size)
+        bias = torch.zeros(self.vocabulary.size)
         bias[list(sampling.logit_bias)] = torch.tensor(list(sampling.logit_bias.values()))
         return {"embedding_bias": bias}
 
@@ -230,8 +222,8 @@ class TensorRTEngine:
             self._fail(f"the engine has stopped: {error}")
         if self._fault:
             return EngineError(self._fault)
-        if cause := next((cause for cause in (DEAD_END, TOO_COMPLEX) if cause in str(error)), None):
-            return UnusableGrammarError(cause)
+        if fault := next((fault for fault in MaskFault if fault in str(error)), None):
+            return UnusableGrammarError(fault)
         logger.warning("the engine failed a request", extra={"cause": repr(error)})
         return EngineError("the engine failed this request; the server's log has the cause")
 

@@ -5,7 +5,6 @@ truecast_hook.pth calls `install` as Python starts, but only in processes that h
 """
 
 import functools
-import importlib
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -14,13 +13,7 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 from typing import Any, NoReturn
 
-FOLDER_VARIABLE = "TRUECAST_HOOK_FOLDER"
-UNPADDED_VOCABULARY = "unpadded"
-"""The name under which the server gives the ranks its reading of the tokenizer."""
-REQUEST_COMMENT = "# request "
-"""Begins a first line of the EBNF that names its request, since a matcher is told nothing else about it."""
-NO_CODE_VARIABLE = "TRUECAST_HOOK_REFUSES_CODE"
-MATCHER_MODULE = "tensorrt_llm._torch.pyexecutor.grammar_matcher"
+from truecast.engines.tensorrt.names import MATCHER_MODULE, NO_CODE_VARIABLE
 
 
 def install() -> None:
@@ -55,7 +48,9 @@ def _patch_method(class_name: str, method: str, action: str, module: ModuleType,
 
     def act(instance: object) -> None:
         try:
-            getattr(importlib.import_module("truecast.engines.tensorrt.rank"), action)(instance)
+            from truecast.engines.tensorrt import rank
+
+            getattr(rank, action)(instance)
         except Exception as error:  # The server notices that no report came; the rank must still start.
             print(f"Truecast's hook failed in {class_name}.{method}: {error!r}", file=sys.stderr)
 

@@ -8,15 +8,16 @@ from pathlib import Path
 from typing import Any
 
 import xgrammar
-import zstandard
 
 from truecast.engines.hook.folder import HookFolder
 from truecast.engines.hook.reporter import Reporter
-from truecast.engines.tensorrt.hook import FOLDER_VARIABLE, REQUEST_COMMENT, UNPADDED_VOCABULARY
-from truecast.grammars.compiled import GrammarKeys, Vocabulary, is_for_llguidance
-from truecast.grammars.loading import LoadedGrammars, new_matcher
-from truecast.grammars.mask_timer import TOO_SLOW, MaskTimer, allows_a_token
-from truecast.grammars.matchers import Matcher, cause_of_empty_mask, require_llguidance
+from truecast.engines.hook.ticket import Ticket
+from truecast.engines.tensorrt.names import FOLDER_VARIABLE, UNPADDED_VOCABULARY
+from truecast.grammars.backends import XGrammarParser, require_llguidance
+from truecast.grammars.compiled import GrammarKeys
+from truecast.grammars.loading import LoadedGrammars
+from truecast.grammars.matcher import MaskFault, Matcher, Parser
+from truecast.grammars.vocabulary import Vocabulary
 
 _DOES_NOT_FIT = "the hook does not fit this release of TensorRT-LLM"
 
@@ -34,7 +35,7 @@ def attach(factory: Any) -> None:
         try:
             require_llguidance()
             factory._xgrammar_compiler = compiler = LoadingCompiler(factory._xgrammar_compiler, folder, reporter)
-            factory.create = functools.partial(compiler.create_watched, factory.create)
+            factory.create = functools.partial(compiler.create, factory.create)
             report.scope = compiler.keys.scope
         except Exception as error:
             report.problem = f"{_DOES_NOT_FIT} ({error})"
@@ -81,100 +82,74 @@ def watch_executor(executor: Any) -> None:
             report.context_length = min(executor.max_seq_len, executor.model_engine.max_seq_len)
 
 
-class WatchedMatcher:
-    """Wraps the engine's matcher to detect slow masks and dead ends."""
+class RankMatcher:
+    """A Matcher in TensorRT-LLM's terms."""
 
-    def __init__(self, matcher: Any, vocabulary_size: int, on_slow: Callable[[], None]) -> None:
-        self._vocabulary_size = vocabulary_size
+    def __init__(self, matcher: Matcher) -> None:
         self._matcher = matcher
-        self._on_slow = on_slow
-        self._watch = MaskTimer()
+        self.rollback = matcher.rollback
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._matcher, name)
+    def accept_token(self, token: int) -> bool:
+        return bool(self._matcher.accept([token]))
 
-    def accept_token(self, token: int) -> Any:
-        with self._watch.timing():
-            return self._matcher.accept_token(token)
+    def is_terminated(self) -> bool:
+        return self._matcher.is_terminated
 
     def fill_next_token_bitmask(self, bitmask: Any, index: int) -> None:
-        with self._watch.timing():
-            self._matcher.fill_next_token_bitmask(bitmask, index)
-        if self._watch.too_slow:
-            # The server aborts the request, since ranks that each decided by their own clock could disagree.
-            self._on_slow()
-        if not allows_a_token(bitmask[index], self._vocabulary_size):
-            # Raising fails one request, but an empty mask would crash every rank.
-            raise ValueError(cause_of_empty_mask(self._matcher))
+        # Ranks that each went by their own clock could disagree, so it is the server that aborts a slow request.
+        if (fault := self._matcher.fill_mask(bitmask.numpy(), index)) and fault is not MaskFault.TOO_SLOW:
+            raise ValueError(fault.value)  # this fails one request, while an empty mask would crash every rank
 
 
-def _with_the_servers_vocabulary(compiler: Any, folder: HookFolder) -> Any:
-    """Only a rank knows how far its model pads the vocabulary."""
+def _vocabulary(info: xgrammar.TokenizerInfo, folder: HookFolder) -> Vocabulary:
+    """The server's reading of the tokenizer, at the size of the engine's. Only a rank knows how far its model pads."""
     try:
-        given = xgrammar.TokenizerInfo.deserialize_json(folder.read_vocabulary(UNPADDED_VOCABULARY).serialized)
+        vocabulary = folder.read_vocabulary(UNPADDED_VOCABULARY)
     except FileNotFoundError:  # a dry run has no model
-        return compiler
-    size = compiler.compile_regex("a").tokenizer_info.vocab_size
-    info = xgrammar.TokenizerInfo(
-        given.decoded_vocab[:size],
-        vocab_size=size,
-        stop_token_ids=given.stop_token_ids,
-        add_prefix_space=given.add_prefix_space,
-    )
-    return xgrammar.GrammarCompiler(info, cache_limit_bytes=compiler.cache_limit_bytes)
+        vocabulary = Vocabulary(tuple(info.decoded_vocab), tuple(info.stop_token_ids), info.add_prefix_space)
+    return vocabulary.resized(info.vocab_size)
 
 
 class LoadingCompiler:
-    """Wraps an xgrammar.GrammarCompiler. It loads grammars from the folder, and compiles those that it cannot load.
+    """Stands in for a factory's xgrammar.GrammarCompiler, which is the one place where a rank shows a grammar's text.
 
-    Keys are derived from the rank's own vocabulary, so a grammar compiled for another vocabulary is never loaded.
+    It loads grammars from the folder, and compiles those that it cannot load. Keys are derived from the rank's own
+    vocabulary, so a grammar compiled for another vocabulary is never loaded.
     """
 
     def __init__(self, compiler: Any, folder: HookFolder, reporter: Reporter) -> None:
-        self._compiler = compiler = _with_the_servers_vocabulary(compiler, folder)
         self._folder = folder
         self._reporter = reporter
-        self._lock = threading.RLock()
-        self._latest_request = ""
-        self._latest_matcher: Matcher | None = None
+        self._latest = threading.local()
         self._placeholder = compiler.compile_regex("a")
-        tokenizer_info = self._placeholder.tokenizer_info
-        self._vocabulary_size: int = tokenizer_info.vocab_size
-        vocabulary = Vocabulary(tokenizer_info.serialize_json())
-        self.keys = GrammarKeys(vocabulary)
-        self._loaded = LoadedGrammars(tokenizer_info, on_load=reporter.grammar_loaded)
-        folder.write_vocabulary(self.keys.scope, vocabulary)
+        self._vocabulary = _vocabulary(self._placeholder.tokenizer_info, folder)
+        self.keys = GrammarKeys(self._vocabulary)
+        self._loaded = LoadedGrammars(self._vocabulary, on_load=reporter.grammar_loaded)
+        self._compiler = xgrammar.GrammarCompiler(
+            self._loaded.backends.tokenizer_info, cache_limit_bytes=compiler.cache_limit_bytes
+        )
+        folder.write_vocabulary(self.keys.scope, self._vocabulary)
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._compiler, name)
+    def create(self, create: Callable[..., Any], *args: Any, **kwargs: Any) -> RankMatcher:
+        """Call the factory's own `create`, only to have it pass the request's text to `compile_grammar`."""
+        create(*args, **kwargs)
+        ticket, text = Ticket.detach(vars(self._latest).pop("text"))
+        on_fault = functools.partial(self._reporter.mask_failed, ticket.request)
+        return RankMatcher(Matcher(self._parser(ticket, text), self._vocabulary, ticket.resume, on_fault))
 
-    def compile_grammar(self, grammar: Any, *args: Any, **kwargs: Any) -> Any:
-        with self._lock:
-            self._latest_request, self._latest_matcher = "", None
-            if isinstance(grammar, str) and grammar.startswith(REQUEST_COMMENT):
-                self._latest_request, _, grammar = grammar.partition("\n")
-            if isinstance(grammar, str) and is_for_llguidance(grammar):
-                loaded = self._loaded.get_or_load(self.keys.of(grammar), lambda: zstandard.compress(grammar.encode()))
-                self._latest_matcher = new_matcher(loaded)
-                return self._placeholder  # `create_watched` replaces the matcher that the engine makes from it
-            try:
-                return self._load(grammar, *args, **kwargs)
-            except Exception as error:
-                self._report_compile(error)
-        return self._compiler.compile_grammar(grammar, *args, **kwargs)
+    def compile_grammar(self, text: str, *_: object, **__: object) -> Any:
+        self._latest.text = text
+        return self._placeholder
 
-    def create_watched(self, create: Callable[..., Any], *args: Any, **kwargs: Any) -> WatchedMatcher:
-        """Call the factory's original `create`, which calls `compile_grammar`, and wrap the resulting matcher."""
-        with self._lock:
-            matcher = create(*args, **kwargs)
-            on_slow = functools.partial(self._reporter.grammar_failed, self._latest_request, TOO_SLOW)
-            return WatchedMatcher(self._latest_matcher or matcher, self._vocabulary_size, on_slow)
-
-    def _load(self, grammar: str) -> Any:
-        key = self.keys.of(grammar)
-        return self._loaded.get_or_load(key, lambda: self._folder.read_grammar(key))
-
-    def _report_compile(self, error: Exception) -> None:
-        with self._reporter.updating() as report:
-            report.compiles += 1
-            report.problem = f"a rank could not load its latest grammar ({type(error).__name__})"
+    def _parser(self, ticket: Ticket, text: str) -> Parser:
+        key = self.keys.of(ticket.backend, text)
+        load = functools.partial(self._loaded.get, key, ticket.backend, ticket.lifetime)
+        if ticket.backend == "llguidance":
+            return load(lambda: text).new_parser()
+        try:
+            return load(lambda: self._folder.read_grammar(key)).new_parser()
+        except Exception as error:
+            with self._reporter.updating() as report:
+                report.compiles += 1
+                report.problem = f"a rank could not load its latest grammar ({type(error).__name__})"
+        return XGrammarParser(self._compiler.compile_grammar(text))

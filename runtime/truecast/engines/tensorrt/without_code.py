@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from truecast.engines.interface import EngineError
-from truecast.engines.tensorrt.hook import NO_CODE_VARIABLE, refuse_code
+from truecast.engines.tensorrt.hook import refuse_code
+from truecast.engines.tensorrt.names import NO_CODE_VARIABLE
 
 _DATA = frozenset({".json", ".safetensors", ".txt", ".model", ".jinja", ".tiktoken"})
 _PICKLED_WEIGHTS = frozenset({".bin", ".pt", ".pth"})

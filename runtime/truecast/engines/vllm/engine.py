@@ -21,7 +21,10 @@ from transformers import AutoTokenizer
 
 from truecast import tasks
 from truecast.engines.hook.processes import HookedProcesses
+from truecast.engines.hook.ticket import Ticket
 from truecast.engines.interface import (
+    Capabilities,
+    Engine,
     EngineConfig,
     EngineError,
     EngineRequest,
@@ -33,9 +36,9 @@ from truecast.engines.interface import (
     UnusableGrammarError,
 )
 from truecast.engines.vllm import options, plugin
-from truecast.grammars.compiled import CompiledGrammar, GrammarKeys, Vocabulary
+from truecast.grammars.compiled import GrammarKeys
 from truecast.grammars.compiler import Compiler
-from truecast.grammars.vocabulary import tokenizer_info
+from truecast.grammars.vocabulary import read_vocabulary
 
 REFRESH_SECONDS = 1.0
 SHUTDOWN_SECONDS = 10.0
@@ -60,10 +63,7 @@ class _Outputs:
             self.arrived.set_result(None)
 
 
-class VllmEngine:
-    has_llguidance = True
-    has_logprobs = True
-
+class VllmEngine(Engine):
     def __init__(self, config: EngineConfig) -> None:
         options.set_default_variables(on_cpu=not config.gpus, on_one_node=config.nodes.total == 1)
         import vllm
@@ -77,13 +77,15 @@ class VllmEngine:
         except BaseException:
             self.core_process.close()
             raise
-        self.context_length: int = self._llm.model_config.max_model_len
-        self.ignored_sampling = options.ignored_sampling(config)
         self._core = self._llm.engine_core
         # A later node allocates the buffer for its inputs in the warm-up, which vLLM skips on a CPU.
         self._needs_warm_up = config.nodes.total > 1 and not config.gpus
         media = self._llm.model_config.multimodal_config
-        self.image_processor = self._process_images if media and media.get_limit_per_prompt("image") else None
+        self.capabilities = Capabilities(
+            context_length=self._llm.model_config.max_model_len,
+            ignored_sampling=options.ignored_sampling(config),
+            image_processor=self._process_images if media and media.get_limit_per_prompt("image") else None,
+        )
         self._has_priorities = self._llm.vllm_config.scheduler_config.policy == "priority"
         self._requests: dict[str, _Outputs] = {}
         self._request_ids = map(str, itertools.count())
@@ -97,13 +99,10 @@ class VllmEngine:
 
         vllm_config = _vllm_config(config)
         tokenizer = AutoTokenizer.from_pretrained(config.model, trust_remote_code=config.trust_remote_code)
-        info = tokenizer_info(tokenizer, vllm_config.model_config.get_vocab_size(), config.end_tokens)
-        self._end_tokens: list[int] = info.stop_token_ids
-        self.vocabulary = Vocabulary(info.serialize_json())
-        keys, ebnf = GrammarKeys(self.vocabulary), f'root ::= "{_PROBE_TEXT}"'
-        self._probe = CompiledGrammar(keys.of(ebnf), ebnf, Compiler(self.vocabulary).compile(ebnf))
-        self.core_process.folder.write_vocabulary(keys.scope, self.vocabulary)
-        os.environ[plugin.SCOPE_VARIABLE] = keys.scope
+        self.vocabulary = read_vocabulary(tokenizer, vllm_config.model_config.get_vocab_size(), config.end_tokens)
+        self._probe = Compiler(self.vocabulary).compile(f'root ::= "{_PROBE_TEXT}"')
+        os.environ[plugin.SCOPE_VARIABLE] = scope = GrammarKeys(self.vocabulary).scope
+        self.core_process.folder.write_vocabulary(scope, self.vocabulary)
         try:
             return AsyncLLM(vllm_config, Executor.get_class(vllm_config), log_stats=True, log_requests=False)
         except RuntimeError as error:
@@ -119,17 +118,10 @@ class VllmEngine:
         ]
         await self._require_plugin()
 
-    async def preload(self, grammar: CompiledGrammar) -> None:
-        """Only a request reaches the core, so this sends one for a single token."""
-        async for _ in self.generate(
-            EngineRequest(self._end_tokens[:1], Sampling(max_tokens=1, temperature=0), grammar)
-        ):
-            pass
-
     async def generate(self, request: EngineRequest) -> AsyncGenerator[Step, None]:
         if request.grammar and (problem := await self.core_process.write_grammar(request.grammar)):
             raise EngineError(f"the grammar cannot reach the engine: {problem}")
-        request_id, started, finished = next(self._request_ids), time.time(), False
+        request_id, finished = next(self._request_ids), False
         outputs = self._requests[request_id] = _Outputs()
         loop = asyncio.get_running_loop()
         try:
@@ -144,7 +136,7 @@ class VllmEngine:
                 reason = unread[-1].finish_reason
                 finished = reason is not None
                 if finished and str(reason) not in _FINISHES:
-                    raise await self._explain(request, str(reason), started)
+                    raise await self._explain(request_id, request, str(reason))
                 yield _step(unread, _FINISHES[str(reason)] if finished else None)
         finally:
             del self._requests[request_id]
@@ -188,12 +180,12 @@ class VllmEngine:
         if self._fault:
             raise EngineError(self._fault)
         try:
-            parameters = self._vllm.SamplingParams(**options.sampling_arguments(request, self._end_tokens))
+            parameters = self._vllm.SamplingParams(**options.sampling_arguments(request, self.vocabulary.end_tokens))
             if request.grammar:
                 # Valid EBNF, since vLLM parses it. Without the plug-in the model spells it, and fails validation.
-                reference = f'root ::= "truecast:{request.grammar.key}"'
+                reference = Ticket.of(request_id, request.grammar, request.resume).attach('root ::= "truecast"')
                 parameters.structured_outputs = self._vllm.sampling_params.StructuredOutputsParams(grammar=reference)
-            prompt = {"prompt_token_ids": list(request.prompt), "cache_salt": request.cache_salt}
+            prompt = {"prompt_token_ids": [*request.prompt, *request.resume], "cache_salt": request.cache_salt}
             prompt = (request.images or {"type": "token"}) | prompt
             checked = self._llm.input_processor.process_inputs(
                 request_id,
@@ -202,7 +194,7 @@ class VllmEngine:
                 self._supported_tasks,
                 lora_request=request.adapter and _lora_request(request.adapter),
             )
-            checked.priority = int(request.is_flex and self._has_priorities)
+            checked.priority = request.priority if self._has_priorities else 0
             await self._core.add_request_async(checked)
         except Exception as error:
             logger.warning("the engine refused a request", extra={"cause": repr(error)})
@@ -210,11 +202,11 @@ class VllmEngine:
                 self._fault or "the engine refused this request; the server's log has the cause"
             ) from error
 
-    async def _explain(self, request: EngineRequest, reason: str, started: float) -> EngineError:
+    async def _explain(self, request_id: str, request: EngineRequest, reason: str) -> EngineError:
         if request.grammar:
             await asyncio.to_thread(self.core_process.refresh)
-            if cause := self.core_process.failure_of(request.grammar.key, since=started):
-                return UnusableGrammarError(cause)
+            if fault := self.core_process.mask_fault(request_id):
+                return UnusableGrammarError(fault)
             self.core_process.invalidate(request.grammar)  # its file may be gone, so the next request writes it again
         return EngineError(f"the engine ended the request early ({reason}); the server's log has the cause")
 
@@ -233,7 +225,7 @@ class VllmEngine:
 
     async def _try_a_grammar(self) -> str | None:
         request = EngineRequest(
-            self._end_tokens[:1], Sampling(max_tokens=len(_PROBE_TEXT) + 1, temperature=0), self._probe
+            self.vocabulary.end_tokens[:1], Sampling(max_tokens=len(_PROBE_TEXT) + 1, temperature=0), self._probe
         )
         try:
             steps = [step async for step in self.generate(request)]

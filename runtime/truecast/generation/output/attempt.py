@@ -142,7 +142,7 @@ class Attempt:
         plan = self._plan
         logprobs = max(plan.logprobs or 0, ALTERNATIVES) if plan.confidence else plan.logprobs
         request = EngineRequest(
-            prompt, sampling, grammar, plan.cache_salt, logprobs, plan.is_flex, plan.images, plan.adapter
+            prompt, sampling, grammar, plan.cache_salt, logprobs, int(plan.is_flex), plan.images, plan.adapter
         )
         steps = self._generate(request, self._record_cached_tokens)
         # The thinking budget, a forced close and stop strings each need exact token counts.

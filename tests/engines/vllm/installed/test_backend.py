@@ -10,8 +10,9 @@ from tests.grammars.support import VOCABULARY, compile_here
 from truecast import Constraint
 from truecast.engines.hook.folder import HookFolder
 from truecast.engines.hook.reporter import Reporter
+from truecast.engines.hook.ticket import Ticket
 from truecast.engines.vllm import backend
-from truecast.grammars import mask_timer as mask_timer
+from truecast.grammars import matcher
 
 END = 256
 
@@ -27,10 +28,10 @@ def folder(tmp_path):
 @pytest.fixture(params=["xgrammar", "llguidance"])
 def grammar_of(folder, request):
     def grammar_of(ebnf):
-        compiled = compile_here(VOCABULARY, Constraint.from_ebnf(ebnf, backend=request.param).grammar)
+        compiled = compile_here(VOCABULARY, Constraint.from_ebnf(ebnf, backend=request.param).grammar, request.param)
         folder.write_grammar(compiled.key, compiled.compressed)
         return backend.Backend(folder, "scope", Reporter(folder)).compile_grammar(
-            None, f'root ::= "truecast:{compiled.key}"'
+            None, Ticket.of("mine", compiled).attach("")
         )
 
     return grammar_of
@@ -66,13 +67,12 @@ def test_tokens_after_the_end_are_passed_over_and_the_end_can_be_taken_back(gram
 
 def test_a_slow_grammar_fails_at_its_next_sampled_token_and_never_at_a_draft(grammar_of, folder, monkeypatch):
     grammar = grammar_of('root ::= "a"*')
-    monkeypatch.setattr(mask_timer, "MAX_MASK_SECONDS", -1)
+    monkeypatch.setattr(matcher, "MAX_MASK_SECONDS", -1)
     legal(grammar)
     assert legal(grammar) == [END]
     assert grammar.accept_tokens("", list(b"a")) and grammar.validate_tokens(list(b"a")) == []
     assert not grammar.accept_tokens("", [END])
-    ((_, cause),) = folder.read_reports()[0].failed_grammars.values()
-    assert cause == mask_timer.TOO_SLOW
+    assert folder.read_reports()[0].mask_faults == {"mine": "TOO_SLOW"}
 
 
 def test_a_release_that_has_moved_its_backend_is_noticed(folder, monkeypatch):
