@@ -17,9 +17,9 @@ from tests.constraints.enforcer import Enforcer
 from tests.constraints.random_schemas import random_schema
 from truecast import ConstraintError
 from truecast.constraints.automata.charset import between, chars
+from truecast.constraints.cfg.recognizer import Recognizer
+from truecast.constraints.cfg.rules import Grammar, Star, one_of
 from truecast.constraints.constraint import compile_source
-from truecast.constraints.grammar.recognizer import Recognizer
-from truecast.constraints.grammar.rules import Grammar, Star, one_of
 from truecast.constraints.options import Options
 from truecast.constraints.source import Source
 from truecast.constraints.xgrammar.writer import write_ebnf

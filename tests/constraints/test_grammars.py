@@ -7,8 +7,8 @@ import pytest
 
 from tests.constraints.enforcer import BACKENDS, Enforcer
 from truecast import Constraint, ConstraintError
+from truecast.constraints.cfg.recognizer import shortest_ending
 from truecast.constraints.constraint import compile_source
-from truecast.constraints.grammar.recognizer import shortest_ending
 from truecast.constraints.options import JsonStyle, Options
 from truecast.constraints.source import Source
 from truecast.constraints.text import text_through, text_without

@@ -12,9 +12,9 @@ from tests.constraints.enforcer import Enforcer
 from tests.constraints.random_schemas import random_schema
 from truecast import Constraint, ConstraintError
 from truecast.constraints.automata.expressions import NOTHING
+from truecast.constraints.cfg.recognizer import shortest_ending
+from truecast.constraints.cfg.rules import unpack
 from truecast.constraints.constraint import compile_source
-from truecast.constraints.grammar.recognizer import shortest_ending
-from truecast.constraints.grammar.rules import unpack
 from truecast.constraints.llguidance.writer import write_lark
 from truecast.constraints.options import JsonStyle, Options
 from truecast.constraints.source import Source

@@ -7,9 +7,9 @@ import pytest
 
 from tests.constraints.enforcer import Enforcer
 from tests.support import templates
-from truecast.constraints.grammar.recognizer import shortest_ending
+from truecast.constraints.cfg.recognizer import shortest_ending
 from truecast.constraints.source import Source
-from truecast.generation.constraint.grammar import build_grammar
+from truecast.generation.constraint.guide import build_guide
 from truecast.generation.constraint.spec import Calls, GrammarSettings, OutputSpec, Tool
 from truecast.generation.constraint.validation import find_violation
 from truecast.generation.family.known import FAMILIES
@@ -63,11 +63,11 @@ TOOLS = (tool("do", SCHEMA), tool("do_nothing", {"type": "object", "additionalPr
 class Turn:
     def __init__(self, syntax, tools=TOOLS, required=True, **settings):
         self.output = OutputSpec(calls=Calls(tools, syntax, required, True), settings=GrammarSettings(**settings))
-        self.source = build_grammar(self.output)
-        self.enforcer = Enforcer(self.source.whole.text)
+        self.guide = build_guide(self.output)
+        self.enforcer = Enforcer(self.guide.text)
 
     def read(self, text, step=1000):
-        reader = reader_for(self.output, None, ReaderSettings(argument_types=self.source.argument_types))
+        reader = reader_for(self.output, None, ReaderSettings(argument_types=self.guide.argument_types))
         for start in range(0, len(text), step):
             reader.feed(text[start : start + step])
         assert reader.finish(), text
@@ -95,7 +95,7 @@ def test_whatever_the_masks_allow_is_valid_and_can_be_closed(syntax):
     turn, random = Turn(syntax, (tool("do", schema),)), Random(0)
     for _ in range(12):
         text = turn.enforcer.walk(random, steps=120, keeps_unfinished=True)
-        text += shortest_ending(turn.source.answer.rules, text).text
+        text += shortest_ending(turn.guide.answer_rules, text).text
         assert turn.enforcer.writes(text) and find_violation(turn.output, *turn.read(text)) is None, text
 
 
@@ -115,7 +115,7 @@ def test_prose_may_come_before_calls_or_instead_and_holds_no_markup(syntax):
 def test_a_call_that_is_cut_off_is_not_taken_for_whole_or_for_prose(syntax):
     turn, text = Turn(syntax), syntax.write([("do", VALID[4])])
     for end in range(1, len(text)):
-        reader = reader_for(turn.output, None, ReaderSettings(argument_types=turn.source.argument_types))
+        reader = reader_for(turn.output, None, ReaderSettings(argument_types=turn.guide.argument_types))
         reader.feed(text[:end])
         assert not reader.finish() and not reader.content, text[:end]
 
@@ -124,8 +124,8 @@ def test_a_call_that_is_cut_off_is_not_taken_for_whole_or_for_prose(syntax):
 def test_without_llguidance_the_calls_are_still_written_and_validated(syntax):
     turn = Turn(syntax, has_llguidance=False)
     text = syntax.write([("do", {"text": "a", "n": 1})])
-    assert turn.source.backend == "xgrammar" and turn.enforcer.writes(text)
-    assert ("do#" in turn.source.checked) == (syntax.markup is not None)
+    assert turn.guide.backend == "xgrammar" and turn.enforcer.writes(text)
+    assert ("do#" in turn.guide.checked) == (syntax.markup is not None)
     assert turn.values(text) == [("do", {"text": "a", "n": 1})]
 
 
@@ -171,7 +171,7 @@ def test_every_syntax_that_is_derived_from_a_real_template_works():
 def test_a_sloppy_schema_loses_only_its_faults_unless_it_is_strict(fault, ignored):
     schema, syntax = {"type": "object", "properties": {"n": INTEGER, "a/b": fault}}, FAMILIES["Hermes"].calls
     turn = Turn(syntax, (*TOOLS, tool("odd", schema, strict=False)))
-    assert sorted(turn.source.ignored) == [f"odd#/properties/a~1b{each}" for each in ignored]
+    assert sorted(turn.guide.ignored) == [f"odd#/properties/a~1b{each}" for each in ignored]
     assert [turn.enforcer.writes(syntax.write([("odd", {"a/b": "x", "n": n})])) for n in (1, 100)] == [True, False]
     with pytest.raises(RefusedConstraintError):
         Turn(syntax, (*TOOLS, tool("odd", schema)))
@@ -184,7 +184,7 @@ def test_a_long_count_in_a_raw_string_is_left_to_the_validator():
         "c": STRING | {"pattern": "^.{0,999}$"},
     }
     turn = Turn(FAMILIES["GLM"].calls, (tool("do", {"type": "object", "properties": properties}),))
-    assert turn.source.checked == ("do#/properties/b/maxLength", "do#/properties/c/pattern")
+    assert turn.guide.checked == ("do#/properties/b/maxLength", "do#/properties/c/pattern")
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,9 @@ def test_it_accepts_up_to_the_first_token_that_is_not_allowed_and_can_go_back(ma
 
 def test_it_starts_after_the_resumed_tokens(matcher_for):
     assert allowed(matcher_for("xyz", resume=b"xy")) == [*b"z"]
-    assert matcher_for("xyz", resume=b"xz").fill_mask(new_masks(VOCABULARY)) is MaskFault.BAD_RESUME
+    for resume in (b"xz", [*b"xyz", END]):
+        matcher = matcher_for("xyz", resume)
+        assert not matcher.is_terminated and matcher.fill_mask(new_masks(VOCABULARY)) is MaskFault.BAD_RESUME
 
 
 def test_forced_tokens_spell_what_must_come_next_even_within_a_character(matcher_for):

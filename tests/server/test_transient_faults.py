@@ -13,7 +13,7 @@ from tests.support.threaded_server import ThreadedServer
 from tests.support.waiting import eventually
 from truecast import tasks
 from truecast.engines.interface import EngineError
-from truecast.generation import grammar_service
+from truecast.grammars import limits as grammar_limits
 from truecast.isolation.errors import CrashError
 from truecast.isolation.pool import WorkerPool
 from truecast.server import declared, reloading
@@ -42,7 +42,7 @@ def failing(error):
 
 
 async def test_a_constraint_whose_worker_crashed_is_tried_again(server, monkeypatch):
-    monkeypatch.setattr(grammar_service, "FAILURE_SECONDS", 0.2)
+    monkeypatch.setattr(grammar_limits, "FAILURE_SECONDS", 0.2)
     with monkeypatch.context() as patch:
         patch.setattr(WorkerPool, "run", failing(CrashError("crashed its process")))
         assert "crashed" in api.refusal(api.post(server, regex="abc"), 400)["message"]

@@ -5,12 +5,11 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from truecast.constraints.automata.expressions import repetition
-from truecast.constraints.compiled import Compiled, require_an_answer
+from truecast.constraints.cfg.notations import parse_grammar
+from truecast.constraints.cfg.regular import CountingRepeater
+from truecast.constraints.cfg.rules import ROOT, Builder, Star, Symbols
 from truecast.constraints.emit.spelling import spelt
 from truecast.constraints.errors import ConstraintError
-from truecast.constraints.grammar.notations import parse_grammar
-from truecast.constraints.grammar.regular import CountingRepeater
-from truecast.constraints.grammar.rules import ROOT, Builder, Star, Symbols
 from truecast.constraints.limits import MAX_DROPPED_KEYWORDS, QUICK, TooComplexError
 from truecast.constraints.llguidance.lexer import divide_into_terminals
 from truecast.constraints.markup import Markup, escapes_strings, write_arguments
@@ -20,6 +19,7 @@ from truecast.constraints.schema.resolve import resolve
 from truecast.constraints.schema.simplify import Simplifier
 from truecast.constraints.source import Source
 from truecast.constraints.text import compile_regex
+from truecast.constraints.translation import Translation, require_an_answer
 
 OTHER_KEYS = ""
 """In the result of `argument_types`, the entry for the keys that the schema does not name."""
@@ -52,7 +52,7 @@ def _type_of(case: Case) -> str:
     return "integer" if isinstance(case, Numbers) and case.integer else case.kind
 
 
-def compile_text_argument(key: str, source: Source, markup: Markup | None) -> Compiled:
+def compile_text_argument(key: str, source: Source, markup: Markup | None) -> Translation:
     """Compile, for llguidance, arguments that are one string which matches a regex or a grammar."""
     repeater = CountingRepeater()
     try:
@@ -73,7 +73,7 @@ def compile_text_argument(key: str, source: Source, markup: Markup | None) -> Co
     except (TooComplexError, RecursionError):
         raise ConstraintError("the constraint needs too large an automaton", hint="Simplify it.") from None
     require_an_answer(grammar)
-    return Compiled("llguidance", grammar, checked)
+    return Translation("llguidance", grammar, checked)
 
 
 def _escaped(builder: Builder, sequence: Symbols) -> Symbols:

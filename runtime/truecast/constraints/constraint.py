@@ -5,21 +5,17 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self, get_args
 
-from truecast.constraints.compiled import Compiled
 from truecast.constraints.emit import compile_schema
-from truecast.constraints.llguidance.writer import write_lark
 from truecast.constraints.options import Backend, BackendChoice, JsonStyle, KeyOrder, Options
 from truecast.constraints.source import Source, read_choices, require_size
 from truecast.constraints.text import compile_choices, compile_grammar, compile_regex
+from truecast.constraints.translation import Translation
 from truecast.constraints.validation import Validator, validator_for
 from truecast.constraints.xgrammar.cost import Cost
-from truecast.constraints.xgrammar.writer import write_ebnf
-
-WRITERS = {"xgrammar": write_ebnf, "llguidance": write_lark}
 
 
-def compile_source(source: Source, options: Options) -> Compiled:
-    """Compile to a grammar structure, which its backend's writer can turn into text. Raises ConstraintError."""
+def compile_source(source: Source, options: Options) -> Translation:
+    """Raises ConstraintError."""
     require_size(source)
     match source.kind:
         case "json_schema":
@@ -64,9 +60,8 @@ class Constraint:
         for name, value, allowed in (("backend", backend, BackendChoice), ("key_order", key_order, KeyOrder)):
             if value not in get_args(allowed):
                 raise ValueError(f"{name} must be one of {', '.join(get_args(allowed))}, not {value!r}")
-        compiled = compile_source(source, Options(backend, JsonStyle(key_order, indentation), extra_keys, thorough))
-        text = WRITERS[compiled.backend](compiled.grammar)
-        return cls(source, text, compiled.checked, compiled.cost, compiled.backend)
+        translation = compile_source(source, Options(backend, JsonStyle(key_order, indentation), extra_keys, thorough))
+        return cls(source, translation.text, translation.checked, translation.cost, translation.backend)
 
     @classmethod
     def from_json_schema(

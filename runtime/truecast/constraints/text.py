@@ -15,11 +15,10 @@ from truecast.constraints.automata.expressions import (
     concatenation,
     intersection,
 )
-from truecast.constraints.compiled import Compiled, require_an_answer
+from truecast.constraints.cfg.notations import parse_grammar
+from truecast.constraints.cfg.regular import CountingRepeater
+from truecast.constraints.cfg.rules import Builder, Grammar
 from truecast.constraints.errors import ConstraintError
-from truecast.constraints.grammar.notations import parse_grammar
-from truecast.constraints.grammar.regular import CountingRepeater
-from truecast.constraints.grammar.rules import Builder, Grammar
 from truecast.constraints.limits import MAX_SCHEMA_AUTOMATON_STEPS, Budget, CostCeiling, TooComplexError
 from truecast.constraints.llguidance.cost import affordable_expression
 from truecast.constraints.llguidance.lexer import divide_into_terminals
@@ -28,6 +27,7 @@ from truecast.constraints.regex.automaton import approximations, search_automato
 from truecast.constraints.regex.engine import matcher
 from truecast.constraints.regex.parser import parse_regex
 from truecast.constraints.regex.syntax import Concat, Either, whole
+from truecast.constraints.translation import Translation, require_an_answer
 from truecast.constraints.xgrammar.cost import estimate
 from truecast.constraints.xgrammar.finish import finish
 from truecast.constraints.xgrammar.from_dfa import DfaWriter, Spelling
@@ -39,7 +39,7 @@ REGEX_POINTER = "/regex"
 GRAMMAR_POINTER = "/grammar"
 
 
-def compile_choices(choices: Sequence[str], options: Options) -> Compiled:
+def compile_choices(choices: Sequence[str], options: Options) -> Translation:
     require_unicode("".join(choices))
     return _choose(
         options,
@@ -48,30 +48,32 @@ def compile_choices(choices: Sequence[str], options: Options) -> Compiled:
     )
 
 
-def compile_regex(pattern: str, options: Options) -> Compiled:
+def compile_regex(pattern: str, options: Options) -> Translation:
     matcher(pattern, whole_text=True)  # raises if the validator could not run the pattern
     return _choose(
         options, lambda ceiling: _regex_for_xgrammar(pattern, ceiling), lambda: _regex_for_llguidance(pattern)
     )
 
 
-def compile_grammar(text: str, options: Options) -> Compiled:
-    def for_xgrammar(ceiling: CostCeiling) -> Compiled:
+def compile_grammar(text: str, options: Options) -> Translation:
+    def for_xgrammar(ceiling: CostCeiling) -> Translation:
         grammar, is_exact = read_for_xgrammar(text, ceiling)
         return finish(grammar, () if is_exact else (GRAMMAR_POINTER,))
 
-    def for_llguidance() -> Compiled | None:
+    def for_llguidance() -> Translation | None:
         repeater = CountingRepeater()
         grammar, is_fast = divide_into_terminals(parse_grammar(text, repeater), repeater.repeats)
         require_an_answer(grammar)
-        return Compiled("llguidance", grammar, ()) if is_fast or options.backend == "llguidance" else None
+        return Translation("llguidance", grammar, ()) if is_fast or options.backend == "llguidance" else None
 
     return _choose(options, for_xgrammar, for_llguidance)
 
 
 def _choose(
-    options: Options, for_xgrammar: Callable[[CostCeiling], Compiled], for_llguidance: Callable[[], Compiled | None]
-) -> Compiled:
+    options: Options,
+    for_xgrammar: Callable[[CostCeiling], Translation],
+    for_llguidance: Callable[[], Translation | None],
+) -> Translation:
     """`for_llguidance` returns None if its masks would be slower than XGrammar's."""
     if options.backend == "auto":
         # An error that is not XGrammar's own is raised again below.
@@ -88,7 +90,7 @@ def _choose(
     raise ConstraintError("the constraint needs too large an automaton", hint="Simplify it.")
 
 
-def _regex_for_xgrammar(pattern: str, ceiling: CostCeiling) -> Compiled:
+def _regex_for_xgrammar(pattern: str, ceiling: CostCeiling) -> Translation:
     simplest = None
     for dfa, exact in approximations(whole(parse_regex(pattern)), Budget(MAX_SCHEMA_AUTOMATON_STEPS)):
         if dfa.is_empty():
@@ -101,7 +103,7 @@ def _regex_for_xgrammar(pattern: str, ceiling: CostCeiling) -> Compiled:
     return finish(*simplest)
 
 
-def _regex_for_llguidance(pattern: str) -> Compiled:
+def _regex_for_llguidance(pattern: str) -> Translation:
     expression, exact = affordable_expression(whole(parse_regex(pattern)), Budget(MAX_SCHEMA_AUTOMATON_STEPS))
     if shortest_match(expression) is None:
         raise _matches_nothing(pattern)
@@ -113,11 +115,11 @@ def _matches_nothing(pattern: str) -> ConstraintError:
     return ConstraintError("the pattern matches no text", hint=hint)
 
 
-def _one_terminal(expression: Expression, checked: tuple[str, ...] = ()) -> Compiled:
+def _one_terminal(expression: Expression, checked: tuple[str, ...] = ()) -> Translation:
     builder = Builder()
     grammar = builder.finish((builder.terminal("text", expression),))
     require_an_answer(grammar)
-    return Compiled("llguidance", grammar, checked)
+    return Translation("llguidance", grammar, checked)
 
 
 def expression_without(delimiters: tuple[str, ...], start: Expression = NOTHING) -> Expression:

@@ -12,11 +12,11 @@ import jsonschema_rs
 
 from truecast.constraints.automata.derivatives import derivative
 from truecast.constraints.automata.expressions import Expression, matches_empty
+from truecast.constraints.cfg.notations import parse_grammar
+from truecast.constraints.cfg.recognizer import Recognizer
+from truecast.constraints.cfg.regular import CountingRepeater, regular_rules
+from truecast.constraints.cfg.rules import ROOT
 from truecast.constraints.errors import ConstraintError
-from truecast.constraints.grammar.notations import parse_grammar
-from truecast.constraints.grammar.recognizer import Recognizer
-from truecast.constraints.grammar.regular import CountingRepeater, regular_rules
-from truecast.constraints.grammar.rules import ROOT
 from truecast.constraints.limits import MAX_ANSWER_NUMBER_DIGITS, TooComplexError
 from truecast.constraints.regex.engine import ENGINE_OPTIONS, matcher
 from truecast.constraints.schema.drafts import QUOTE

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from truecast.constraints.validation_cost import has_long_number
-from truecast.generation.constraint.grammar import GrammarSource
+from truecast.generation.constraint.guide import Guide
 from truecast.generation.constraint.quotes import Verdict, validate_with_quotes
 from truecast.generation.constraint.spec import OutputSpec
 from truecast.generation.constraint.validation import find_violation
@@ -18,12 +18,12 @@ class AnswerValidator:
         self._pool = pool
 
     async def validate(
-        self, output: OutputSpec, source: GrammarSource, content: str, called: Sequence[Call], texts: Sequence[UserText]
+        self, output: OutputSpec, guide: Guide, content: str, called: Sequence[Call], texts: Sequence[UserText]
     ) -> Verdict:
-        output = output.with_parameters(source.repaired)
+        output = output.with_parameters(guide.repaired)
         calls = [(call.name, call.arguments) for call in called]
         text = content + "".join(arguments for _, arguments in calls)
-        if len(text) < source.inline_answer_length and not has_long_number(text):  # never with quotes
+        if len(text) < guide.inline_answer_length and not has_long_number(text):  # never with quotes
             return Verdict(find_violation(output, content, calls))
         with request_errors("validating the answer", InvalidAnswerError):
             if not output.may_quote:

@@ -59,7 +59,7 @@ VALIDATION_SECONDS = 10
 WORKER_MEMORY_BYTES = 1 << 30
 
 SHARED_BUILD_SECONDS = 0.02
-"""A grammar's source is published in Redis if it took longer than this to build."""
+"""A guide is published in Redis if it took longer than this to build."""
 
 PENDING_REQUEST_BYTES = 256 << 20
 """The total size of the requests that are being read or wait for their grammar: bodies plus a fixed overhead each."""
@@ -85,6 +85,6 @@ LONG_PROMPT_THREADS = 2
 
 ENCODED_CACHE_BYTES = 32 << 20
 """The size of the cache that maps prompt segments to their tokens."""
-GRAMMAR_SOURCE_CACHE_BYTES = 64 << 20
+GUIDE_CACHE_BYTES = 64 << 20
 WORKER_GRAMMAR_CACHE_BYTES = 32 << 20
 WORKER_VALIDATOR_CACHE_BYTES = 8 << 20

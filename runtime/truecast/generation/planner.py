@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 from truecast import tracing
 from truecast.engines.interface import Engine, LoraAdapter, Sampling
+from truecast.generation.constraint.guide import Guide
 from truecast.generation.constraint.spec import Calls, GrammarSettings, OutputSpec, StructuralTag
 from truecast.generation.ending_finder import EndingFinder
-from truecast.generation.grammar_service import CompiledGuide, GrammarService
+from truecast.generation.grammar_service import GrammarService
 from truecast.generation.images import ImageReader
 from truecast.generation.limits import (
     INLINE_PROMPT_CHARACTERS,
@@ -24,6 +25,7 @@ from truecast.generation.prompt.parts import with_images_from_the_user
 from truecast.generation.prompt.writer import PromptSettings, PromptWriter
 from truecast.generation.request import Conversation, GenerationRequest, OutputOptions, RawPrompt, Thinking, UserText
 from truecast.generation.tokenizer import Tokenizer, TooManyTokensError
+from truecast.grammars.compiled import CompiledGrammar
 from truecast.protocol.errors import ContextLengthError, RequestError
 from truecast.spec.serving import KeyOrder, Reasoning, Serving, TokenLimitPolicy, Whitespace, json_style
 
@@ -40,7 +42,9 @@ class Plan(NamedTuple):
     prompt: list[int]
     sampling: Sampling
     output: OutputSpec
-    guide: CompiledGuide | None
+    guide: Guide | None
+    grammar: CompiledGrammar | None
+    answer_grammar: CompiledGrammar | None
     thinking_budget: int = 0
     reading: ReaderSettings = ReaderSettings()
     shortest_answer: str | None = None
@@ -133,28 +137,31 @@ class Planner:
         _check_fit_with_constraint(request, output)
         # The prompt is encoded first, so that one that is too long is refused without waiting for a compile.
         prompts, token_limits, output, images = await self._encode(request, output)
-        guide = None
+        guide = grammar = answer_grammar = None
         if output.constrained:
             with tracing.span("grammar"):
                 guide = await self._grammars.guide(output)
-                if output.may_quote:
-                    guide = await self._grammars.with_quotes(guide, request.user_texts)
+                grammar = await self._grammars.compile(guide, request.user_texts)
+                if output.thinking:
+                    answer_grammar = await self._grammars.without_thinking(output, request.user_texts)
         shortest = None
         if guide is not None and self._force_closes(request):
-            ending = await self._endings.shortest(guide.source.answer.rules, "")
+            ending = await self._endings.shortest(guide.answer_rules, "")
             shortest = None if ending is None else ending.text
         shortest_tokens = await asyncio.to_thread(self._count_shortest, shortest) if shortest else 0
         # With log probabilities, the content must be exactly what its tokens spell.
         is_verbatim = request.logprobs is not None
         one_line = not is_verbatim and (request.options.whitespace or self._serving.whitespace) is Whitespace.ONE_LINE
         is_plain_text = not (is_verbatim or guide or output.turn.answer_openings)
-        reading = ReaderSettings(request.stop, one_line, guide.source.argument_types if guide else {})
+        reading = ReaderSettings(request.stop, one_line, guide.argument_types if guide else {})
         plans = [
             Plan(
                 prompt=tokens,
                 sampling=request.sampling._replace(max_tokens=limit),
                 output=output,
                 guide=guide,
+                grammar=grammar,
+                answer_grammar=answer_grammar,
                 thinking_budget=self._thinking_budget(request, output, limit, shortest_tokens),
                 reading=reading,
                 shortest_answer=shortest,
@@ -174,7 +181,7 @@ class Planner:
             for prompt, tokens, limit in zip(request.prompts, prompts, token_limits, strict=True)
         ]
         choices = [plan for plan in plans for _ in range(request.choices_per_prompt)]
-        keywords = (guide.source.checked, guide.source.ignored) if guide else (None, ())
+        keywords = (guide.checked, guide.ignored) if guide else (None, ())
         return PlannedRequest(choices, sum(map(len, prompts)), *keywords)
 
     def _echo(self, request: GenerationRequest, prompt: Conversation | RawPrompt) -> str:

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from truecast import tasks, tracing
-from truecast.constraints.llguidance.quotes import has_quotes
 from truecast.engines.interface import EngineError, Sampling, UnusableGrammarError
 from truecast.generation.admission import Admission, Share
 from truecast.generation.answer_validator import AnswerValidator
@@ -63,7 +62,7 @@ class Responder:
                 self.metrics.first_token.observe(time.monotonic() - arrived)
 
         if guide := plans[0].guide:  # all choices share one guide
-            self.metrics.backends.labels(guide.source.backend).inc()
+            self.metrics.backends.labels(guide.backend).inc()
         generate = functools.partial(self.monitor.generate, on_first_token, on_tokens)
         validating = asyncio.Lock()  # so that a request for many choices uses one worker at a time
         choices = (self._choice(i, plan, share, schema, generate, validating, listener) for i, plan in enumerate(plans))
@@ -73,7 +72,7 @@ class Responder:
             # With a separate task, each token resumes only this coroutine and not the whole chain of its callers.
             return [await asyncio.create_task(next(choices))]
         except UnusableGrammarError as error:
-            if guide and has_quotes(guide.grammar.text) and error.fault is MaskFault.DEAD_END:
+            if guide and guide.has_quotes and error.fault is MaskFault.DEAD_END:
                 raise InvalidAnswerError("the user's text has no span that a quote's other keywords allow") from None
             raise RefusedConstraintError(str(error)) from None
         except EngineError as error:
@@ -116,7 +115,7 @@ class Responder:
             return Verdict("it ends in the middle of a tool call")
         with tracing.span("validation") as span:
             verdict = await self.validator.validate(
-                plan.output, plan.guide.source, answer.content, answer.calls, plan.user_texts
+                plan.output, plan.guide, answer.content, answer.calls, plan.user_texts
             )
             span.set_attribute("truecast.valid", verdict.violation is None)
         return verdict

@@ -1,4 +1,4 @@
-"""The format of Redis entries. An entry holds a compiled grammar, the reason for a refusal, or a grammar's source.
+"""The format of Redis entries. An entry holds a compiled grammar, the reason for a refusal, or a guide.
 
 Each entry is signed together with its cache key. A compiled grammar is parsed by native code, so the signature is
 checked before any content is parsed.

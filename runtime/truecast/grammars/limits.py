@@ -76,7 +76,5 @@ ENTRY_SECONDS = 7 * 24 * 3600
 FAILURE_SECONDS = 60
 """How long a grammar that failed is refused without another try."""
 
-FAILURE_CACHE_BYTES = 1 * MIB
-
 POPULAR_GRAMMARS = 32
 """How many of the most used grammars a new pod loads from Redis."""

@@ -54,7 +54,7 @@ class Matcher:
         self._timer = _Timer()
         self.is_terminated = False
         """Whether the last accepted token is an end token."""
-        self._has_resumed = self.accept(resume) == len(resume) and not self.is_terminated
+        self._has_resumed = set(vocabulary.end_tokens).isdisjoint(resume) and self.accept(resume) == len(resume)
 
     def fill_mask(self, masks: Any, row: int = 0) -> MaskFault | None:
         """Write the tokens that may come next into a row of a NumPy array of int32, with one bit for each token.

@@ -27,7 +27,7 @@ class StoreMetrics:
             "Successful grammar lookups, by source.",
             source=("memory", "redis", "compiled"),
         )
-        self.source_lookups = _counter(
+        self.guide_lookups = _counter(
             registry,
             "truecast_grammar_source_lookups_total",
             "Constraints that were new to this server, by where the text of their grammar came from.",

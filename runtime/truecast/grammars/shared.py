@@ -53,15 +53,15 @@ class SharedGrammars:
             self._write_in_background(self._publish_and_release(key, outcome))
         return outcome
 
-    async def read_source(self, key: str) -> bytes | None:
-        name = self._source(key)
+    async def read_guide(self, key: str) -> bytes | None:
+        name = self._guide(key)
         renewal = ("PEXPIRE", name, _milliseconds(limits.ENTRY_SECONDS))
         entry, _ = await self._connection.send(("GETRANGE", name, 0, limits.MAX_ENTRY_BYTES), renewal) or [b"", 0]
         return self._decode(key, entry, verified)
 
-    def publish_source(self, key: str, source: bytes) -> None:
-        if len(entry := signed(self._secret, key, source)) <= limits.MAX_ENTRY_BYTES:
-            command = ("SET", self._source(key), entry, "PX", _milliseconds(limits.ENTRY_SECONDS))
+    def publish_guide(self, key: str, guide: bytes) -> None:
+        if len(entry := signed(self._secret, key, guide)) <= limits.MAX_ENTRY_BYTES:
+            command = ("SET", self._guide(key), entry, "PX", _milliseconds(limits.ENTRY_SECONDS))
             self._write_in_background(self._connection.send(command))
 
     async def renew(self, grammars: list[CompiledGrammar]) -> None:
@@ -137,7 +137,7 @@ class SharedGrammars:
     def _entry(self, key: str) -> str:
         return f"{self._prefix}grammar:{key}"
 
-    def _source(self, key: str) -> str:
+    def _guide(self, key: str) -> str:
         return f"{self._prefix}source:{key}"
 
     def _lease(self, key: str) -> str:

@@ -7,7 +7,6 @@ import sys
 from collections.abc import Awaitable, Callable
 from typing import Self
 
-import cachetools
 import zstandard
 from prometheus_client import CollectorRegistry
 
@@ -21,6 +20,7 @@ from truecast.grammars.popularity import Popularity
 from truecast.grammars.redis_connection import open_connection
 from truecast.grammars.settings import CacheSettings, RedisSettings
 from truecast.grammars.shared import SharedGrammars
+from truecast.grammars.single_flight import SingleFlight
 from truecast.grammars.vocabulary import Vocabulary
 from truecast.isolation.errors import BusyError, CrashError, LostWorkerError, OverrunError
 from truecast.isolation.pool import WorkerPool
@@ -70,19 +70,17 @@ class GrammarStore:
         self._compilers = compilers or compiler_pool(vocabulary, settings.compilers)
         self._owns_compilers = compilers is None
         self._keys = GrammarKeys(vocabulary)
-        self._memory: cachetools.LRUCache[str, CompiledGrammar] = cachetools.LRUCache(settings.memory_bytes, _size)
-        self._refusals: cachetools.TTLCache[str, Refusal] = cachetools.TTLCache(
-            limits.FAILURE_CACHE_BYTES, limits.FAILURE_SECONDS, getsizeof=_size
+        self._memory: SingleFlight[str, Outcome] = SingleFlight(
+            "grammar_lookup", settings.memory_bytes, _size, Refusal, (BusyError, LostWorkerError)
         )
-        self._lookups: dict[str, asyncio.Task[Outcome]] = {}
         self.shared: SharedGrammars | None = None
         """The tier in Redis, once the store is open and if Redis is configured."""
         self._popularity: Popularity | None = None
         self._admit_load = admit_load
         self._metrics = StoreMetrics(registry)
-        self.source_lookups = self._metrics.source_lookups
+        self.guide_lookups = self._metrics.guide_lookups
         self._found_in_memory = self._metrics.lookups.labels("memory")
-        self._metrics.memory_bytes.set_function(lambda: self._memory.currsize)
+        self._metrics.memory_bytes.set_function(lambda: self._memory.bytes)
         self._stack = contextlib.AsyncExitStack()
 
     async def __aenter__(self) -> Self:
@@ -95,9 +93,7 @@ class GrammarStore:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        for lookup in self._lookups.values():
-            lookup.cancel()
-        await asyncio.gather(*self._lookups.values(), return_exceptions=True)
+        await self._memory.close()
         await self._stack.aclose()
 
     async def get(self, text: str, backend: Backend = "xgrammar") -> CompiledGrammar:
@@ -106,15 +102,11 @@ class GrammarStore:
         Raises GrammarError, LostWorkerError, or BusyError while too many other grammars wait to be compiled or loaded.
         """
         key = self._keys.of(backend, text)
-        outcome = self._refusals.get(key) or self._memory.get(key)
-        first = outcome is None and key not in self._lookups
-        if first:
-            self._start_lookup(key, backend, text)
-        # The lookup continues if its requests are cancelled, because a client that timed out is likely to retry.
-        outcome = outcome or await asyncio.shield(self._lookups[key])
+        is_first = key not in self._memory.running and self._memory.find(key) is None
+        outcome = await self._memory.get(key, lambda: self._look_up(key, backend, text))
         if isinstance(outcome, Refusal):
             raise GrammarError(outcome.message)
-        if not first:
+        if not is_first:
             self._found_in_memory.inc()
         if self._popularity:
             self._popularity.count(key)
@@ -136,7 +128,7 @@ class GrammarStore:
     def count_use(self, grammar: CompiledGrammar) -> None:
         """Record a use of a grammar that the caller has kept."""
         self._found_in_memory.inc()
-        self._memory.get(grammar.key)  # makes it the most recently used
+        self._memory.find(grammar.key)  # makes it the most recently used
         if self._popularity:
             self._popularity.count(grammar.key)
 
@@ -146,11 +138,11 @@ class GrammarStore:
             return []
         grammars = []
         for key in await self._popularity.most_used(limits.POPULAR_GRAMMARS):
-            grammar = self._memory.get(key)
+            grammar = self._memory.find(key)
             if grammar is None and (grammar := await self.shared.read(key)):
                 self._metrics.lookups.labels("redis").inc()
-                self._cache_outcome(key, grammar)
-            if grammar:
+                self._memory.keep(key, grammar)
+            if isinstance(grammar, CompiledGrammar):
                 await self._admit_load(grammar)
                 grammars.append(grammar)
         return grammars
@@ -167,18 +159,7 @@ class GrammarStore:
 
     async def _renew_shared(self, keys: list[str]) -> None:
         assert self.shared
-        await self.shared.renew([self._memory[key] for key in keys if key in self._memory])
-
-    def _start_lookup(self, key: str, backend: Backend, text: str) -> None:
-        def finish(lookup: asyncio.Task[Outcome]) -> None:
-            del self._lookups[key]
-            if not lookup.cancelled() and not lookup.exception():
-                self._cache_outcome(key, lookup.result())
-
-        self._lookups[key] = tasks.start(
-            "grammar_lookup", self._look_up(key, backend, text), BusyError, LostWorkerError
-        )
-        self._lookups[key].add_done_callback(finish)
+        await self.shared.renew([each for each in map(self._memory.find, keys) if isinstance(each, CompiledGrammar)])
 
     async def _look_up(self, key: str, backend: Backend, text: str) -> Outcome:
         source = "redis"
@@ -207,13 +188,7 @@ class GrammarStore:
             logger.warning("a grammar was refused", extra={"grammar": key, "reason": reason})
             return Refusal(str(error) if isinstance(error, GrammarError) else f"compiling the grammar {error}")
 
-    def _cache_outcome(self, key: str, outcome: Outcome) -> None:
-        if isinstance(outcome, Refusal):
-            self._refusals[key] = outcome
-        elif _size(outcome) <= self._memory.maxsize:
-            self._memory[key] = outcome
 
-
-def _size(outcome: Outcome) -> int:
+def _size(_: str, outcome: Outcome) -> int:
     parts = [outcome.message] if isinstance(outcome, Refusal) else [outcome.text, outcome.compressed]
     return _OVERHEAD_BYTES + sum(map(sys.getsizeof, parts))

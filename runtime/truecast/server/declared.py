@@ -85,6 +85,5 @@ class DeclaredSchemas(Reloader[Source]):
         output = OutputSpec(declared_format(source), settings=settings)
         output = writer.usual_output(output) if writer else output
         guide = await self._grammars.guide(output)
-        await self._model.engine.preload(guide.grammar)
-        if output.thinking:
-            await self._model.engine.preload(guide.answer_grammar)
+        if not guide.has_quotes:  # otherwise each request has a grammar of its own
+            await self._model.engine.preload(await self._grammars.compile(guide))

@@ -6,10 +6,10 @@ from dataclasses import replace
 from fractions import Fraction
 from itertools import product
 
+from truecast.constraints.cfg.rules import Rule, Symbols
+from truecast.constraints.cfg.selection import Selection
 from truecast.constraints.emit.context import EmitContext, ValueWriter
 from truecast.constraints.emit.spelling import in_one_notation
-from truecast.constraints.grammar.rules import Rule, Symbols
-from truecast.constraints.grammar.selection import Selection
 from truecast.constraints.limits import MAX_COUNTED_ITEMS, MAX_COUNTING_STATES
 from truecast.constraints.schema.cases import (
     IMPOSSIBLE,

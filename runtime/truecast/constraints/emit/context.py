@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from truecast.constraints.cfg.rules import Builder, Rule, Symbols
+from truecast.constraints.cfg.selection import Selection
 from truecast.constraints.emit.budget import CostBudget
 from truecast.constraints.emit.languages import Languages
-from truecast.constraints.grammar.rules import Builder, Rule, Symbols
-from truecast.constraints.grammar.selection import Selection
 from truecast.constraints.limits import CostCeiling
 from truecast.constraints.options import JsonStyle
 from truecast.constraints.schema.cases import Conjunction, Scalar, Strings

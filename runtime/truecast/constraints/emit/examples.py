@@ -1,12 +1,12 @@
 """Finds a value that satisfies a conjunction, as the shortest text of its grammar."""
 
+from truecast.constraints.cfg.analysis import prune
+from truecast.constraints.cfg.recognizer import Recognizer
+from truecast.constraints.cfg.rules import ROOT, Grammar
 from truecast.constraints.emit.budget import CostBudget
 from truecast.constraints.emit.context import EmitContext
 from truecast.constraints.emit.languages import Languages
 from truecast.constraints.emit.terminals.values import TerminalValues
-from truecast.constraints.grammar.analysis import prune
-from truecast.constraints.grammar.recognizer import Recognizer
-from truecast.constraints.grammar.rules import ROOT, Grammar
 from truecast.constraints.limits import UNLIMITED, TooComplexError
 from truecast.constraints.options import JsonStyle
 from truecast.constraints.schema.cases import Conjunction

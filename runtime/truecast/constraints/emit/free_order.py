@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from truecast.constraints.cfg.rules import Rule, Symbols
+from truecast.constraints.cfg.selection import Selection
 from truecast.constraints.emit.context import EmitContext, ValueWriter
 from truecast.constraints.emit.other_keys import KeyClass
-from truecast.constraints.grammar.rules import Rule, Symbols
-from truecast.constraints.grammar.selection import Selection
 from truecast.constraints.limits import MAX_COUNTING_STATES, MAX_MEMBER_REQUIREMENTS, MAX_REPEAT_COUNT
 from truecast.constraints.schema.cases import Conjunction, Objects
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from itertools import chain, combinations, takewhile
 from typing import NamedTuple
 
+from truecast.constraints.cfg.rules import Rule, Symbols
 from truecast.constraints.emit.context import EmitContext, ValueWriter
 from truecast.constraints.emit.free_order import has_one_order, write_in_free_order
 from truecast.constraints.emit.other_keys import KeyClass, key_classes, permits_name
-from truecast.constraints.grammar.rules import Rule, Symbols
 from truecast.constraints.limits import MAX_COUNTING_STATES, MAX_MEMBER_REQUIREMENTS
 from truecast.constraints.schema.cases import IMPOSSIBLE, Case, Conjunction, MemberRequirement, Objects, conjoin
 from truecast.constraints.xgrammar.cost import Cost

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from truecast.constraints.compiled import Compiled, require_an_answer
+from truecast.constraints.cfg.analysis import prune, shortest_derivations
+from truecast.constraints.cfg.rules import ROOT, Builder, Grammar
 from truecast.constraints.emit.budget import CostBudget
 from truecast.constraints.emit.context import EmitContext
 from truecast.constraints.emit.languages import Languages
@@ -13,8 +14,6 @@ from truecast.constraints.emit.terminals.markup import arguments_writer
 from truecast.constraints.emit.terminals.values import TerminalValues
 from truecast.constraints.emit.values import Values
 from truecast.constraints.errors import ConstraintError
-from truecast.constraints.grammar.analysis import prune, shortest_derivations
-from truecast.constraints.grammar.rules import ROOT, Builder, Grammar
 from truecast.constraints.limits import (
     MAX_COPIES,
     MAX_LINE_BREAKS,
@@ -28,6 +27,7 @@ from truecast.constraints.schema.cases import IMPOSSIBLE, Arrays, Conjunction, O
 from truecast.constraints.schema.nodes import Node
 from truecast.constraints.schema.resolve import resolve
 from truecast.constraints.schema.simplify import Simplifier
+from truecast.constraints.translation import Translation, require_an_answer
 from truecast.constraints.xgrammar.cost import Cost, estimate
 from truecast.constraints.xgrammar.finish import finish
 from truecast.constraints.xgrammar.simplify import simplify
@@ -44,7 +44,7 @@ class _Candidate(NamedTuple):
     cost: Cost
 
 
-def compile_schema(text: str, options: Options) -> Compiled:
+def compile_schema(text: str, options: Options) -> Translation:
     root = resolve(text)[0]
     if options.backend == "xgrammar":
         return _for_xgrammar(root, options)
@@ -54,7 +54,7 @@ def compile_schema(text: str, options: Options) -> Compiled:
     return compiled
 
 
-def _for_llguidance(root: Node, options: Options) -> tuple[EmitContext, Compiled]:
+def _for_llguidance(root: Node, options: Options) -> tuple[EmitContext, Translation]:
     """While combinators make the grammar too large, retry with more of them left to the validator."""
     languages = Languages()
     for simplifier in _simplifiers(options.ceiling):
@@ -72,7 +72,7 @@ def _for_llguidance(root: Node, options: Options) -> tuple[EmitContext, Compiled
             raise _unsatisfiable_error(root, TerminalValues(_reset_context(context, context.budget)))
         if len(grammar.rules) <= MAX_RULES_FOR_ALL_CASES or not simplifier.has_split or simplifier.is_minimal:
             require_an_answer(grammar)
-            return context, Compiled("llguidance", grammar, tuple(sorted(context.checked)))
+            return context, Translation("llguidance", grammar, tuple(sorted(context.checked)))
     raise _too_many_cases()
 
 
@@ -80,7 +80,7 @@ def _terminal_values(context: EmitContext, options: Options) -> Values:
     return TerminalValues(context) if options.markup is None else arguments_writer(context, options.markup)
 
 
-def _held_whole_by_xgrammar(root: Node, other: EmitContext, ceiling: CostCeiling) -> Compiled | None:
+def _held_whole_by_xgrammar(root: Node, other: EmitContext, ceiling: CostCeiling) -> Translation | None:
     """Return XGrammar's grammar, if it is quick to compile and enforces all that the one built in `other` does."""
     context = replace(_reset_context(other, CostBudget(ceiling)), ceiling=ceiling, languages=Languages())
     try:
@@ -93,7 +93,7 @@ def _held_whole_by_xgrammar(root: Node, other: EmitContext, ceiling: CostCeiling
     return compiled if compiled.cost.share_of(ceiling) <= 1 else None
 
 
-def _for_xgrammar(root: Node, options: Options) -> Compiled:
+def _for_xgrammar(root: Node, options: Options) -> Translation:
     """Return the most exact grammar that stays under the cost ceiling."""
     ceiling = options.ceiling
     context, candidate = _with_affordable_combinators(root, options)

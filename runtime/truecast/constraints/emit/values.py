@@ -2,11 +2,11 @@
 
 from abc import abstractmethod
 
+from truecast.constraints.cfg.rules import Rule, Symbols
 from truecast.constraints.emit.arrays import write_array
 from truecast.constraints.emit.context import EmitContext, ValueWriter
 from truecast.constraints.emit.objects import without_negation_only_keys, write_object
 from truecast.constraints.emit.spelling import in_one_notation
-from truecast.constraints.grammar.rules import Rule, Symbols
 from truecast.constraints.schema.cases import Arrays, Case, Conjunction, Constants, Numbers, Objects, Strings
 
 

@@ -21,10 +21,10 @@ from truecast.constraints.automata.expressions import (
     rebuilt,
     repetition,
 )
-from truecast.constraints.grammar.analysis import follow_sets, nullable_rules, prune
-from truecast.constraints.grammar.expansion import expand_once
-from truecast.constraints.grammar.regular import Repeat, expression_for, regular_rules
-from truecast.constraints.grammar.rules import ROOT, Builder, Grammar, Rule, Symbol, Symbols, left_recursive
+from truecast.constraints.cfg.analysis import follow_sets, nullable_rules, prune
+from truecast.constraints.cfg.expansion import expand_once
+from truecast.constraints.cfg.regular import Repeat, expression_for, regular_rules
+from truecast.constraints.cfg.rules import ROOT, Builder, Grammar, Rule, Symbol, Symbols, left_recursive
 from truecast.constraints.limits import MAX_AUTOMATON_STEPS, Budget, TooComplexError
 from truecast.constraints.llguidance.cost import is_too_ambiguous
 from truecast.constraints.xgrammar.cost import is_wide

@@ -18,10 +18,6 @@ _BLOCK = re.compile(r".{1,30000}(?:\s|\Z)|.{1,30000}", re.DOTALL)  # no other th
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
-def has_quotes(lark: str) -> bool:
-    return QUOTE_DEFINITION in lark
-
-
 def with_quotes_from(lark: str, texts: Iterable[str]) -> str:
     """No span reaches from one of the texts into another."""
     spans = [f"{_SPANS}[{','.join(_encoded_pieces(text))}]}}" for text in dict.fromkeys(texts) if text]

@@ -5,6 +5,7 @@ that way: see `lexer`.
 """
 
 import json
+from collections import deque
 from collections.abc import Iterator
 from functools import lru_cache, reduce
 
@@ -20,9 +21,9 @@ from truecast.constraints.automata.expressions import (
     alternation,
     repetition,
 )
+from truecast.constraints.cfg.rules import ROOT, Grammar, Star, Symbol, Symbols
+from truecast.constraints.cfg.selection import Selection
 from truecast.constraints.errors import ConstraintError
-from truecast.constraints.grammar.rules import ROOT, Grammar, Star, Symbol, Symbols
-from truecast.constraints.grammar.selection import Selection
 from truecast.constraints.limits import MAX_LARK_CHARACTERS
 
 HEADER = '%llguidance {"no_forcing": true}\n'
@@ -47,6 +48,15 @@ def write_lark(grammar: Grammar) -> str:
     return text
 
 
+def has_quotes(grammar: Grammar) -> bool:
+    """Whether its Lark ends with QUOTE_DEFINITION. A terminal that no rule uses is not written."""
+    if not any(map(_has_quote, grammar.terminals.values())):
+        return False
+    writer = _Writer(grammar)
+    deque(writer.lines(), maxlen=0)
+    return writer.any_quote is not None
+
+
 class _Writer:
     def __init__(self, grammar: Grammar) -> None:
         self._grammar = grammar
@@ -54,7 +64,7 @@ class _Writer:
         self._pending_rules = [ROOT]
         self._terminals: dict[Expression, str] = {}
         self._pending_terminals: list[Expression] = []
-        self._any_quote: str | None = None
+        self.any_quote: str | None = None
 
     def lines(self) -> Iterator[str]:
         for number in self._pending_rules:
@@ -65,12 +75,12 @@ class _Writer:
                 yield f"{name}: {' | '.join(map(self._sequence, self._grammar.rules[number]))}"
         for expression in self._pending_terminals:
             yield f"{self._terminals[expression]}: {self._definition(expression)}"
-        if self._any_quote:
+        if self.any_quote:
             terminals = (
                 each for each in self._grammar.terminals.values() if each in self._terminals and _has_quote(each)
             )
             yield f"{ANY_QUOTE}: {' | '.join(dict.fromkeys(map(self._operand, terminals)))}"
-            yield QUOTE_DEFINITION.lstrip() + self._any_quote
+            yield QUOTE_DEFINITION.lstrip() + self.any_quote
 
     def _sequence(self, symbols: Symbols) -> str:
         return " ".join(map(self._symbol, symbols)) or '""'
@@ -158,7 +168,7 @@ class _Writer:
             case Concatenation(parts):
                 return " ".join(map(self._part, parts))
             case Quotation(body):
-                self._any_quote = f"{self._operand(body)}*"
+                self.any_quote = f"{self._operand(body)}*"
                 return "QUOTE"
             case Repetition(body, least, most):
                 return f"{self._operand(body)}{{{least},{'' if most is None else most}}}"

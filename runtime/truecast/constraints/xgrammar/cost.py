@@ -9,7 +9,7 @@ from dataclasses import astuple, dataclass
 from functools import lru_cache
 
 from truecast.constraints.automata.charset import ASCII, DIGITS, LOWERCASE, CharSet
-from truecast.constraints.grammar.rules import Grammar, Star, Symbol, shared_length
+from truecast.constraints.cfg.rules import Grammar, Star, Symbol, shared_length
 from truecast.constraints.limits import CostCeiling
 from truecast.constraints.xgrammar.utf8 import byte_aligned
 

@@ -1,19 +1,19 @@
 """The last stage of every constraint: refuse its grammar if XGrammar cannot serve it."""
 
-from truecast.constraints.compiled import Compiled, require_an_answer
+from truecast.constraints.cfg.rules import Grammar
 from truecast.constraints.errors import ConstraintError
-from truecast.constraints.grammar.rules import Grammar
 from truecast.constraints.limits import (
     MAX_COMPILE_MS,
     MAX_COPIES,
     MAX_GRAMMAR_STATES,
     MAX_STATES_OF_A_CHOICE,
 )
+from truecast.constraints.translation import Translation, require_an_answer
 from truecast.constraints.xgrammar.cost import Cost, estimate
 from truecast.constraints.xgrammar.large_rules import has_oversized_rule
 
 
-def finish(grammar: Grammar, checked: tuple[str, ...] = (), cost: Cost | None = None) -> Compiled:
+def finish(grammar: Grammar, checked: tuple[str, ...] = (), cost: Cost | None = None) -> Translation:
     """Check a grammar against the limits. It must already be simplified."""
     cost = cost or estimate(grammar)
     if cost.edges > MAX_GRAMMAR_STATES:
@@ -34,4 +34,4 @@ def finish(grammar: Grammar, checked: tuple[str, ...] = (), cost: Cost | None = 
             hint="Each position that accepts most characters is slow to compile. Use fewer such positions.",
         )
     require_an_answer(grammar)
-    return Compiled("xgrammar", grammar, checked, cost)
+    return Translation("xgrammar", grammar, checked, cost)

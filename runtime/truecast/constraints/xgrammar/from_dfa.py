@@ -5,7 +5,7 @@ from functools import partial
 
 from truecast.constraints.automata.charset import ANY, NONE, CharSet
 from truecast.constraints.automata.dfa import Dfa
-from truecast.constraints.grammar.rules import Builder, Star, Symbols, one_of
+from truecast.constraints.cfg.rules import Builder, Star, Symbols, one_of
 from truecast.constraints.xgrammar.cost import Cost, is_wide, set_cost, total
 
 _MAX_EXITS_AFTER_STAR = 4  # each exit repeats the character set in the grammar's text

@@ -7,7 +7,7 @@ every alternative separately.
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
-from truecast.constraints.grammar.rules import Grammar, Rule, Symbols, shared_length
+from truecast.constraints.cfg.rules import Grammar, Rule, Symbols, shared_length
 from truecast.constraints.limits import MAX_STATES_OF_A_CHOICE
 from truecast.constraints.xgrammar.merge_guard import shared_lengths, spell
 

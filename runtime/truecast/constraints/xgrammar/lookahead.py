@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from truecast.constraints.automata.charset import ASCII, CharSet
-from truecast.constraints.grammar.analysis import follow_sets, nullable_rules
-from truecast.constraints.grammar.rules import ROOT, Grammar, Star, Symbol, Symbols
+from truecast.constraints.cfg.analysis import follow_sets, nullable_rules
+from truecast.constraints.cfg.rules import ROOT, Grammar, Star, Symbol, Symbols
 
 # Sets of first characters are bit masks here: one bit for each ASCII character, and one for all the others.
 _BEYOND_ASCII = 1 << 128

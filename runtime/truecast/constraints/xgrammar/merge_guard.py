@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from itertools import count, pairwise
 
 from truecast.constraints.automata.charset import ASCII, CharSet, chars
-from truecast.constraints.grammar.rules import Grammar, Rule, Star, Symbol, Symbols, references, shared_length
+from truecast.constraints.cfg.rules import Grammar, Rule, Star, Symbol, Symbols, references, shared_length
 from truecast.constraints.xgrammar.utf8 import has_shared_first_bytes
 
 _MAX_COMPARED_EDGES = 1_000

@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Hashable
 
 from truecast.constraints.automata.charset import CharSet
-from truecast.constraints.grammar.analysis import components, prune
-from truecast.constraints.grammar.rules import (
+from truecast.constraints.cfg.analysis import components, prune
+from truecast.constraints.cfg.rules import (
     ROOT,
     Grammar,
     Rule,

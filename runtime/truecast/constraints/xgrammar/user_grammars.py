@@ -1,10 +1,10 @@
 """Rewrites a user's grammar into forms that XGrammar matches quickly."""
 
 from truecast.constraints.automata.charset import NONE, CharSet
-from truecast.constraints.grammar.analysis import nullable_rules
-from truecast.constraints.grammar.expansion import expand
-from truecast.constraints.grammar.notations import parse_grammar
-from truecast.constraints.grammar.rules import Builder, Grammar, Rule, Star, Symbols, unrolled
+from truecast.constraints.cfg.analysis import nullable_rules
+from truecast.constraints.cfg.expansion import expand
+from truecast.constraints.cfg.notations import parse_grammar
+from truecast.constraints.cfg.rules import Builder, Grammar, Rule, Star, Symbols, unrolled
 from truecast.constraints.limits import CostCeiling
 from truecast.constraints.xgrammar.cost import estimate, is_wide
 from truecast.constraints.xgrammar.lookahead import following_characters

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 
 from truecast.constraints.automata.charset import CharSet, require_unicode
-from truecast.constraints.grammar.rules import ROOT, Grammar, Star, Symbol
+from truecast.constraints.cfg.rules import ROOT, Grammar, Star, Symbol
 from truecast.constraints.xgrammar.large_rules import split_large_rules
 from truecast.constraints.xgrammar.lookahead import lookaheads
 from truecast.constraints.xgrammar.merge_guard import guard_against_merging

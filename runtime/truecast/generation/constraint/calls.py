@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from truecast.constraints.automata.charset import chars
 from truecast.constraints.automata.expressions import NOTHING, alternation, concatenation, repetition
-from truecast.constraints.grammar.rules import Symbols
+from truecast.constraints.cfg.rules import Symbols
 from truecast.constraints.markup import Keywords
 from truecast.constraints.options import Backend, Options
 from truecast.generation.constraint.composition import Composition, part_for, text_argument_part

@@ -3,36 +3,30 @@
 import re
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import NamedTuple
 
 from cachetools import LRUCache
 
 from truecast.constraints.arguments import compile_text_argument
 from truecast.constraints.automata.charset import between, chars, require_unicode
 from truecast.constraints.automata.expressions import NOTHING, Expression, alternation, concatenation, repetition
-from truecast.constraints.compiled import Compiled
-from truecast.constraints.constraint import WRITERS, compile_source
-from truecast.constraints.grammar.rules import Builder, Grammar, Symbols, doubled, left_recursive, unrolled
+from truecast.constraints.cfg.rules import Builder, Grammar, Symbols, doubled, left_recursive, unrolled
+from truecast.constraints.constraint import compile_source
 from truecast.constraints.markup import Markup
 from truecast.constraints.options import Backend, JsonStyle, Options
 from truecast.constraints.source import Source, require_size
 from truecast.constraints.text import expression_without, text_through, text_without
+from truecast.constraints.translation import Translation
 from truecast.constraints.xgrammar.finish import finish
 from truecast.constraints.xgrammar.simplify import simplify
 from truecast.generation.constraint.spec import TEXT_ARGUMENT
 from truecast.generation.family.syntax import CALL_ID, MAX_CALL_ID_LENGTH
 from truecast.generation.limits import WORKER_GRAMMAR_CACHE_BYTES
 
-# A Part takes about this many bytes of memory for each character of its text.
+# A part takes about this many bytes of memory for each character of its text.
 _BYTES_PER_CHARACTER = 12
 _JSON_TERMINAL = re.compile(r'[{,] ?"|: |"?[^"]*"')
 _PIECES = re.compile(f"{CALL_ID}|[^{CALL_ID}]+")
 _IN_CALL_ID = between("a", "z") | between("A", "Z") | between("0", "9") | chars("_-")
-
-
-class Part(NamedTuple):
-    compiled: Compiled
-    text: str
 
 
 class Composition:
@@ -47,7 +41,7 @@ class Composition:
         self.checked: list[str] = []
         self._style = style
         self._builder = Builder()
-        self._parts: dict[Symbols, Part] = {}
+        self._parts: dict[Symbols, Translation] = {}
         self._roots: dict[str, Symbols] = {}
 
     def literal(self, text: str) -> Symbols:
@@ -70,11 +64,11 @@ class Composition:
         options = Options(self.backend, self._style, thorough=thorough, embedded=embedded)
         return self.include(part_for(source, options), label)
 
-    def include(self, part: Part, label: str) -> Symbols:
-        self.checked += [label + pointer for pointer in part.compiled.checked]
+    def include(self, part: Translation, label: str) -> Symbols:
+        self.checked += [label + pointer for pointer in part.checked]
         # Equal parts are included once, such as the schemas of tools that differ only in their descriptions.
         if part.text not in self._roots:
-            self._roots[part.text] = root = (self._builder.include(part.compiled.grammar),)
+            self._roots[part.text] = root = (self._builder.include(part.grammar),)
             self._parts[root] = part
         return self._roots[part.text]
 
@@ -111,13 +105,13 @@ class Composition:
     def any_number_of(self, item: Symbols) -> Symbols:
         return doubled(self._builder, item, 0, None)
 
-    def finish(self, root: Symbols) -> Part:
-        """Raises ConstraintError if the combined grammar is too large."""
+    def finish(self, root: Symbols) -> Translation:
+        """Raises ConstraintError if the combined grammar is too large, and so does the `text` of the result."""
         if root in self._parts:  # a single constraint keeps the exact grammar that `truecast check` shows
             return self._parts[root]
-        return _written(self._finished(self._builder.finish(root)))
+        return self._finished(self._builder.finish(root))
 
-    def _finished(self, grammar: Grammar) -> Compiled:
+    def _finished(self, grammar: Grammar) -> Translation:
         return finish(simplify(grammar))
 
     def _piece(self, piece: str) -> Symbols:
@@ -156,35 +150,31 @@ class TerminalComposition(Composition):
     def any_number_of(self, item: Symbols) -> Symbols:
         return left_recursive(self._builder, item, 0, None)
 
-    def _finished(self, grammar: Grammar) -> Compiled:
-        return Compiled(self.backend, grammar, ())
-
-
-def _written(compiled: Compiled) -> Part:
-    return Part(compiled, WRITERS[compiled.backend](compiled.grammar))
+    def _finished(self, grammar: Grammar) -> Translation:
+        return Translation(self.backend, grammar, ())
 
 
 # Parts are cached because an agent sends the same tools repeatedly, in different combinations.
-_PARTS: LRUCache[tuple[Source, Options], tuple[Part, int]] = LRUCache(
+_PARTS: LRUCache[tuple[Source, Options], tuple[Translation, int]] = LRUCache(
     WORKER_GRAMMAR_CACHE_BYTES, lambda entry: entry[1]
 )
 
 
 @lru_cache(maxsize=16)
-def text_argument_part(source: Source, markup: Markup | None) -> Part:
+def text_argument_part(source: Source, markup: Markup | None) -> Translation:
     """Raises ConstraintError."""
     require_size(source)
-    return _written(compile_text_argument(TEXT_ARGUMENT, source, markup))
+    return compile_text_argument(TEXT_ARGUMENT, source, markup)
 
 
-def part_for(source: Source, options: Options) -> Part:
+def part_for(source: Source, options: Options) -> Translation:
     """Raises ConstraintError."""
     if entry := _PARTS.get((source, options)):
         return entry[0]
-    part = _written(compile_source(source, options))
+    part = compile_source(source, options)
     size = 1024 + len(source.text) + _BYTES_PER_CHARACTER * len(part.text)
     if size <= _PARTS.maxsize // 2:
         _PARTS[source, options] = part, size
-        if part.compiled.backend == "llguidance":  # "auto" has a lower ceiling for XGrammar, but no other for this
+        if part.backend == "llguidance":  # "auto" has a lower ceiling for XGrammar, but no other for this
             _PARTS[source, options._replace(backend="llguidance")] = part, size
     return part

@@ -9,8 +9,8 @@ import json
 from dataclasses import dataclass
 from typing import Protocol
 
+from truecast.constraints.cfg.rules import Symbols
 from truecast.constraints.errors import ConstraintError
-from truecast.constraints.grammar.rules import Symbols
 from truecast.constraints.source import Source
 from truecast.generation.constraint.composition import Composition
 from truecast.generation.constraint.validator_cache import violation

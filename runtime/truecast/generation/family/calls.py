@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from truecast.constraints.grammar.rules import shared_length
+from truecast.constraints.cfg.rules import shared_length
 from truecast.constraints.markup import PYTHON_CALL, Keywords, Markup, Tags, write_arguments
 from truecast.generation.family.probes import (
     ANSWER,

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from truecast.constraints.grammar.rules import shared_length
+from truecast.constraints.cfg.rules import shared_length
 from truecast.constraints.markup import Markup, write_arguments
 
 CALL_ID = "\ue001"

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from truecast.constraints.grammar.rules import shared_length
+from truecast.constraints.cfg.rules import shared_length
 from truecast.generation.family.known import COHERE_THINKING, MISTRAL_THINKING, THINK_TAGS
 from truecast.generation.family.probes import (
     ANSWER,

@@ -55,8 +55,7 @@ class Attempt:
         reader.on_opening = logprobs.skip if logprobs else None
         if plan.echo and self._emit:
             self._emit(ContentDelta(plan.echo))
-        grammar = plan.guide.grammar if plan.guide else None
-        async with aclosing(self._chunks(plan.prompt, grammar, plan.output.thinking)) as first:
+        async with aclosing(self._chunks(plan.prompt, plan.grammar, plan.output.thinking)) as first:
             chunks = await self._read_opening(first) if plan.output.thinking_is_optional else first
             if self._is_thinking:
                 chunks = await self._read_thinking(chunks)
@@ -130,8 +129,8 @@ class Attempt:
             nonlocal read, progress
             if guide is None or self._is_thinking:
                 return True  # during the thinking, an end token ends only the thinking
-            written = guide.source.whole if thinking else guide.source.answer
-            ending = await self._endings.shortest(written.rules, text[read:], progress)
+            rules = guide.rules if thinking else guide.answer_rules
+            ending = await self._endings.shortest(rules, text[read:], progress)
             if ending is not None:
                 read, progress = len(text), ending.progress
             return ending is not None and not ending.text
@@ -199,8 +198,7 @@ class Attempt:
         A grammar does not count tokens, so it cannot enforce the budget. The prefix cache makes the second
         request cheap.
         """
-        guide = self._plan.guide
-        grammar = guide.answer_grammar if guide else None
+        grammar = self._plan.answer_grammar
         self._thinking_tokens += self._tokenizer.encode(self._plan.output.turn.forced_end)[: self._tokens_left]
         if not self._tokens_left:
             return only(TextChunk("", (), Finish.LENGTH))
@@ -224,7 +222,7 @@ class Attempt:
             return TextChunk(text, tuple(tokens))
 
         async def advance(checkpoint: Checkpoint, text: str) -> Checkpoint | None:
-            ending = await self._endings.shortest(guide.source.answer.rules, text, checkpoint.progress)
+            ending = await self._endings.shortest(guide.answer_rules, text, checkpoint.progress)
             try:
                 return None if ending is None else Checkpoint(await as_chunk(ending.text), ending.progress)
             except TooManyTokensError:
@@ -236,7 +234,7 @@ class Attempt:
             if not reader.finish():
                 return False
             validator, texts = self._endings.validator, self._plan.user_texts
-            return not (await validator.validate(output, guide.source, reader.content, reader.calls, texts)).violation
+            return not (await validator.validate(output, guide, reader.content, reader.calls, texts)).violation
 
         return ForceCloser(Checkpoint(await as_chunk(shortest)), self._tokens_left, advance, is_valid)
 

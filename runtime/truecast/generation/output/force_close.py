@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import aclosing
 from typing import NamedTuple
 
-from truecast.constraints.grammar.recognizer import PackedProgress
+from truecast.constraints.cfg.recognizer import PackedProgress
 from truecast.engines.interface import Finish
 from truecast.generation.output.detokenizer import TextChunk, TextChunks
 

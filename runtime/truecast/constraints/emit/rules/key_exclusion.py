@@ -8,11 +8,11 @@ whole declared key, as `name_en` and `ids` do.
 from collections.abc import Hashable
 
 from truecast.constraints.automata.charset import ANY, ASCII, NONE, CharSet, between, chars
+from truecast.constraints.cfg.rules import Rule
 from truecast.constraints.emit.budget import PartCosts
 from truecast.constraints.emit.context import EmitContext
 from truecast.constraints.emit.rules.spelling import JsonString
 from truecast.constraints.emit.spelling import inside_quotes
-from truecast.constraints.grammar.rules import Rule
 from truecast.constraints.xgrammar.cost import Cost
 
 _DEPTHS = (40, 8, 5, 3, 2, 1)

@@ -1,10 +1,10 @@
 """Emits the rules for numbers: exact bounds, a limited number of digits, and `multipleOf` if it fits the budget."""
 
+from truecast.constraints.cfg.expansion import expand
+from truecast.constraints.cfg.rules import Builder, Rule, Symbols, at_most
 from truecast.constraints.emit.context import EmitContext
 from truecast.constraints.emit.multiples import multiples_automaton, steps_to_enforce
 from truecast.constraints.emit.ranges import number_expression
-from truecast.constraints.grammar.expansion import expand
-from truecast.constraints.grammar.rules import Builder, Rule, Symbols, at_most
 from truecast.constraints.schema.cases import Numbers
 from truecast.constraints.xgrammar.from_dfa import DfaWriter, Spelling
 

@@ -1,9 +1,9 @@
 """The rules for the characters of a JSON string."""
 
 from truecast.constraints.automata.charset import ANY, ASCII, CharSet, between, chars
+from truecast.constraints.cfg.expansion import expand
+from truecast.constraints.cfg.rules import Builder, Rule, Star, Symbol, Symbols, doubled, one_of
 from truecast.constraints.emit.spelling import ESCAPABLE, HEX, MUST_ESCAPE, SHORT_ESCAPES, escapes_of
-from truecast.constraints.grammar.expansion import expand
-from truecast.constraints.grammar.rules import Builder, Rule, Star, Symbol, Symbols, doubled, one_of
 from truecast.constraints.xgrammar.from_dfa import Spelling
 
 _D = chars("dD")

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from truecast.constraints.automata.charset import ANY
 from truecast.constraints.automata.dfa import EVERYTHING, Dfa, length_range
+from truecast.constraints.cfg.rules import Rule
 from truecast.constraints.emit.budget import PartCosts
 from truecast.constraints.emit.context import EmitContext
 from truecast.constraints.emit.languages import Languages
 from truecast.constraints.emit.rules.spelling import JsonString, has_every_escape
-from truecast.constraints.grammar.rules import Rule
 from truecast.constraints.limits import MAX_UNROLLED_LENGTH
 from truecast.constraints.schema.cases import Count, Strings
 from truecast.constraints.xgrammar.cost import Cost, set_cost

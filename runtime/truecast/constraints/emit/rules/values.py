@@ -3,6 +3,9 @@
 import math
 from collections import Counter
 
+from truecast.constraints.cfg.expansion import expand_selection
+from truecast.constraints.cfg.rules import Rule, Symbols, at_most, doubled
+from truecast.constraints.cfg.selection import Selection
 from truecast.constraints.emit.context import EmitContext
 from truecast.constraints.emit.rules.key_exclusion import key_exclusion_rule
 from truecast.constraints.emit.rules.numbers import write_number
@@ -10,9 +13,6 @@ from truecast.constraints.emit.rules.spelling import JsonString
 from truecast.constraints.emit.rules.strings import string_rule
 from truecast.constraints.emit.spelling import key_spellings, spellings
 from truecast.constraints.emit.values import Values
-from truecast.constraints.grammar.expansion import expand_selection
-from truecast.constraints.grammar.rules import Rule, Symbols, at_most, doubled
-from truecast.constraints.grammar.selection import Selection
 from truecast.constraints.limits import MAX_INDENT_SPACES, MAX_INDENT_TABS, MAX_LINE_BREAKS
 from truecast.constraints.schema.cases import ANY_COUNT, ANY_OF_KIND, Conjunction, Numbers, Scalar, Strings
 from truecast.constraints.xgrammar.cost import Cost

@@ -15,11 +15,11 @@ from truecast.constraints.automata.expressions import (
     concatenation,
     rebuilt,
 )
+from truecast.constraints.cfg.rules import Rule, Symbols
 from truecast.constraints.emit.context import EmitContext
 from truecast.constraints.emit.spelling import CONTROL, ESCAPABLE, escapes_of, in_one_notation, spellings
 from truecast.constraints.emit.terminals.strings import Quoting, string_expression
 from truecast.constraints.emit.terminals.values import TerminalValues
-from truecast.constraints.grammar.rules import Rule, Symbols
 from truecast.constraints.markup import PYTHON_WORDS, Keywords, Markup, Tags
 from truecast.constraints.schema.cases import (
     ANY_OF_KIND,

@@ -15,13 +15,13 @@ from truecast.constraints.automata.expressions import (
     optional,
     repetition,
 )
+from truecast.constraints.cfg.rules import Rule, Symbols, left_recursive
+from truecast.constraints.cfg.selection import Selection
 from truecast.constraints.emit.multiples import multiples_expression, steps_to_enforce
 from truecast.constraints.emit.ranges import number_expression
 from truecast.constraints.emit.spelling import key_spellings, spellings
 from truecast.constraints.emit.terminals.strings import string_expression
 from truecast.constraints.emit.values import Values
-from truecast.constraints.grammar.rules import Rule, Symbols, left_recursive
-from truecast.constraints.grammar.selection import Selection
 from truecast.constraints.limits import MAX_INDENT_SPACES, MAX_INDENT_TABS, MAX_LINE_BREAKS, MAX_TRACKED_ITEMS
 from truecast.constraints.schema.cases import Numbers, Scalar, Strings
 

@@ -1,4 +1,4 @@
-"""Builds one grammar for all that the model writes: its thinking, and then its content or its tool calls.
+"""Builds a request's Guide, with one grammar for all that the model writes: its thinking, then its content or calls.
 
 With a single grammar, the engine never has to switch from one to another in the middle of an answer.
 """
@@ -6,20 +6,20 @@ With a single grammar, the engine never has to switch from one to another in the
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 from truecast.constraints.arguments import argument_types, without_faults
+from truecast.constraints.cfg.rules import Symbols
 from truecast.constraints.errors import ConstraintError
-from truecast.constraints.grammar.rules import PackedGrammar, Symbols
 from truecast.constraints.limits import QUICK
+from truecast.constraints.llguidance.writer import has_quotes
 from truecast.constraints.markup import Tags
 from truecast.constraints.options import Backend, Options
 from truecast.constraints.source import Source
+from truecast.constraints.translation import Translation
 from truecast.constraints.xgrammar.cost import Cost
 from truecast.generation.constraint.calls import CallWriter, argument_options
 from truecast.generation.constraint.composition import (
     Composition,
-    Part,
     TerminalComposition,
     part_for,
     text_argument_part,
@@ -33,22 +33,22 @@ from truecast.protocol.errors import RefusedConstraintError
 _TYPES_BYTES = 200
 
 
-class WrittenGrammar(NamedTuple):
-    rules: PackedGrammar
-    """The form that is used to find an answer's shortest ending."""
-
-    text: str
-    """The form that the backend takes."""
-
-
 @dataclass(frozen=True, slots=True)
-class GrammarSource:
-    """The grammars of one OutputSpec, before they are compiled for a vocabulary."""
+class Guide:
+    """What the server needs to steer and check the answers to one OutputSpec. It depends on no vocabulary."""
 
     backend: Backend
-    whole: WrittenGrammar
-    answer: WrittenGrammar
-    """The grammar without the thinking part. Generation resumes with it when the thinking budget runs out."""
+    text: str
+    """The grammar, as its backend takes it."""
+
+    rules: bytes
+    """The same grammar, packed for finding an answer's shortest ending."""
+
+    answer_rules: bytes
+    """Those rules without the thinking."""
+
+    has_quotes: bool
+    """Whether the grammar must be narrowed to each request's text."""
 
     checked: tuple[str, ...]
     """The JSON pointers of the keywords that only the validator enforces. A tool's pointers start with NAME#."""
@@ -67,11 +67,11 @@ class GrammarSource:
 
     @property
     def size(self) -> int:
-        texts = {*self.whole, *self.answer, *self.checked, *self.ignored, *self.repaired.values()}
+        texts = {self.text, self.rules, self.answer_rules, *self.checked, *self.ignored, *self.repaired.values()}
         return sum(map(len, texts)) + _TYPES_BYTES * sum(map(len, self.argument_types.values()))
 
 
-def build_grammar(output: OutputSpec) -> GrammarSource:
+def build_guide(output: OutputSpec) -> Guide:
     """Raises RefusedConstraintError."""
     try:
         return _build_largest(output)
@@ -86,7 +86,7 @@ def build_grammar(output: OutputSpec) -> GrammarSource:
     return replace(_build_largest(output.with_parameters(repaired)), ignored=ignored, repaired=repaired)
 
 
-def _build_largest(output: OutputSpec) -> GrammarSource:
+def _build_largest(output: OutputSpec) -> Guide:
     """If the tools together are too large for one grammar, the arguments of the largest are left to the validator."""
     kind = TerminalComposition if choose_backend(output) == "llguidance" else Composition
     options = argument_options(output, kind.backend)
@@ -94,7 +94,7 @@ def _build_largest(output: OutputSpec) -> GrammarSource:
     for tool in tools:
         if tool.text_format and output.calls:
             with _as_request_error(tool.param):
-                text_argument_part(tool.text_format, output.calls.syntax.markup)
+                _ = text_argument_part(tool.text_format, output.calls.syntax.markup).text
     enforced = sorted(tools, key=lambda tool: len(_part(tool.parameters, options, tool.param).text))
     while enforced:
         try:
@@ -115,25 +115,25 @@ def choose_backend(output: OutputSpec) -> Backend:
         if isinstance(content.source, StructuralTag) or (output.calls and not content.is_json):
             return "xgrammar"
         options = Options("auto", settings.content, thorough=content.declared)
-        if _part(content.source, options, content.param).compiled.backend == "llguidance":
+        if _part(content.source, options, content.param).backend == "llguidance":
             return "llguidance"
     cost = Cost()
     for tool in output.calls.tools if output.calls else ():
         if tool.text_format or (output.calls and output.calls.syntax.markup):
             return "llguidance"
-        compiled = _part(tool.parameters, Options("auto", settings.arguments, embedded=True), tool.param).compiled
-        cost += compiled.cost
-        if compiled.backend == "llguidance" or cost.share_of(QUICK.preferred) > 1:
+        part = _part(tool.parameters, Options("auto", settings.arguments, embedded=True), tool.param)
+        cost += part.cost
+        if part.backend == "llguidance" or cost.share_of(QUICK.preferred) > 1:
             return "llguidance"
     return "xgrammar"
 
 
-def _part(source: Source, options: Options, param: str) -> Part:
+def _part(source: Source, options: Options, param: str) -> Translation:
     with _as_request_error(param):
         return part_for(source, options)
 
 
-def _build(output: OutputSpec, enforced: frozenset[Tool], composition: Composition) -> GrammarSource:
+def _build(output: OutputSpec, enforced: frozenset[Tool], composition: Composition) -> Guide:
     """Raises ConstraintError if the combined grammar is too large."""
     alternatives, calls = [], output.calls
     opening = composition.texts(output.turn.answer_openings or [""])
@@ -146,10 +146,14 @@ def _build(output: OutputSpec, enforced: frozenset[Tool], composition: Compositi
         if calls.tools:
             alternatives.append(writer.all_calls())
     root = composition.one_of(alternatives)
-    answer = _written(composition.finish(root))
-    whole = _written(composition.finish(_thinking(output, composition) + root)) if output.thinking else answer
-    checked = tuple(dict.fromkeys(composition.checked))
-    return GrammarSource(composition.backend, whole, answer, checked, inline_answer_length(output), _types(output))
+    whole = composition.finish(root)
+    rules = answer_rules = whole.grammar.pack()
+    if output.thinking:
+        whole = composition.finish(_thinking(output, composition) + root)
+        rules = whole.grammar.pack()
+    quotes, checked = has_quotes(whole.grammar), tuple(dict.fromkeys(composition.checked))
+    inline_length = inline_answer_length(output)
+    return Guide(whole.backend, whole.text, rules, answer_rules, quotes, checked, inline_length, _types(output))
 
 
 def _types(output: OutputSpec) -> dict[str, dict[str, list[str]]]:
@@ -157,10 +161,6 @@ def _types(output: OutputSpec) -> dict[str, dict[str, list[str]]]:
     if output.calls and isinstance(markup, Tags) and markup.before_string == markup.before_other:
         return {tool.name: argument_types(tool.parameters) for tool in output.calls.tools}
     return {}
-
-
-def _written(part: Part) -> WrittenGrammar:
-    return WrittenGrammar(part.compiled.grammar.pack(), part.text)
 
 
 def _content(content: Format, composition: Composition) -> Symbols:

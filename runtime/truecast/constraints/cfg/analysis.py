@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 
 from truecast.constraints.automata.charset import CharSet
 from truecast.constraints.automata.expressions import least_length
-from truecast.constraints.grammar.rules import ROOT, Grammar, Star, Symbol, Symbols, references
-from truecast.constraints.grammar.selection import Selection, State
+from truecast.constraints.cfg.rules import ROOT, Grammar, Star, Symbol, Symbols, references
+from truecast.constraints.cfg.selection import Selection, State
 
 
 def shortest_text(symbol: str | CharSet | Star) -> str:

@@ -4,11 +4,11 @@ from random import Random
 import pytest
 
 from tests.constraints.enforcer import Enforcer
-from truecast.constraints.grammar.recognizer import shortest_ending
+from truecast.constraints.cfg.recognizer import shortest_ending
 from truecast.constraints.options import JsonStyle
 from truecast.constraints.source import Source
-from truecast.generation.constraint.grammar import build_grammar
-from truecast.generation.constraint.sharing import decode_source, encode_source, source_key
+from truecast.generation.constraint.guide import build_guide
+from truecast.generation.constraint.sharing import decode_guide, encode_guide, guide_key
 from truecast.generation.constraint.spec import Calls, Format, GrammarSettings, OutputSpec, StructuralTag, Tool
 from truecast.generation.constraint.validation import find_violation
 from truecast.generation.family.known import FAMILIES
@@ -34,9 +34,9 @@ def calling(*tools, **settings):
 def test_the_largest_tools_are_left_to_the_validator_when_xgrammar_is_alone_and_they_are_too_large():
     tools = (form("largest", 9), *(form(f"form{number}", 4) for number in range(128)), form("smallest", 1))
     output = calling(*tools, has_llguidance=False, arguments=JsonStyle("schema"))
-    source = build_grammar(output)
-    enforcer = Enforcer(source.whole.text)
-    assert "largest#" in source.checked and "smallest#" not in source.checked
+    guide = build_guide(output)
+    enforcer = Enforcer(guide.text)
+    assert "largest#" in guide.checked and "smallest#" not in guide.checked
     assert not enforcer.writes(HERMES.write([("smallest", '{"other": 1}')]))
     assert enforcer.writes(HERMES.write([("largest", '{"other": 1}')]))
     assert find_violation(output, "", [("largest", '{"other": 1}')])
@@ -44,13 +44,13 @@ def test_the_largest_tools_are_left_to_the_validator_when_xgrammar_is_alone_and_
 
 def test_a_bad_tool_is_named():
     with pytest.raises(RefusedConstraintError, match=r"tools\.bad"):
-        build_grammar(calling(form("good", 1), Tool("bad", Source.json_schema({"type": "text"}), "tools.bad")))
+        build_guide(calling(form("good", 1), Tool("bad", Source.json_schema({"type": "text"}), "tools.bad")))
 
 
 def test_512_tools_have_all_their_arguments_in_the_grammar():
-    source = build_grammar(calling(*(form(f"form{number}", 6) for number in range(512))))
-    enforcer = Enforcer(source.whole.text)
-    assert (source.backend, source.checked) == ("llguidance", ())
+    guide = build_guide(calling(*(form(f"form{number}", 6) for number in range(512))))
+    enforcer = Enforcer(guide.text)
+    assert (guide.backend, guide.checked) == ("llguidance", ())
     arguments = {f"form511 has the field number {number}": "" for number in (5, 0, 3)}
     assert enforcer.writes(HERMES.write([("form511", json.dumps(arguments))]))
     assert not enforcer.writes(HERMES.write([("form51", json.dumps(arguments))]))
@@ -63,8 +63,8 @@ def test_llguidance_finds_where_each_part_of_an_answer_ends(syntax, thinking, be
     person = {"type": "object", "properties": {"name": {"type": "string"}, "names": {"type": "integer"}}}
     tools = tuple(Tool(name, Source.json_schema(person), name) for name in ("get", "get_all"))
     content = Format(Source.json_schema(person), "format") if beside == "content" else None
-    source = build_grammar(OutputSpec(content, Calls(tools, syntax, beside == "nothing", parallel=True), thinking))
-    enforcer, before = Enforcer(source.whole.text), "Hm <b> </think is </thin</think>\n" * thinking
+    guide = build_guide(OutputSpec(content, Calls(tools, syntax, beside == "nothing", parallel=True), thinking))
+    enforcer, before = Enforcer(guide.text), "Hm <b> </think is </thin</think>\n" * thinking
     calls = [("get", '{\n  "names": 1, "name": "</call>"\n}'), ("get_all", "{}")][: 1 + bool(syntax.separators)]
     prose = f"A {syntax.triggers[0][:-1]}, and a {syntax.triggers[0][0]}"
     contents = ['{"name": "get"}', '{"name": "ge", "names": 2}', '{"names": 2}', '{ "name" : "get_all" }']
@@ -73,12 +73,12 @@ def test_llguidance_finds_where_each_part_of_an_answer_ends(syntax, thinking, be
         "content": contents,
         "nothing": [],
     }[beside]
-    assert source.backend == "llguidance"
+    assert guide.backend == "llguidance"
     for text in [syntax.write(calls), syntax.write(calls[-1:]), *valid]:
         assert enforcer.writes(before + text), text
-        assert shortest_ending(source.whole.rules, before + text).text == "", text
+        assert shortest_ending(guide.rules, before + text).text == "", text
         for cut in range(0, len(text), 3):
-            assert enforcer.writes(before + text[:cut] + shortest_ending(source.answer.rules, text[:cut]).text), cut
+            assert enforcer.writes(before + text[:cut] + shortest_ending(guide.answer_rules, text[:cut]).text), cut
     assert not enforcer.writes(before + syntax.write([("get", '{"names": ""}')]))
     enforcer.walk(Random(0), steps=40, audit=True)
 
@@ -89,16 +89,16 @@ def test_llguidance_finds_where_each_part_of_an_answer_ends(syntax, thinking, be
     ids=["tag", "regex"],
 )
 def test_xgrammar_gets_the_combinations_that_a_greedy_lexer_could_misread(source):
-    built = build_grammar(OutputSpec(Format(source, "format"), Calls((form("a", 2),), HERMES, False, False)))
+    built = build_guide(OutputSpec(Format(source, "format"), Calls((form("a", 2),), HERMES, False, False)))
     arguments = '{"a has the field number 1": "", "a has the field number 0": ""}'
     assert built.backend == "xgrammar"
-    assert Enforcer(built.whole.text).writes(HERMES.write([("a", arguments)]))
+    assert Enforcer(built.text).writes(HERMES.write([("a", arguments)]))
 
 
-def test_a_source_is_shared_whole_under_a_key_that_ignores_only_descriptions():
+def test_a_guide_is_shared_whole_under_a_key_that_ignores_only_descriptions():
     tool = form("café", 3)
     output = OutputSpec(calls=Calls((tool,), HERMES, False, True), thinking=True)
-    assert decode_source(encode_source(source := build_grammar(output))) == source
+    assert decode_guide(encode_guide(guide := build_guide(output))) == guide
     described = Tool(tool.name, tool.parameters, tool.param, "Fills a form.")
-    assert source_key(calling(tool)) == source_key(calling(described))
-    assert len({source_key(each) for each in (output, calling(tool), calling(tool, has_llguidance=False))}) == 3
+    assert guide_key(calling(tool)) == guide_key(calling(described))
+    assert len({guide_key(each) for each in (output, calling(tool), calling(tool, has_llguidance=False))}) == 3

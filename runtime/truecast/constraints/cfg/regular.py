@@ -11,8 +11,8 @@ from truecast.constraints.automata.expressions import (
     concatenation,
     repetition,
 )
-from truecast.constraints.grammar.analysis import components
-from truecast.constraints.grammar.rules import Builder, Grammar, Star, Symbol, Symbols
+from truecast.constraints.cfg.analysis import components
+from truecast.constraints.cfg.rules import Builder, Grammar, Star, Symbol, Symbols
 from truecast.constraints.limits import MAX_AUTOMATON_STEPS, MAX_EXPRESSION_DEPTH, Budget, TooComplexError
 
 _MAX_PARTS = 1_000

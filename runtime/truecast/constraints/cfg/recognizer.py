@@ -15,9 +15,9 @@ from typing import Any, NamedTuple, NewType
 from truecast.constraints.automata.charset import CharSet
 from truecast.constraints.automata.derivatives import derivative, shortest_match
 from truecast.constraints.automata.expressions import NOTHING, Alternation, Expression, matches_empty
-from truecast.constraints.grammar.analysis import prune, shortest_derivations, shortest_text
-from truecast.constraints.grammar.rules import ROOT, Grammar, PackedGrammar, Star, Symbol, unpack
-from truecast.constraints.grammar.selection import Selection, State
+from truecast.constraints.cfg.analysis import prune, shortest_derivations, shortest_text
+from truecast.constraints.cfg.rules import ROOT, Grammar, Star, Symbol, unpack
+from truecast.constraints.cfg.selection import Selection, State
 from truecast.constraints.limits import MAX_PARSE_STEPS, PARSE_STEPS_PER_CHARACTER, Budget, TooComplexError
 
 _CACHED_GRAMMARS = 32
@@ -205,12 +205,12 @@ class Ending(NamedTuple):
     """The state of the parser before the ending. A later call can continue from it, in any process."""
 
 
-def shortest_ending(grammar: PackedGrammar, text: str, after: PackedProgress | None = None) -> Ending | None:
+def shortest_ending(rules: bytes, text: str, after: PackedProgress | None = None) -> Ending | None:
     """Find the ending with the fewest bytes that completes `text`, which follows what was read to reach `after`.
 
     Return None if no sentence begins like that, or if the grammar is too ambiguous to tell.
     """
-    recognizer = _recognizer(grammar)
+    recognizer = _recognizer(rules)
     try:
         progress = recognizer.read(recognizer.start if after is None else _unpack_progress(after), text)
         ending = recognizer.shortest_ending(progress)
@@ -220,8 +220,8 @@ def shortest_ending(grammar: PackedGrammar, text: str, after: PackedProgress | N
 
 
 @lru_cache(maxsize=_CACHED_GRAMMARS)
-def _recognizer(grammar: PackedGrammar) -> Recognizer:
-    return Recognizer(unpack(grammar))
+def _recognizer(rules: bytes) -> Recognizer:
+    return Recognizer(unpack(rules))
 
 
 def _pack_progress(progress: Progress) -> PackedProgress:

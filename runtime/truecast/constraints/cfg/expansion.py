@@ -6,8 +6,8 @@ from truecast.constraints.automata.charset import CharSet
 from truecast.constraints.automata.derivatives import automaton_of
 from truecast.constraints.automata.dfa import Dfa
 from truecast.constraints.automata.expressions import Alternation, Concatenation, Expression, Intersection, Repetition
-from truecast.constraints.grammar.rules import Builder, Repeater, Rule, Star, Symbols
-from truecast.constraints.grammar.selection import Selection, State
+from truecast.constraints.cfg.rules import Builder, Repeater, Rule, Star, Symbols
+from truecast.constraints.cfg.selection import Selection, State
 from truecast.constraints.limits import MAX_AUTOMATON_STEPS, Budget
 
 

@@ -5,20 +5,20 @@ import pickle
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, NewType
+from typing import Any
 
 from truecast.constraints.automata.charset import CharSet
 from truecast.constraints.automata.expressions import NOTHING, Expression
+from truecast.constraints.cfg.selection import Selection
 from truecast.constraints.errors import ConstraintError
-from truecast.constraints.grammar.selection import Selection
 from truecast.constraints.limits import MAX_RULES
 
 _LONGEST_CHAIN = 8
 _PACKED_NAMES = {
     "automata.charset": ("CharSet", "NONE"),
     "automata.expressions": ("Concatenation", "Alternation", "Repetition", "Quotation", "Intersection"),
-    "grammar.rules": ("Star",),
-    "grammar.selection": ("Selection",),
+    "cfg.rules": ("Star",),
+    "cfg.selection": ("Selection",),
 }
 
 
@@ -35,9 +35,6 @@ Symbols = tuple[Symbol, ...]
 Rule = list[Symbols]
 
 ROOT = 0
-
-PackedGrammar = NewType("PackedGrammar", bytes)
-"""A Grammar as bytes. The server passes it between worker processes without spending time on decoding it."""
 
 
 @dataclass(slots=True)
@@ -60,9 +57,10 @@ class Grammar:
         self.names.append(name)
         return len(self.rules) - 1
 
-    def pack(self) -> PackedGrammar:
+    def pack(self) -> bytes:
+        """The form in which the server passes it between worker processes, without spending time on decoding it."""
         try:
-            return PackedGrammar(pickle.dumps((self.rules, self.terminals, self.selections)))
+            return pickle.dumps((self.rules, self.terminals, self.selections))
         except RecursionError:
             raise ConstraintError(
                 "a bound or a pattern is too intricate", hint="Give it fewer digits or parts."
@@ -78,7 +76,7 @@ class _GrammarUnpickler(pickle.Unpickler):
         return super().find_class(module, name)
 
 
-def unpack(packed: PackedGrammar) -> Grammar:
+def unpack(packed: bytes) -> Grammar:
     rules, terminals, selections = _GrammarUnpickler(io.BytesIO(packed)).load()
     return Grammar(rules, ["rule"] * len(rules), terminals, selections)
 

@@ -1,8 +1,8 @@
 """Reads a user's grammar in whichever notation it is written."""
 
-from truecast.constraints.grammar.ebnf_parser import parse_ebnf
-from truecast.constraints.grammar.lark_parser import is_lark, parse_lark
-from truecast.constraints.grammar.rules import Grammar, Repeater, doubled
+from truecast.constraints.cfg.ebnf_parser import parse_ebnf
+from truecast.constraints.cfg.lark_parser import is_lark, parse_lark
+from truecast.constraints.cfg.rules import Grammar, Repeater, doubled
 
 
 def parse_grammar(text: str, repeat: Repeater = doubled) -> Grammar:

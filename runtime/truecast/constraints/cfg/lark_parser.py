@@ -21,9 +21,9 @@ from truecast.constraints.automata.expressions import (
     intersection,
     repetition,
 )
+from truecast.constraints.cfg.rules import Builder, Grammar, Repeater, Rule, Symbols, doubled
+from truecast.constraints.cfg.scanner import Scanner
 from truecast.constraints.errors import ConstraintError
-from truecast.constraints.grammar.rules import Builder, Grammar, Repeater, Rule, Symbols, doubled
-from truecast.constraints.grammar.scanner import Scanner
 from truecast.constraints.limits import MAX_DEPTH, MAX_REPEAT_COUNT, MAX_SCHEMA_AUTOMATON_STEPS, Budget, TooComplexError
 from truecast.constraints.regex.classes import in_either_case
 from truecast.constraints.regex.expression import search_expression

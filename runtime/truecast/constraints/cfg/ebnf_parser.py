@@ -3,9 +3,9 @@
 import re
 
 from truecast.constraints.automata.charset import ANY, LAST_CODE_POINT, CharSet, Range, require_unicode
+from truecast.constraints.cfg.rules import Builder, Grammar, Repeater, Rule, Star, Symbols, doubled
+from truecast.constraints.cfg.scanner import Scanner
 from truecast.constraints.errors import ConstraintError
-from truecast.constraints.grammar.rules import Builder, Grammar, Repeater, Rule, Star, Symbols, doubled
-from truecast.constraints.grammar.scanner import Scanner
 from truecast.constraints.limits import MAX_DEPTH, MAX_REPEAT_COUNT
 from truecast.constraints.regex.classes import SHORTHANDS
 

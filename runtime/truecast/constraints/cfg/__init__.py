@@ -1,0 +1,1 @@
+"""Context-free grammars, whatever the backend: the Grammar structure, its notations, analysis and recognition."""
