@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import json
 import ssl
+import subprocess
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +16,7 @@ import trustme
 
 from tests.cluster.support.polling import until
 from tests.scaling.support import free_port
-from tests.support.haproxy import Router, server
+from tests.support.haproxy import FOLDER, Router, server
 from tests.support.model import model_folder
 from tests.support.threaded_server import ThreadedServer
 from truecast.protocol.http import RETRY_STATUS
@@ -239,3 +240,10 @@ def test_an_address_that_has_passed_to_another_models_pod_is_dropped(pods):
         assert httpx.get(f"{stranger.url}/healthz?resource=None/orders").status_code == 200
         with Router([server("gone", stranger.port)], pods[0].server, resource="shop/other") as router:
             until(lambda: httpx.post(router.url + CHAT, json=chat("x")).json().get("pod") == "a", 10)
+
+
+@pytest.mark.parametrize("wait_seconds", [60, 10**9])
+def test_haproxy_s_own_check_passes(wait_seconds, tmp_path):
+    with Router([], wait_seconds=wait_seconds) as router:
+        (tmp_path / "haproxy.cfg").write_text(router.config.text)
+    subprocess.run([FOLDER / "haproxy", "-c", "-f", tmp_path / "haproxy.cfg"], env={"TMPDIR": tmp_path}, check=True)

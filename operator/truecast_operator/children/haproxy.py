@@ -10,12 +10,16 @@ from truecast.protocol.errors import NotReadyError
 from truecast.protocol.http import BODY_SECONDS, KEEP_ALIVE_SECONDS, RETRY_STATUS, ROUTER_HEADER
 from truecast_operator.names import ADMIN_PORT, API_PORT
 
-MAX_CONNECTIONS = 8192
+MAX_CONNECTIONS = 4096
 # A larger request is passed on too, but it is not sent again after a 429.
 BUFFER_BYTES = 256 << 10
+# A request in flight keeps one buffer for sending it again, and fills part of a second.
+MEMORY_BYTES = MAX_CONNECTIONS * 2 * BUFFER_BYTES
 # A pod gets a request for its prefix only while its load stays within this percentage of the mean.
 BALANCE_FACTOR = 125
 RETRIES = 3
+# HAProxy counts milliseconds in 31 bits, and refuses a configuration with a longer timeout.
+MAX_TIMEOUT_SECONDS = 2_147_483
 
 _CHECK = "check inter 1s fall 2 rise 1 observe layer4 error-limit 1 on-error mark-down"
 _PROMPT_FIELDS = "messages|system|input|instructions|prompt"
@@ -59,6 +63,7 @@ class RouterConfig:
         start_of_prompt = rf"""'"(?s)^.*?\"(?:{_PROMPT_FIELDS})\"\s*:(.{{0,{self.prefix_bytes}}}).*","\1"'"""
         host = "::" if ":" in self.direct.host else self.host
         not_ready = 503 if self.pods else ""  # the activator's 503 comes after it has held the request long enough
+        wait_seconds = min(self.wait_seconds, MAX_TIMEOUT_SECONDS)
         servers = "\n  ".join(self._servers())
         return f"""\
 global
@@ -79,9 +84,8 @@ defaults
   timeout check 5s
   timeout http-request {BODY_SECONDS}s
   timeout http-keep-alive {KEEP_ALIVE_SECONDS}s
-  timeout client {self.wait_seconds}s
-  timeout server {self.wait_seconds}s
-  http-error status 503 content-type application/json string '{unavailable}' hdr retry-after 5
+  timeout client {wait_seconds}s
+  timeout server {wait_seconds}s
 
 frontend admin
   bind {host}:{self.admin_port}
@@ -96,6 +100,8 @@ frontend api
   bind {host}:{self.port}
 .endif
   option http-buffer-request
+  # Under `defaults`, this line can make `haproxy -c` of version 3.0 abort.
+  http-error status 503 content-type application/json string '{unavailable}' hdr retry-after 5
   http-request set-header {ROUTER_HEADER} 1
   http-response set-status 429 if {{ status {RETRY_STATUS} }}
   # After a reload, the old process still has idle connections, but its list of pods is out of date.

@@ -1,7 +1,7 @@
 """The Deployment of a model's router, and the ConfigMap of its configuration."""
 
 from truecast.spec.access import Router
-from truecast_operator.children.haproxy import RouterConfig
+from truecast_operator.children.haproxy import MEMORY_BYTES, RouterConfig
 from truecast_operator.children.keys import ROUTER, ROUTER_BUDGET, ROUTER_CONFIG
 from truecast_operator.children.model import Model, child, pod_selector
 from truecast_operator.children.networking import wanted_scheme
@@ -21,7 +21,7 @@ from truecast_operator.settings import Settings
 
 CONFIG_FOLDER = "/etc/truecast/router"
 CONFIG_FILE = "haproxy.cfg"
-RESOURCES = {"requests": {"cpu": "50m", "memory": "64Mi"}, "limits": {"memory": "1Gi"}}
+RESOURCES = {"requests": {"cpu": "50m", "memory": "64Mi"}, "limits": {"memory": f"{MEMORY_BYTES >> 30}Gi"}}
 
 # Starts HAProxy again whenever one of the files in its arguments changes. The old process finishes its requests.
 # The image's stop signal is USR1. In a container, `kill -0 -1` succeeds while any other process is left.
@@ -34,6 +34,7 @@ until [ -n "$stopping" ]; do
   fi
   sleep 0.5
 done
+[ -n "$loaded" ] || exit 0
 sleep {SHUTDOWN_DELAY_SECONDS}
 kill -USR1 $(cat "$TMPDIR/pid")
 while kill -0 -1 2>/dev/null; do sleep 0.5; done
