@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import replace
+from types import SimpleNamespace
 
 import aiohttp
 import pytest
@@ -10,7 +11,6 @@ from prometheus_client import REGISTRY
 
 from tests.scaling.support import KEY, listening
 from tests.support.redis import free_port
-from tests.support.waiting import eventually
 from truecast.spec.autoscaling import Autoscaling
 from truecast_operator.children.keys import DEPLOYMENT
 from truecast_operator.kube.api import ApiError
@@ -19,25 +19,23 @@ from truecast_operator.scaling import policy
 from truecast_operator.scaling.autoscaler import Reading, Target, parse, total
 from truecast_operator.scaling.policy import Fleet, Load
 
-# The delay is far below the spec's minimum, so that a wrong scale-down shows within a few ticks.
-SPEC = Autoscaling(minReplicas=0, maxReplicas=4, targetConcurrency=10).model_copy(
-    update={"scale_down_delay_seconds": 0.02}
-)
+SPEC = Autoscaling(minReplicas=0, maxReplicas=4, targetConcurrency=10, scaleDownDelaySeconds=3)
 TARGET = Target(SPEC, DEPLOYMENT, Fleet(1, 1), "1", {"pod": "127.0.0.1"}, frozenset({"pod"}))
+SUSTAINED = int(policy.SUSTAIN_SECONDS / loop.TICK_SECONDS) + 1
 IDLE = "truecast_requests_in_flight 0.0\n"
 
 
 class FakeCluster:
-    """Fakes one pod and the API server's /scale subresource."""
+    """Fakes one pod, the API server's /scale subresource, and a clock that moves only in `ticks`."""
 
     def __init__(self):
         self.answer = lambda: web.Response(text="truecast_requests_in_flight 5.0\n")
         self.refusal = None
-        self.reads = 0
         self.scaled = []
+        self.now = 0.0
+        self._turns, self._resting = asyncio.Semaphore(0), asyncio.Event()
 
     async def handle(self, request):
-        self.reads += 1
         response = web.Response(text=IDLE) if request.path == "/elsewhere" else self.answer()
         return await asyncio.Future() if response is None else response
 
@@ -47,18 +45,30 @@ class FakeCluster:
         self.scaled.append((version, replicas))
         return str(int(version) + 1)
 
+    def monotonic(self):
+        return self.now
+
+    async def sleep(self, seconds):
+        self._resting.set()
+        await self._turns.acquire()
+        self.now += seconds
+
     async def ticks(self, count):
-        end = self.reads + count
-        await eventually(lambda: self.reads > end)
+        """Lets the loop take exactly this many more turns, and waits until it rests again."""
+        await self._resting.wait()
+        for _ in range(count):
+            self._resting.clear()
+            self._turns.release()
+            await self._resting.wait()
 
 
 @pytest.fixture
 async def fake(monkeypatch):
-    monkeypatch.setattr(loop, "ADMIN_PORT", free_port())
-    monkeypatch.setattr(loop, "TICK_SECONDS", 0.01)
-    monkeypatch.setattr(loop, "READ_SECONDS", 0.1)
-    monkeypatch.setattr(policy, "SUSTAIN_SECONDS", 0.02)
     fake, stop = FakeCluster(), asyncio.Event()
+    monkeypatch.setattr(loop, "ADMIN_PORT", free_port())
+    monkeypatch.setattr(loop, "READ_SECONDS", 60)
+    monkeypatch.setattr(loop, "time", fake)
+    monkeypatch.setattr(loop, "asyncio", SimpleNamespace(**vars(asyncio) | {"sleep": fake.sleep}))
 
     async def lead():
         async with aiohttp.ClientSession() as http, asyncio.TaskGroup() as tasks:
@@ -81,10 +91,11 @@ def healthy():
 
 async def test_only_changes_are_written_and_each_with_the_latest_resource_version(fake):
     fake.answer = lambda: web.Response(text="truecast_requests_in_flight 20.0\ntruecast_requests_queued 5.0\n")
-    await eventually(lambda: fake.scaled)
-    await fake.ticks(5)
+    await fake.ticks(SUSTAINED + 5)
     fake.answer = lambda: web.Response(text=IDLE)
-    await eventually(lambda: len(fake.scaled) > 1)
+    await fake.ticks(SPEC.scale_down_delay_seconds - 1)
+    assert fake.scaled == [("1", 3)]
+    await fake.ticks(5)
     assert fake.scaled == [("1", 3), ("2", 0)]
 
 
@@ -100,7 +111,9 @@ async def test_only_changes_are_written_and_each_with_the_latest_resource_versio
     ],
     ids=["silent", "failing", "no metrics", "not a number", "redirecting", "too long"],
 )
-async def test_a_pod_without_valid_metrics_does_not_count_as_idle(fake, answer):
+async def test_a_pod_without_valid_metrics_does_not_count_as_idle(fake, answer, monkeypatch):
+    if answer() is None:
+        monkeypatch.setattr(loop, "READ_SECONDS", 0.01)
     fake.answer = answer
     await fake.ticks(6)
     assert (fake.scaled, healthy()) == ([], 0)
@@ -109,18 +122,18 @@ async def test_a_pod_without_valid_metrics_does_not_count_as_idle(fake, answer):
 async def test_a_refused_write_is_reported_and_retried(fake):
     fake.refusal = ApiError(403, "forbidden")
     fake.answer = lambda: web.Response(text="truecast_requests_in_flight 99.0\n")
-    await fake.ticks(8)
+    await fake.ticks(SUSTAINED + 2)
     assert healthy() == 0
     fake.refusal = None
-    await eventually(healthy)
-    assert fake.scaled == [("1", 4)]
+    await fake.ticks(1)
+    assert (fake.scaled, healthy()) == ([("1", 4)], 1)
 
 
 async def test_the_loop_uses_the_target_from_the_latest_reconcile(fake):
     fake.autoscaler.track(KEY, replace(TARGET, spec=SPEC.model_copy(update={"min_replicas": 2}), version="7"))
-    assert await eventually(lambda: fake.scaled) == [("7", 2)]
+    await fake.ticks(1)
+    assert fake.scaled == [("7", 2)]
     fake.autoscaler.track(KEY, None)
-    await asyncio.sleep(0.05)
     assert healthy() is None
 
 
