@@ -19,9 +19,7 @@ rbac:
   aggregateRoles: true
 
 # The name of your own Secret in the release's namespace. It needs the key master-key (32 characters or more) and, for
-# the bundled Redis, redis-password. If this is empty, the chart generates a Secret and reuses it on upgrades. Set it
-# for Argo CD and any other tool that runs `helm template`: such tools cannot read the generated Secret, so they would
-# change it on every sync.
+# the bundled Redis, redis-password. If this is empty, the operator creates a Secret at its first start, and keeps it.
 existingSecret: ""
 
 operator:

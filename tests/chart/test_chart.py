@@ -6,6 +6,7 @@ from ruamel.yaml import YAML
 from tests.support.environment import settings_of
 from tests.support.release import ROOT
 from truecast.environment import SettingsError
+from truecast_operator import master_secret
 from truecast_operator.children.keys import CHILD_KINDS
 from truecast_operator.settings import Settings
 
@@ -79,9 +80,18 @@ def test_without_the_bundled_redis(helm, redis, url):
     assert not [key for key in objects if "redis" in key[1]]
 
 
-def test_with_a_supplied_secret_every_rendering_is_the_same(helm):
-    assert helm.render() != helm.render()
-    assert helm.render({"existingSecret": "mine"}) == helm.render({"existingSecret": "mine"})
+def test_every_rendering_is_the_same(helm):
+    assert helm.render(ALL_FEATURES) == helm.render(ALL_FEATURES)
+
+
+def test_the_secret_of_earlier_releases_is_created_unless_one_is_supplied(helm):
+    objects = helm.render()
+    (creator,) = objects[OPERATOR]["spec"]["template"]["spec"]["initContainers"]
+    assert creator["args"] == ["system", "truecast-master"]
+    assert objects["Role", "truecast-master"]["rules"][0]["verbs"] == ["create"]
+    read = [each["valueFrom"]["secretKeyRef"] for each in variables(objects).values() if "secretKeyRef" in str(each)]
+    assert read == [{"name": "truecast-master", "key": key} for key in master_secret.KEYS]
+    assert "truecast-master" not in str(helm.render({"existingSecret": "mine"}))
 
 
 def test_the_crd_is_kept_on_uninstall_and_can_be_omitted(helm):

@@ -10,7 +10,9 @@ from tests.operator.support import SETTINGS, model, settings
 from tests.support.redis import RedisServer
 from tests.support.waiting import eventually
 from truecast_operator.children.secret import tenant_secret
+from truecast_operator.kube.api import ApiError
 from truecast_operator.kube.kinds import Key
+from truecast_operator.master_secret import create_if_missing
 from truecast_operator.tenants import redis_users
 from truecast_operator.tenants.credentials import tenant
 
@@ -56,3 +58,21 @@ async def test_a_user_is_confined_to_its_prefix_and_comes_back_after_a_restart()
             for command in ("SET truecast:shop-2:key 1", "KEYS *", "SCAN 0", "FLUSHALL", "ACL LIST", "PUBLISH a b"):
                 with pytest.raises(redis.exceptions.NoPermissionError):
                     user.execute_command(*command.split())
+
+
+async def test_the_master_secret_is_created_once_and_never_changed():
+    stored = {}
+
+    class FakeApi:
+        async def create(self, _kind, item):
+            if item["metadata"]["namespace"] == "forbidden":
+                raise ApiError(403, "forbidden")
+            if stored:
+                raise ApiError(409, "it exists")
+            stored.update(item["stringData"])
+
+    for _ in range(2):
+        await create_if_missing(FakeApi(), Key("system", "truecast-master"))
+    assert len(set(stored.values())) == 2 and min(map(len, stored.values())) >= 32
+    with pytest.raises(ApiError):
+        await create_if_missing(FakeApi(), Key("forbidden", "truecast-master"))

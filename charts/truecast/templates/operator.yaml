@@ -30,6 +30,10 @@ spec:
                   matchLabels:
                     {{- include "truecast.selector" $operator | nindent 20 }}
       {{- end }}
+      {{- if not .Values.existingSecret }}
+      initContainers:
+        {{- include "truecast.secretCreator" . | nindent 8 }}
+      {{- end }}
       containers:
         - name: operator
           image: {{ include "truecast.image" (list . .Values.operator.image) }}

@@ -1,14 +1,33 @@
+{{- /* An init container of the operator creates the Secret, so that the chart renders the same every time. */}}
+{{- define "truecast.secretCreator" -}}
+- name: create-secret
+  image: {{ include "truecast.image" (list . .Values.operator.image) }}
+  imagePullPolicy: {{ .Values.imagePullPolicy }}
+  command: [env, --block-signal=TERM, python, -m, truecast_operator.master_secret]
+  args: [{{ quote .Release.Namespace }}, {{ include "truecast.secretName" . | quote }}]
+  terminationMessagePolicy: FallbackToLogsOnError
+  resources:
+    {{- toYaml .Values.operator.resources | nindent 4 }}
+  securityContext:
+    {{- include "truecast.restrictedAs" (list . .Values.operator.runAsUser) | nindent 4 }}
+{{- end }}
+
 {{- if not .Values.existingSecret }}
-{{- $kept := dig "data" dict (lookup "v1" "Secret" .Release.Namespace (include "truecast.secretName" .)) }}
-apiVersion: v1
-kind: Secret
+# RBAC cannot limit `create` to one name. This role can neither read a Secret nor change one.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
 metadata:
   {{- include "truecast.metadata" (list . "master") | nindent 2 }}
-  annotations:
-    # Running pods hold credentials derived from this Secret, and they must stay valid after a reinstall.
-    helm.sh/resource-policy: keep
-data:
-  {{- range list "master-key" "redis-password" }}
-  {{ . }}: {{ get $kept . | default (randAlphaNum 48 | b64enc) }}
-  {{- end }}
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "truecast.metadata" (list . "master") | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ include "truecast.name" . }}-master}
+subjects:
+  - {kind: ServiceAccount, name: {{ include "truecast.name" . }}-operator, namespace: {{ .Release.Namespace | quote }}}
 {{- end }}

@@ -13,7 +13,7 @@ spec:
     - name: test
       image: {{ include "truecast.image" (list . .Values.operator.image) }}
       imagePullPolicy: {{ .Values.imagePullPolicy }}
-      command: [python, -m, truecast_operator.selftest]
+      command: [env, --block-signal=TERM, python, -m, truecast_operator.selftest]
       env:
         {{- include "truecast.operatorEnv" . | nindent 8 }}
       resources:
