@@ -14,4 +14,5 @@ RUN pip install --quiet --no-cache-dir --no-deps /src && python -c 'import truec
 # Kopf and torch ask for the user's name, and an arbitrary user ID has none.
 ENV USER=truecast
 USER 65532:65532
-ENTRYPOINT ["python", "-m", "truecast_operator"]
+# `env` keeps an early SIGTERM waiting, which process 1 would lose. See truecast/signals.py.
+ENTRYPOINT ["env", "--block-signal=TERM", "python", "-m", "truecast_operator"]

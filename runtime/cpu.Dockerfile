@@ -13,4 +13,5 @@ RUN pip install --quiet --no-cache-dir --no-deps /src
 # Kopf and torch ask for the user's name, and an arbitrary user ID has none.
 ENV USER=truecast
 USER 65532:65532
-ENTRYPOINT ["truecast"]
+# `env` keeps an early SIGTERM waiting, which process 1 would lose. See truecast/signals.py.
+ENTRYPOINT ["env", "--block-signal=TERM", "truecast"]

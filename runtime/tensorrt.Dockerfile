@@ -21,4 +21,5 @@ COPY . /opt/truecast/
 RUN python3 -m pip install --no-cache-dir --no-deps /opt/truecast
 
 # Through bash, because BASH_ENV completes the image's library path. The limits are those of NVIDIA's Docker options.
-ENTRYPOINT ["bash", "-c", "ulimit -S -s 65536; ulimit -S -l hard; exec truecast \"$@\"", "truecast"]
+# `env` keeps an early SIGTERM waiting, which process 1 would lose. See truecast/signals.py.
+ENTRYPOINT ["env", "--block-signal=TERM", "bash", "-c", "ulimit -S -s 65536; ulimit -S -l hard; exec truecast \"$@\"", "truecast"]

@@ -26,5 +26,6 @@ RUN python3 -c 'import importlib.util, os; package = importlib.util.find_spec("f
 ENV HOME=/tmp USER=truecast
 WORKDIR /tmp
 USER 65532:65532
-ENTRYPOINT ["truecast"]
+# `env` keeps an early SIGTERM waiting, which process 1 would lose. See truecast/signals.py.
+ENTRYPOINT ["env", "--block-signal=TERM", "truecast"]
 CMD []

@@ -22,7 +22,7 @@ spec:
       containers:
         - name: batch
           image: registry.example.com/ml/truecast-operator:0.3.0  # the smallest image that has the command
-          command: [truecast, batch, /data/backlog.csv, "/data/answers-$(INDEX).jsonl"]
+          command: [env, --block-signal=TERM, truecast, batch, /data/backlog.csv, "/data/answers-$(INDEX).jsonl"]
           args:
             - --shard=$(INDEX)/4
             - --url=http://invoices/v1

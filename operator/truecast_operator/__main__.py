@@ -7,6 +7,7 @@ import sys
 
 from truecast import logs
 from truecast.environment import SettingsError
+from truecast.signals import exit_on_sigterm
 from truecast_operator.control.controller import run
 from truecast_operator.settings import Settings
 
@@ -26,6 +27,7 @@ def allow_deep_json() -> None:
 
 
 def main() -> None:
+    exit_on_sigterm()
     logs.configure()
     allow_deep_json()
     logging.getLogger("kopf").setLevel(logging.WARNING)  # below that, it logs every event

@@ -5,6 +5,7 @@ import sys
 
 from redis.exceptions import RedisError
 
+from truecast.signals import exit_on_sigterm
 from truecast_operator.control.leader import Timing
 from truecast_operator.kube.api import Api, ApiError
 from truecast_operator.kube.kinds import LEASE, STRUCTURED_MODEL, Key
@@ -34,6 +35,7 @@ async def _renewing_leader(api: Api, key: Key) -> str:
 
 
 if __name__ == "__main__":
+    exit_on_sigterm()
     try:
         asyncio.run(check(Settings.from_environment()))
     except (ApiError, RedisError, TimeoutError) as error:

@@ -1,4 +1,5 @@
 import asyncio
+import socket
 import ssl
 
 import httpx
@@ -218,7 +219,24 @@ async def test_a_key_that_is_added_later_is_admitted(tmp_path):
         await eventually(admitted)
 
 
-async def test_a_stopping_activator_finishes_its_requests_and_still_reports_them():
+async def test_no_request_is_held_while_the_pods_cannot_start(tmp_path):
+    (reason := tmp_path / "reason").write_text("")
+    async with Activator(cannot_start=reason).running() as activator:
+        waiting = [activator.send(), activator.send()]
+        await eventually(lambda: activator.holds(2))
+        reason.write_text("ImagePullFailed")
+        for response in (*await asyncio.gather(*waiting), await activator.send()):
+            assert code(response) == (503, "not_ready") and "cannot start: ImagePullFailed" in response.text
+        assert (await activator.reading()).work == 3  # so the autoscaler goes on asking for a pod
+        async with listening(echo, activator.upstream_port):  # the operator's news may be out of date
+            assert (await activator.send()).status_code == 201
+
+
+@pytest.mark.parametrize("is_removed", [False, True], ids=["replaced", "the model is removed"])
+async def test_a_stopping_activator_holds_its_requests_only_while_the_model_exists(is_removed, monkeypatch):
+    async def no_such_name(*_):
+        raise socket.gaierror
+
     activator = Activator()
     stop = asyncio.Event()
 
@@ -244,8 +262,12 @@ async def test_a_stopping_activator_finishes_its_requests_and_still_reports_them
         stop.set()
         await eventually(refuses)
         assert await activator.holds(1)
-        async with listening(echo, activator.upstream_port):
-            assert (await waiting).json()["body"] == "late"
+        if is_removed:
+            monkeypatch.setattr(asyncio.get_running_loop(), "getaddrinfo", no_such_name)
+            assert code(await waiting) == (503, "not_ready") and "deleted or suspended" in (await waiting).text
+        else:
+            async with listening(echo, activator.upstream_port):
+                assert (await waiting).json()["body"] == "late"
     await serving
 
 

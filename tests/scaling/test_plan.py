@@ -159,7 +159,7 @@ def test_the_activator_has_the_models_keys_and_none_of_its_gpus_or_placement():
     spec = {"access": {"apiKeysSecretName": "keys"}, "pod": {"nodeSelector": {"pool": "gpu"}}}
     template = planned(observed_state(1), autoscaling=FROM_ZERO, **spec).to_apply[ACTIVATOR]["spec"]["template"]["spec"]
     (container,) = template["containers"]
-    assert [volume.get("secret") for volume in template["volumes"]] == [{"secretName": "keys"}, None]
+    assert [volume.get("secret") for volume in template["volumes"]] == [{"secretName": "keys"}, None, None]
     assert {"name": "TRUECAST_API_KEYS", "value": container["volumeMounts"][0]["mountPath"]} in container["env"]
     assert not template.keys() & {"nodeSelector", "tolerations", "affinity"}
     assert "nvidia.com/gpu" not in container["resources"]["limits"]

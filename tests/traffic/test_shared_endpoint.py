@@ -1,19 +1,22 @@
 """The shared endpoint in front of two real servers, one of which needs a key."""
 
+import asyncio
 import contextlib
+import json
 
 import anthropic
 import httpx
 import openai
 import pytest
+from aiohttp import web
 
-from tests.scaling.support import free_port
+from tests.scaling.support import free_port, listening
 from tests.support.model import model_folder
 from tests.support.threaded_server import ThreadedServer
+from tests.support.waiting import eventually
+from truecast.protocol import http
 from truecast.protocol.api_keys import ApiKeys
 from truecast_operator.shared_endpoint.proxy import Settings, serving
-
-pytestmark = pytest.mark.model
 
 HELLO = [{"role": "user", "content": "Hello"}]
 
@@ -72,8 +75,8 @@ async def test_the_list_has_only_what_the_callers_key_may_use(servers):
         (b'{"model": "stopped"}', 503, "no pod"),
         (b'{"prompt": "Hello"}', 400, "must name one"),
         (b'{"model": 1}', 400, "must name one"),
-        (b'{"model": ', 400, "cannot be read"),
-        pytest.param(b"[" * 100_000, 400, "cannot be read", id="deep"),
+        (b'{"model": ', 400, "is not JSON"),
+        pytest.param(b"[" * 100_000, 400, "is not JSON", id="deep"),
         pytest.param(b" " * 9_000_000, 413, "larger than", id="large"),
     ],
 )
@@ -82,3 +85,47 @@ async def test_an_error_names_its_cause(servers, body, status, cause):
         response = await client.post(f"{url}/v1/completions", content=body)
     assert response.status_code == status
     assert cause in response.json()["error"]["message"] and "orders" not in response.text
+
+
+@pytest.mark.parametrize("padding", [0, 100_000])
+@pytest.mark.parametrize(("start", "text"), [(b"\xef\xbb\xbf", "Hi"), (b"", "Hi \ud83d")], ids=["BOM", "half a pair"])
+async def test_a_body_that_a_pod_accepts_is_passed_on(servers, start, text, padding):
+    body = start + json.dumps({"prompt": text, "model": "orders/word"}).encode() + b" " * padding
+    async with endpoint(servers) as url, httpx.AsyncClient() as client:
+        assert (await client.post(f"{url}/v1/completions", content=body)).json()["choices"][0]["text"] == "open"
+
+
+def largest_body(model):
+    return json.dumps({"model": model}).encode().rjust(http.MAX_BODY_BYTES)
+
+
+@pytest.mark.parametrize("unsent", [1, 0], ids=["slow clients", "a slow model"])
+async def test_large_bodies_for_one_model_do_not_shut_out_another(unsent):
+    async def stall(request):
+        await asyncio.Future()
+
+    async def answer(request):
+        return web.json_response(sum([len(part) async for part in request.content.iter_any()]))
+
+    async def status_of(reader):
+        statuses.append((await reader.readline()).split()[1])
+
+    body, statuses, slow, quick = largest_body("slow"), [], free_port(), free_port()
+    head = f"POST /v1/completions HTTP/1.1\r\nHost: models\r\nContent-Length: {len(body)}\r\n\r\n".encode()
+    async with (
+        endpoint({"slow": f"http://127.0.0.1:{slow}", "quick": f"http://127.0.0.1:{quick}"}) as url,
+        listening(stall, slow),
+        listening(answer, quick),
+        httpx.AsyncClient(timeout=60) as client,
+        contextlib.AsyncExitStack() as stack,
+    ):
+        for _ in range(25):
+            reader, writer = await asyncio.open_connection("127.0.0.1", httpx.URL(url).port)
+            stack.callback(writer.close)
+            stack.callback(asyncio.create_task(status_of(reader)).cancel)
+            writer.write(head + body[: len(body) - unsent])
+            await writer.drain()
+        await eventually(lambda: statuses)
+        for content in (largest_body("quick"), b'{"model": "quick"}'):
+            assert (await client.post(f"{url}/v1/completions", content=content)).json() == len(content)
+        assert set(statuses) == {b"429"}

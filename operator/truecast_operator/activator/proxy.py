@@ -15,8 +15,8 @@ from truecast.protocol import http
 from truecast.protocol.api_keys import ApiKeys, Credentials
 from truecast.protocol.errors import NotReadyError, RequestError
 from truecast.spec.schemas import describe_declared, parse_schema_set
+from truecast_operator.activator.held_requests import HeldRequests
 from truecast_operator.activator.upstream import PROBE_PAUSE_SECONDS, Upstream
-from truecast_operator.forwarding.held_requests import HeldRequests
 from truecast_operator.forwarding.http import (
     PROBE_PATHS,
     UnreachableError,

@@ -8,10 +8,10 @@ from prometheus_client import CollectorRegistry
 from truecast import tasks
 from truecast.protocol.api_keys import ApiKeys
 from truecast.protocol.tls import RotatingCertificate
+from truecast_operator.activator.held_requests import HeldRequests
 from truecast_operator.activator.proxy import Metrics, Proxy
 from truecast_operator.activator.settings import MAX_BUFFERED_BYTES, Settings
 from truecast_operator.activator.upstream import Upstream
-from truecast_operator.forwarding.held_requests import HeldRequests
 from truecast_operator.forwarding.http import session
 from truecast_operator.forwarding.server import listening
 
@@ -33,7 +33,7 @@ async def serving(settings: Settings) -> AsyncIterator[None]:
             if secret is not None:
                 stack.callback(tasks.keep_running(name, secret.follow).cancel)
         upstream = Upstream(await stack.enter_async_context(session()), settings)
-        held = HeldRequests(settings.max_held_requests, MAX_BUFFERED_BYTES, "the model is starting")
+        held = HeldRequests(settings.max_held_requests, MAX_BUFFERED_BYTES)
         proxy = Proxy(
             keys,
             held,
@@ -47,4 +47,7 @@ async def serving(settings: Settings) -> AsyncIterator[None]:
         )
         tls = certificate.context if certificate else None
         async with listening(proxy.handle, settings, registry, settings.hold_seconds + settings.answer_seconds, tls):
-            yield
+            try:
+                yield
+            finally:
+                stack.callback(tasks.start("removal", upstream.watch_for_removal()).cancel)

@@ -24,6 +24,9 @@ class Settings(ProxySettings):
     schemas: Path | None = None
     """The file of declared schemas that the model's pods have too."""
 
+    cannot_start: Path | None = None
+    """A file that is empty unless the operator knows why the model's pods cannot start."""
+
     hold_seconds: float
     max_held_requests: int
     api_keys: Path | None = None

@@ -1,6 +1,7 @@
 """The activator of a model that scales to zero, and the Service through which it reaches the model's pods."""
 
 from truecast.protocol.http import model_names
+from truecast.signals import HOLD_SIGTERM
 from truecast.spec.autoscaling import Autoscaling
 from truecast_operator.children.keys import ACTIVATOR, POD_SERVICE
 from truecast_operator.children.model import Model, child, pod_selector
@@ -14,12 +15,28 @@ from truecast_operator.settings import Settings
 
 RESOURCES = {"requests": {"cpu": "10m", "memory": "64Mi"}, "limits": {"cpu": "1", "memory": "384Mi"}}
 
+CANNOT_START_ANNOTATION = "truecast.dev/cannot-start"
+"""On an activator's pod: the reason why the model's pods cannot start. While it is set, no request is held."""
+
+_OBSTACLE = Volume(
+    "obstacle",
+    "/etc/truecast/obstacle",
+    {
+        "downwardAPI": {
+            "items": [
+                {"path": "reason", "fieldRef": {"fieldPath": f"metadata.annotations['{CANNOT_START_ANNOTATION}']"}}
+            ]
+        }
+    },
+    variables={"TRUECAST_CANNOT_START": "/etc/truecast/obstacle/reason"},
+)
+
 
 def activator(model: Model, spec: Autoscaling, settings: Settings) -> Object:
     name = model.key.name
     schemas = {"configMap": {"name": name, "optional": True}}
     path = {"TRUECAST_SCHEMAS": f"{SCHEMAS_FOLDER}/{SCHEMAS_FILE}"}
-    mounted = [*access_volumes(model), Volume("schemas", SCHEMAS_FOLDER, schemas, variables=path)]
+    mounted = [*access_volumes(model), Volume("schemas", SCHEMAS_FOLDER, schemas, variables=path), _OBSTACLE]
     answer_seconds = longest_answer_seconds(model)
     scheme = wanted_scheme(model)
     variables: dict[str, object] = {
@@ -32,7 +49,7 @@ def activator(model: Model, spec: Autoscaling, settings: Settings) -> Object:
         "TRUECAST_ANSWER_SECONDS": answer_seconds,
         "TRUECAST_SHUTDOWN_DELAY_SECONDS": SHUTDOWN_DELAY_SECONDS,
     }
-    command = ["python", "-m", "truecast_operator.activator"]
+    command = [*HOLD_SIGTERM, "python", "-m", "truecast_operator.activator"]
     pod = proxy_pod(
         {"name": ACTIVATOR_COMPONENT, "image": settings.operator_image, "command": command, "resources": RESOURCES},
         scheme,

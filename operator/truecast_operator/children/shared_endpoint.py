@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 
+from truecast.signals import HOLD_SIGTERM
 from truecast_operator.children.model import Model
 from truecast_operator.children.networking import HTTP, service_port
 from truecast_operator.children.pod import SHUTDOWN_DELAY_SECONDS
@@ -21,7 +22,7 @@ from truecast_operator.settings import Settings
 
 KINDS = (SERVICE, DEPLOYMENT, DISRUPTION_BUDGET)
 REPLICAS = 2
-RESOURCES = {"requests": {"cpu": "50m", "memory": "64Mi"}, "limits": {"memory": "768Mi"}}
+RESOURCES = {"requests": {"cpu": "50m", "memory": "64Mi"}, "limits": {"memory": "1Gi"}}
 
 _SELECTOR = {MANAGED_BY_LABEL: MANAGER, COMPONENT_LABEL: SHARED_ENDPOINT_COMPONENT}
 _LABELS = {"app.kubernetes.io/name": "truecast", **_SELECTOR}
@@ -71,7 +72,7 @@ def _pod(models: Sequence[Model], settings: Settings) -> Object:
         "TRUECAST_ANSWER_SECONDS": seconds,
         "TRUECAST_SHUTDOWN_DELAY_SECONDS": SHUTDOWN_DELAY_SECONDS,
     }
-    command = ["python", "-m", "truecast_operator.shared_endpoint"]
+    command = [*HOLD_SIGTERM, "python", "-m", "truecast_operator.shared_endpoint"]
     secrets = sorted({secret.name for model in models for secret in model.spec.pod.image_pull_secrets})
     return proxy_pod(
         {"name": "proxy", "image": settings.operator_image, "command": command, "resources": RESOURCES},

@@ -13,6 +13,7 @@ from truecast.cli.doctor import doctor
 from truecast.cli.eval import evaluate
 from truecast.cli.serve import serve
 from truecast.cli.size import size
+from truecast.signals import exit_on_sigterm
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -37,4 +38,5 @@ for command in (serve, check, ask, batch, evaluate, bench, size, doctor):
 
 
 def main() -> None:
+    exit_on_sigterm()
     app()

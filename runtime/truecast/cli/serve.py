@@ -2,7 +2,6 @@
 
 import logging
 import os
-import signal
 from pathlib import Path
 from typing import Annotated
 
@@ -38,8 +37,6 @@ def serve(
     ] = None,
 ) -> None:
     """Serve a StructuredModel over an OpenAI-compatible API. Edits to its schemas apply as soon as they are saved."""
-    # A container's first process ignores a signal that it has no handler for, and importing an engine takes long.
-    signal.signal(signal.SIGTERM, lambda number, _: os._exit(128 + number))
     logs.configure()
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "0" if os.isatty(2) else "1")
     try:
