@@ -28,6 +28,9 @@ operator:
   # One replica is the leader, and the others are standbys.
   replicas: 2
   logLevel: info
+  # Let the operator list and watch Secrets, so that it reports at once when one that a model needs is deleted. It asks
+  # only for their metadata, but Kubernetes has no narrower permission. See docs/security.md.
+  watchSecrets: true
   resources:
     requests: {cpu: 50m, memory: 192Mi}
     limits: {memory: 768Mi}
@@ -55,6 +58,8 @@ runtime:
   allowPodExtensions: true
   # Allow models to set spec.service, with which they can get a NodePort or a load balancer.
   allowServiceSettings: true
+  # Allow models to set spec.route, with which they can attach an HTTPRoute to a Gateway that admits their namespace.
+  allowRoutes: true
 
 # The proxy that a model gets with spec.router or spec.canary. See docs/traffic.md.
 router:

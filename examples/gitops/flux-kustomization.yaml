@@ -19,6 +19,6 @@ spec:
         status.conditions.exists(each, each.type in ['RolledOut', 'Reconciled'] && each.status != 'True' && !(each.reason in [
         'Starting', 'RollingOut', 'Queued', 'Retrying', 'ExaminingSchemas', 'Paused',
         'RunningAcceptance', 'RunningCanary', 'GpuUnavailable', 'NoSpareGpu',
-        'Unschedulable', 'ClaimUnbound', 'GpuClaimMissing']))
+        'Unschedulable', 'ClaimUnbound', 'GpuClaimMissing', 'AwaitingProtection']))
       current: >-
         spec.paused || status.conditions.all(each, !(each.type in ['RolledOut', 'Reconciled']) || each.status == 'True')

@@ -12,6 +12,9 @@ MANAGED_SELECTOR = f"{MANAGED_BY_LABEL}={MANAGER}"
 
 # Set by users on a StructuredModel. Any new value moves its pods to the chart's current runtime.
 UPGRADE_ANNOTATION = "truecast.dev/upgrade"
+# Set by users to the name of a revision under test. One releases it without its canary, and the other stops it.
+PROMOTE_ANNOTATION = "truecast.dev/promote"
+ABORT_ANNOTATION = "truecast.dev/abort"
 
 # The name is the same in every namespace, so that RBAC can confine the operator to this one Secret.
 TENANT_SECRET = "truecast-cache"

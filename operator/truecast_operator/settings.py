@@ -66,6 +66,9 @@ class Settings(Variables):
     allow_remote_code: bool = False
     allow_pod_extensions: bool = True
     allow_service_settings: bool = True
+    allow_routes: bool = True
+    watch_secrets: bool = True
+    """Whether the operator may list and watch Secrets, of which it asks only for the metadata."""
 
     platform_assigns_ids: bool = False
     """Whether the cluster gives each pod its user and group, and refuses others, as OpenShift does."""

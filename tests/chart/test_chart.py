@@ -115,6 +115,13 @@ def test_the_operator_may_manage_every_kind_of_child_and_has_no_wildcard(helm):
     assert "*" not in str(rules)
 
 
+@pytest.mark.parametrize(("values", "verbs"), [({}, ["list", "watch"]), ({"watchSecrets": False}, [])])
+def test_other_peoples_secrets_can_at_most_be_watched(helm, values, verbs):
+    rules = helm.render({"operator": values})["ClusterRole", "truecast-operator-system"]["rules"]
+    unnamed = [rule for rule in rules if "secrets" in rule["resources"] and "resourceNames" not in rule]
+    assert [verb for rule in unnamed for verb in rule["verbs"]] == verbs
+
+
 def test_every_pod_is_restricted_and_can_pull_its_image(helm):
     workloads = [
         item for item in helm.render(ALL_FEATURES).values() if item["kind"] in ("Deployment", "DaemonSet", "Pod")

@@ -50,6 +50,11 @@ def stand_in(cluster):
     }
 
 
+@pytest.fixture(scope="session")
+def vllm_image(cluster):
+    subprocess.run([SCRIPTS / "vllm.sh", cluster.folder], check=True)
+
+
 @pytest.fixture
 def namespace(cluster):
     with cluster.new_namespace("test") as created:

@@ -123,7 +123,7 @@ def test_a_namespace_is_confined_to_its_own_keys_also_after_redis_restarts(clust
 @pytest.mark.parametrize(
     "request_",
     [
-        "list secrets --all-namespaces",
+        "patch secrets/another",
         "get secrets/another",
         "create secrets",
         "create pods",

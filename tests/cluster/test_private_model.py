@@ -4,14 +4,10 @@ import pytest
 import trustme
 
 from tests.cluster.support.client import content
-from tests.cluster.support.namespace import SERVING, STAND_IN_IMAGE, Model, arbitrary_user, manifest, with_pod
+from tests.cluster.support.namespace import SERVING, STAND_IN_IMAGE, Model, arbitrary_user, manifest, secret, with_pod
 from tests.cluster.support.polling import until
 from truecast_operator.kube.kinds import SERVICE
 from truecast_operator.names import COMPONENT_LABEL
-
-
-def secret(name, values):
-    return {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": values}
 
 
 @pytest.fixture(scope="module")
@@ -72,6 +68,7 @@ def test_a_new_pod_finds_the_download_on_the_cache_claim(models, hub, client):
     model.wait("Ready")
     downloads = client.request("GET", f"{hub}/downloads").json()
     assert downloads > 0
+    assert model.get()["status"]["revisions"][0]["weights"] == {"hf://org/gated@v2": "c0ffee00" * 5}
 
     model.namespace.kubectl("delete", "pod", model.pods()[0]["metadata"]["name"], "--wait=false")
     model.wait("Ready", "False")

@@ -67,6 +67,23 @@ def test_the_shared_endpoint_reaches_the_model_through_its_router(cities, client
     until(lambda: not cities.namespace.get(DEPLOYMENT, "truecast-models"))
 
 
+def test_an_edit_of_the_tested_schema_reaches_clients_only_if_it_passes(cities, client):
+    def edit(*names):
+        schema = {"type": "object", "properties": {"city": {"enum": names}}, "required": ["city"]}
+        cities.patch(schemas=[{"name": "city", "jsonSchema": json.dumps(schema)}])
+
+    def answer(city):
+        return json.loads(content(client.chat(cities.url, "cities/city", f"The city is {city}.", **options)))["city"]
+
+    options, containers = {"headers": WITH_KEY, "temperature": 0}, cities.containers()
+    edit("Oslo", "Paris", "Roma")
+    assert "held back" in cities.wait("RolledOut", "False", "AcceptanceFailed")["message"]
+    assert answer("Rome") == "Rome"
+    edit("Oslo", "Paris", "Rome", "London")
+    cities.wait("RolledOut")
+    assert (answer("London"), cities.containers()) == ("London", containers)
+
+
 def test_a_release_that_answers_validly_but_wrongly_gets_no_request(cities, client):
     old, containers = revisions(cities)[0]["name"], cities.containers()
     with load(client, cities, concurrency=1, pause=0.5, **REQUEST) as responses:
@@ -112,3 +129,4 @@ def test_a_good_release_is_promoted_although_the_operator_restarts_in_mid_step(c
     outcomes = [each["outcome"] for each in revisions(cities)]
     assert outcomes[:4] == ["Released", "CanaryFailed", "AcceptanceFailed", "Released"]
     assert "Its canary did no worse" in revisions(cities)[0]["message"]
+    assert any("begins step 2" in event["message"] for event in cities.events() if event["reason"] == "CanaryStep")

@@ -1,12 +1,11 @@
 """Real vLLM in a pod, from `kubectl apply` to a valid answer and through the death of its engine."""
 
 import json
-import subprocess
 
 import pytest
 
 from tests.cluster.support.client import content
-from tests.cluster.support.cluster import ROOT, SCRIPTS
+from tests.cluster.support.cluster import ROOT
 from tests.cluster.support.namespace import Model, arbitrary_user
 from tests.support.adapter import train_adapter
 from truecast.spec.documents import parse_documents
@@ -19,9 +18,8 @@ core.kill()
 
 
 @pytest.fixture(scope="module")
-def orders(cluster, module_namespace, tmp_path_factory):
+def orders(vllm_image, module_namespace, tmp_path_factory):
     """The example under an arbitrary user ID, with room for adapters and the files of one in a volume."""
-    subprocess.run([SCRIPTS / "vllm.sh", cluster.folder], check=True)
     module_namespace.enforce_pod_security("restricted")
     adapter = train_adapter(tmp_path_factory.mktemp("adapter"))
     module_namespace.kubectl("create", "configmap", "birds", f"--from-file={adapter}")

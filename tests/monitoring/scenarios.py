@@ -250,6 +250,18 @@ PODS = [
         )
     ),
     fires(ticket("RouterDown"), "no pod", {condition("Degraded", "True", "RouterUnavailable"): recent(12, 1)}),
+    fires(ticket("RouterDown"), "queued", {condition("Degraded", "True", "ProxyQueued"): recent(12, 1)}),
+    fires(ticket("SecretMissing"), "just deleted", {condition("Degraded", "True", "SecretMissing"): recent(1, 1)}),
+    quiet("SecretMissing", "created again", {condition("Degraded", "True", "SecretMissing"): ended(2, 1)}),
+    quiet("SpecNotApplied", "it has its own alert", {condition("Reconciled", "False", "SecretMissing"): steady(1)}),
+    fires(
+        ticket("RolloutStuck"),
+        "an edit that also waits with its exposure",
+        {
+            condition("RolledOut", "False", "SecretMissing"): steady(1),
+            condition("Reconciled", "False", "AwaitingProtection"): steady(1),
+        },
+    ),
     quiet("RouterDown", "just created", {condition("Degraded", "True", "RouterUnavailable"): recent(2, 1)}),
     quiet("RolloutStuck", "a slow rollout", {condition("RolledOut", "False", "RollingOut"): steady(1)}),
     fires(

@@ -40,6 +40,7 @@ from truecast_operator.children.scalers import load_query
 from truecast_operator.monitoring import series
 from truecast_operator.status.facts import Observed
 from truecast_operator.status.gauges import ModelGauges
+from truecast_operator.status.pods import Pod
 
 pytestmark = [pytest.mark.model, pytest.mark.asyncio(loop_scope="module")]
 
@@ -85,7 +86,9 @@ async def operator_metrics():
     """Serve the operator's metrics for two models that each have a crashed pod. Yields the port."""
     crashed = {"name": "model", "restartCount": 1, "lastState": {"terminated": {"exitCode": 1}}}
     pod = {"metadata": {"name": "pod"}, "spec": {}, "status": {"containerStatuses": [crashed]}}
-    observed = Observed({"spec": {"autoscaling": AUTOSCALING}}, {DEPLOYMENT: {"spec": {"replicas": 1}}}, pods=[pod])
+    observed = Observed(
+        {"spec": {"autoscaling": AUTOSCALING}}, {DEPLOYMENT: {"spec": {"replicas": 1}}}, pods=[Pod.of(pod)]
+    )
 
     def status(reason):
         condition_types = ("Ready", "Reconciled", "SchemasValid", "RolledOut")

@@ -1,20 +1,24 @@
 """Objects as the API server would return them."""
 
 from dataclasses import fields
+from itertools import chain, repeat
 from types import SimpleNamespace
 
+from truecast.protocol.report import PodReport
 from truecast.spec.resource import ModelSpec
 from truecast_operator.children.keys import DEPLOYMENT, SERVICE
 from truecast_operator.children.model import Model
 from truecast_operator.children.networking import service, wanted_scheme
 from truecast_operator.children.pod import pod_template
-from truecast_operator.children.workload import workload
+from truecast_operator.children.workload import Pace, workload
 from truecast_operator.kube.kinds import Key
 from truecast_operator.reconcile.desired import desired_state
 from truecast_operator.reconcile.plan import plan
-from truecast_operator.release.criteria import Criteria
+from truecast_operator.rollout.criteria import Criteria
+from truecast_operator.rollout.history import read_history
 from truecast_operator.settings import Settings
 from truecast_operator.status.facts import Observed
+from truecast_operator.status.pods import Pod
 
 NOW = "2030-01-01T00:00:00Z"
 KEY = Key("shop", "orders")
@@ -53,22 +57,27 @@ def pod(of, *, ready=True, conditions=(), **container):
     }
 
 
-def running(of, pods=None, *, status=None, **observed):
+def deployed(of):
+    return workload(of, pod_template(of, SETTINGS), Pace(1, 0))
+
+
+def running(of, pods=None, *, status=None, reports=(), **observed):
     """Returns the observed state of a model with these pods. The default is one ready pod."""
     pods = [pod(of)] if pods is None else pods
-    live = workload(of, pod_template(of, SETTINGS))
+    live = deployed(of)
     live["metadata"]["generation"] = 1
     available = sum(each["status"]["conditions"][0]["status"] == "True" for each in pods)
     counts = {"replicas": len(pods), "updatedReplicas": len(pods), "availableReplicas": available}
     live["status"] = {"observedGeneration": 1} | counts
-    return Observed(
-        resource(of, status), {DEPLOYMENT: live, SERVICE: service(of, [wanted_scheme(of)])}, pods=pods, **observed
-    )
+    records = [Pod.of(each, report) for each, report in zip(pods, chain(reports, repeat(PodReport())), strict=False)]
+    children = {DEPLOYMENT: live, SERVICE: service(of, [wanted_scheme(of)])}
+    return Observed(resource(of, status), children, pods=records, **observed)
 
 
 def decide(of, observed, secret, schemas, chart, invalid=None):
     """Returns one object with the fields of both the desired state and the plan."""
-    desired = desired_state(of, observed, secret, schemas, chart, Criteria(), NOW, invalid)
+    history = read_history(of, observed, NOW)
+    desired = desired_state(of, observed, history, secret, schemas, chart, Criteria(), NOW, invalid)
     steps = plan(of, desired, observed, secret)
     return SimpleNamespace(
         **{field.name: getattr(part, field.name) for part in (desired, steps) for field in fields(part)}

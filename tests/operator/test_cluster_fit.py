@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from tests.operator.support import SETTINGS, decide, model, pod, running, settings
+from truecast.protocol.report import PodReport
 from truecast.spec.adapters import adapters_file
 from truecast.spec.pod import OWN_VOLUMES
 from truecast_operator.children import keys
@@ -16,7 +17,7 @@ from truecast_operator.children.volumes import MANIFEST_ANNOTATION, adapters_tex
 from truecast_operator.schemas.selection import Selection
 from truecast_operator.status.adapters import adapter_statuses
 from truecast_operator.status.conditions import conditions
-from truecast_operator.status.facts import Outcome, PodReport
+from truecast_operator.status.facts import Outcome
 from truecast_operator.status.faults import pod_fault
 
 SLICE = "nvidia.com/mig-2g.20gb"
@@ -278,7 +279,8 @@ def test_a_starting_pod_says_what_it_does():
     of = model()
 
     def message(*reports, before=None):
-        observed = running(of, [pod(of, ready=False)], status={"startingPhase": before}, starting_reports=reports)
+        loading = [pod(of, ready=False, state={"running": {}})] * len(reports) or [pod(of, ready=False)]
+        observed = running(of, loading, status={"startingPhase": before}, reports=reports)
         return conditions(observed, Outcome())["Ready"].finding.message
 
     assert message(PodReport(phase="Compiling"), PodReport(phase="Downloading")).endswith("downloading the weights.")

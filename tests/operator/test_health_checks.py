@@ -8,7 +8,8 @@ from lupa.lua51 import LuaRuntime
 
 from tests.operator.support import NOW, model, pod, running
 from truecast.spec.documents import parse_documents
-from truecast_operator.status.facts import Finding, Outcome, ReleaseState
+from truecast_operator.status.facts import Outcome, RolloutReport
+from truecast_operator.status.findings import Finding
 from truecast_operator.status.report import report
 
 EXAMPLES = Path(__file__).parents[2] / "examples/gitops"
@@ -47,7 +48,7 @@ def resource(pods=None, generation=1, spec=None, **outcome):
 
 
 def release(reason):
-    return ReleaseState((), finding=Finding(reason, "why"))
+    return RolloutReport("Canary", (), finding=Finding(reason, "why"))
 
 
 @pytest.mark.parametrize(
@@ -56,8 +57,8 @@ def release(reason):
         (resource(), "Healthy", "current"),
         (resource(generation=2), "Progressing", "inProgress"),
         (resource([pod(model(), ready=False)]), "Progressing", "inProgress"),
-        (resource(release=release("RunningCanary")), "Progressing", "inProgress"),
-        (resource(release=release("AcceptanceFailed")), "Degraded", "failed"),
+        (resource(rollout=release("RunningCanary")), "Progressing", "inProgress"),
+        (resource(rollout=release("AcceptanceFailed")), "Degraded", "failed"),
         (resource([pod(model(), ready=False, **CRASHED)]), "Degraded", "failed"),
         (resource([pod(model(), ready=False, conditions=[NO_NODE])]), "Progressing", "inProgress"),
         (resource(other_blocker=Finding("CrdMissing", "why")), "Degraded", "failed"),

@@ -5,19 +5,22 @@ from dataclasses import replace
 
 import pytest
 
-from tests.operator.support import NOW, SETTINGS, decide, model, pod, resource
+from tests.operator.support import NOW, SETTINGS, decide, deployed, model, pod, resource
 from tests.operator.test_release import ACCEPTANCE
-from truecast.spec.release import RELEASE_FILE, AcceptanceResult, ReleaseFile
+from truecast.protocol.report import AcceptanceResult, PodReport
+from truecast.spec.release import RELEASE_FILE, ReleaseFile
 from truecast_operator.children import keys
 from truecast_operator.children.networking import service, wanted_scheme
 from truecast_operator.children.pod import pod_template, revision_of
 from truecast_operator.children.volumes import schemas_text
-from truecast_operator.children.workload import workload, workload_for
+from truecast_operator.children.workload import workload_for
 from truecast_operator.reconcile.desired import desired_state
-from truecast_operator.release.criteria import criteria
+from truecast_operator.rollout.criteria import criteria
+from truecast_operator.rollout.history import read_history
 from truecast_operator.schemas.selection import Selection
 from truecast_operator.status.conditions import conditions
 from truecast_operator.status.facts import Observed, Outcome
+from truecast_operator.status.pods import Pod
 from truecast_operator.status.report import report
 
 TWO_NODES = {"engine": "VLLM", "nodes": 2, "gpus": 4}
@@ -32,13 +35,15 @@ def as_stored(item, ready):
 
 def live(of, ready=0, replicas=1):
     template = pod_template(of, SETTINGS)
-    item = workload(of, template)
+    item = deployed(of)
     item["spec"]["replicas"] = replicas
     return {workload_for(template): as_stored(item, ready)}
 
 
-def observed(of, children, status=None, **rest):
-    return Observed(resource(of, status), {keys.SERVICE: service(of, [wanted_scheme(of)]), **children}, **rest)
+def observed(of, children, status=None, pods=(), workers=(), **rest):
+    children = {keys.SERVICE: service(of, [wanted_scheme(of)]), **children}
+    records = {"pods": list(map(Pod.of, pods)), "workers": list(map(Pod.of, workers))}
+    return Observed(resource(of, status), children, **records, **rest)
 
 
 def decided(state, of):
@@ -66,6 +71,26 @@ def test_several_nodes_make_one_replica():
     api, _, between_nodes = children[keys.NETWORK_POLICY]["spec"]["ingress"]
     assert "from" not in api
     assert between_nodes == {"from": [{"podSelector": children[keys.DISRUPTION_BUDGET]["spec"]["selector"]}]}
+
+
+@pytest.mark.parametrize(
+    ("spec", "isolates"),
+    [
+        ({"podSelector": {}, "policyTypes": ["Ingress", "Egress"]}, True),
+        ({"podSelector": {"matchLabels": {"truecast.dev/model": "orders"}}}, True),
+        ({"podSelector": {"matchExpressions": [{"key": "open", "operator": "DoesNotExist"}]}}, True),
+        ({"podSelector": {"matchExpressions": [{"key": "tier", "operator": "NotIn", "values": ["web"]}]}}, True),
+        ({"podSelector": {"matchExpressions": [{"key": "tier", "operator": "In", "values": ["web"]}]}}, False),
+        ({"podSelector": {"matchLabels": {"app": "shop"}}}, False),
+        ({"podSelector": {}, "policyTypes": ["Egress"]}, False),
+    ],
+)
+def test_the_policy_between_the_nodes_opens_no_port_that_another_policy_has_closed(spec, isolates):
+    of = model(**TWO_NODES)
+    policy = decided(observed(of, {}, other_policies=[{"spec": spec}]), of).children[keys.NETWORK_POLICY]["spec"]
+    open_to_all = [rule["ports"][0]["port"] for rule in policy["ingress"] if "from" not in rule]
+    assert open_to_all == ([] if isolates else [8000, 9090])
+    assert policy["ingress"][-1] == {"from": [{"podSelector": policy["podSelector"]}]}
 
 
 def test_a_workers_fault_is_the_replicas():
@@ -121,17 +146,22 @@ def test_an_idle_model_can_still_wake_while_the_crd_is_missing():
 @pytest.mark.parametrize(("before", "after"), [({}, TWO_NODES), (TWO_NODES, {})], ids=["to groups", "from groups"])
 def test_a_failed_test_goes_back_to_the_old_kind(before, after, strategy):
     old, new = (model(**ACCEPTANCE, **each, rolloutStrategy=strategy) for each in (before, after))
-    judged_by = criteria(new, {"cases": {"data": {"cases.jsonl": "one"}}}, schemas_text(new.spec.schemas))
+    judged_by = criteria(new, {"cases": {"data": {"cases.jsonl": "one"}}}, schemas_text(new.spec.schemas), None, None)
     [old_kind], state = live(old), observed(new, live(old, 1), pods=[pod(old)])
 
     def reconcile():
         """Returns the file that tells pods whether they are released."""
         nonlocal state
-        desired = desired_state(new, state, None, Selection("{}"), SETTINGS, judged_by, NOW)
+        desired = desired_state(
+            new, state, read_history(new, state, NOW), None, Selection("{}"), SETTINGS, judged_by, NOW
+        )
         written = {key: item for key, item in desired.children.items() if key in keys.WORKLOADS}
         stored = {key: item and as_stored(item, int(key == old_kind)) for key, item in written.items()}
+        stored[keys.HISTORY] = desired.children[keys.HISTORY]
         state = replace(state, children={key: item for key, item in (state.children | stored).items() if item})
-        state = replace(state, resource=resource(new, report(state, Outcome(release=desired.release), NOW).status))
+        state = replace(
+            state, resource=resource(new, report(state, Outcome(rollout=desired.rollout.report), NOW).status)
+        )
         return ReleaseFile.model_validate(json.loads(desired.children[keys.RELEASE_CONFIG]["data"][RELEASE_FILE]))
 
     released = (revision_of(pod(old)),)
@@ -139,7 +169,8 @@ def test_a_failed_test_goes_back_to_the_old_kind(before, after, strategy):
     test = reconcile().test
     assert (old_kind in state.children) is (strategy == "SurgeFirst")
 
-    state = replace(state, acceptance_results=[AcceptanceResult(id=test.id, passed=False, message="The score")])
+    failure = PodReport(acceptance=AcceptanceResult(id=test.id, passed=False, message="The score"))
+    state = replace(state, pods=[*state.pods, Pod.of(pod(new, ready=False, started=True), failure)])
     assert {reconcile().released for _ in range(4)} == {released}
     assert (list(state.workloads), state.workload["spec"]["template"]) == ([old_kind], pod_template(old, SETTINGS))
     assert state.status.revisions[0].outcome == "AcceptanceFailed"

@@ -5,10 +5,19 @@ from dataclasses import replace
 import pytest
 
 from tests.operator.support import SETTINGS, decide, model, pod, resource, running, settings
-from truecast_operator.children.keys import CONFIG_MAP, DEPLOYMENT, DISRUPTION_BUDGET, HTTP_ROUTE, SECRET, SERVICE
+from truecast_operator.children.keys import (
+    CONFIG_MAP,
+    DEPLOYMENT,
+    DISRUPTION_BUDGET,
+    HISTORY,
+    HTTP_ROUTE,
+    SECRET,
+    SERVICE,
+)
 from truecast_operator.children.secret import tenant_secret
 from truecast_operator.schemas.selection import Selection
-from truecast_operator.status.facts import Finding, Observed
+from truecast_operator.status.facts import Observed
+from truecast_operator.status.findings import Finding
 
 GOOD = Selection("schemas")
 NEWER = settings(runtime_images={"tensorrt": "tensorrt:2"})
@@ -25,7 +34,7 @@ def image(steps):
 
 
 def test_the_deployment_is_applied_after_what_its_pods_need():
-    assert list(first_plan(model()).to_apply)[:4] == [SECRET, CONFIG_MAP, SERVICE, DEPLOYMENT]
+    assert list(first_plan(model()).to_apply)[:5] == [SECRET, HISTORY, CONFIG_MAP, SERVICE, DEPLOYMENT]
 
 
 def test_no_gpu_is_taken_before_the_schemas_are_good():
@@ -93,7 +102,7 @@ def test_old_pods_are_stopped_first_only_if_none_can_be_serving():
         steps = decide(model(revision="fixed"), running(old, pods), None, GOOD, SETTINGS)
         return steps.to_apply[DEPLOYMENT]["spec"]["strategy"]["rollingUpdate"]["maxUnavailable"]
 
-    assert unavailable(crashed) == "100%"
+    assert unavailable(crashed) == 1
     assert unavailable(crashed, pod(old)) == unavailable(pod(old, ready=False)) == 0
     missed_probes = pod(old, ready=False, state={"running": {"startedAt": "2030-01-01T00:00:00Z"}})
     assert unavailable(missed_probes) == unavailable(crashed, missed_probes) == 0
@@ -103,7 +112,9 @@ def test_old_pods_are_stopped_first_only_if_none_can_be_serving():
 def test_while_tls_is_turned_on_or_off_each_port_selects_the_pods_with_its_scheme(before, after):
     def ports(*pods):
         """Returns the index of the pod that each Service port reaches, and the port that the route uses."""
-        applied = decide(after, running(after, pods), None, GOOD, SETTINGS).to_apply
+        observed = running(after, pods)
+        observed.children[HTTP_ROUTE] = {"metadata": {"namespace": "shop"}, "spec": {}}
+        applied = decide(after, observed, None, GOOD, SETTINGS).to_apply
         names = [each["spec"]["containers"][0]["ports"][0]["name"] for each in pods]
         reached = {port["port"]: names.index(port["targetPort"]) for port in applied[SERVICE]["spec"]["ports"]}
         return reached, applied[HTTP_ROUTE]["spec"]["rules"][0]["backendRefs"][0]["port"]

@@ -5,6 +5,7 @@ import copy
 import pytest
 
 from tests.operator.support import KEY, SETTINGS, model, pod, running, settings
+from truecast.protocol.report import PodReport
 from truecast_operator.children import keys
 from truecast_operator.children.activator import activator, pod_service
 from truecast_operator.children.keys import ACTIVATOR, CONFIG_MAP, DEPLOYMENT, POD_SERVICE, SERVICE
@@ -16,7 +17,6 @@ from truecast_operator.names import ACTIVATOR_COMPONENT, COMPONENT_LABEL, MANAGE
 from truecast_operator.reconcile import observe
 from truecast_operator.reconcile.reconciler import RETRY_SECONDS, SCHEMA_POLL_SECONDS, Reconciler
 from truecast_operator.schemas.checker import SchemaChecker
-from truecast_operator.status.facts import PodReport
 from truecast_operator.status.gauges import ModelGauges
 
 FROM_ZERO = {"minReplicas": 0, "maxReplicas": 2}
@@ -38,7 +38,11 @@ class Cluster:
 
     def __init__(self, of, pods=None, **spec):
         observed = running(of, pods)
-        self.resource, self.pods, self.children = observed.resource, list(observed.pods), dict(observed.children)
+        self.resource, self.pods, self.children = (
+            observed.resource,
+            [each.item for each in observed.pods],
+            dict(observed.children),
+        )
         self.resource["spec"] = of.spec.model_dump(mode="json", by_alias=True, exclude_none=True) | spec
         self.children[DEPLOYMENT]["metadata"]["resourceVersion"] = "1"
         if of.scales_to_zero:
@@ -70,6 +74,9 @@ class Cluster:
         if error := self.failing.get(("find", key)):
             raise error
         return [self.children[key]] if key in self.children else []
+
+    async def find_metadata(self, *_, **__):
+        return []
 
     async def apply(self, kind, item, force):
         key = child_key(kind, kinds.key_of(item))

@@ -9,16 +9,20 @@ from prometheus_client import CollectorRegistry, generate_latest
 
 from tests.operator.support import SETTINGS, model, pod, running
 from truecast.generation.metrics import NO_SCHEMA, Metrics
-from truecast.spec.release import RELEASE_FILE, AcceptanceResult, ReleaseFile
-from truecast_operator.children.keys import DEPLOYMENT, RELEASE_CONFIG
+from truecast.protocol.report import AcceptanceResult, PodReport
+from truecast.spec.release import RELEASE_FILE, ReleaseFile
+from truecast_operator.children.keys import DEPLOYMENT, HISTORY, RELEASE_CONFIG
 from truecast_operator.children.pod import pod_template, revision_of
 from truecast_operator.children.volumes import schemas_text
 from truecast_operator.kube.kinds import condition_of
 from truecast_operator.reconcile.desired import desired_state
-from truecast_operator.release.canary import BASELINE_ANNOTATION
-from truecast_operator.release.criteria import criteria
+from truecast_operator.rollout.canary import BASELINE_ANNOTATION
+from truecast_operator.rollout.criteria import criteria
+from truecast_operator.rollout.history import read_history
 from truecast_operator.schemas.selection import Selection
-from truecast_operator.status.facts import Finding, Outcome
+from truecast_operator.status.facts import Outcome
+from truecast_operator.status.findings import Finding
+from truecast_operator.status.pods import Pod
 from truecast_operator.status.report import report
 
 SCHEMAS = [{"name": "order", "jsonSchema": '{"type": "object"}'}]
@@ -33,7 +37,8 @@ class Rollout:
         self.spec = {"replicas": replicas, "model": "org/old"} | spec
         self.time = datetime(2030, 1, 2, tzinfo=UTC)
         self.cases, self.has_schemas, self.evicted = {"data": {"cases.jsonl": "one"}}, True, []
-        self.pods, self.metrics, self.results, self.status, self.events = [], {}, [], {}, []
+        self.pods, self.metrics, self.result, self.status, self.events = [], {}, None, {}, []
+        self.stored = None
         self.deployment = running(model(**self.spec)).children[DEPLOYMENT]
         self.old = [self.add_pod(ready=True) for _ in range(replicas)]
         self.reconcile()
@@ -54,39 +59,44 @@ class Rollout:
             metrics.duration.observe(seconds)
 
     def answer_cases(self, passed):
-        self.results = [AcceptanceResult(id=self.file.test.id, passed=passed, message="The score")]
+        self.result = AcceptanceResult(id=self.file.test.id, passed=passed, message="The score")
         return self.reconcile()
 
     def reconcile(self, after=1, invalid=None, **changes):
-        """Returns the reason of the RolledOut condition. As the watch does, a new failure causes a second reconcile."""
-        before = self.condition.get("reason")
-        reason = self.reconcile_once(after, invalid, **changes)
-        return self.reconcile_once(0) if reason != before and reason.endswith("Failed") else reason
-
-    def reconcile_once(self, after=1, invalid=None, **changes):
+        """Returns the reason of the RolledOut condition."""
         self.spec |= changes
         self.time += timedelta(seconds=after)
         of, now = model(**self.spec), self.time.strftime("%Y-%m-%dT%H:%M:%SZ")
-        observed = running(of, self.pods, status=self.status, acceptance_results=self.results, failed_pods=self.evicted)
+        observed = running(of, self.pods, status=self.status, ended_pods=list(map(Pod.of, self.evicted)))
         counts = observed.children[DEPLOYMENT]["status"]
-        texts = {name: generate_latest(registry) for name, (registry, _) in self.metrics.items()}
-        observed = replace(observed, children=self._children(observed), metrics=texts)
-        judged_by = criteria(of, {"cases": self.cases}, schemas_text(of.spec.schemas) if self.has_schemas else "{}")
-        self.desired = desired = desired_state(of, observed, None, Selection("{}"), SETTINGS, judged_by, now, invalid)
+        observed = replace(observed, children=self._children(observed), pods=list(map(self._record, self.pods)))
+        schemas = schemas_text(of.spec.schemas) if self.has_schemas else "{}"
+        judged_by, history = criteria(of, {"cases": self.cases}, schemas, None, None), read_history(of, observed, now)
+        desired = desired_state(of, observed, history, None, Selection("{}"), SETTINGS, judged_by, now, invalid)
+        self.desired, self.stored = desired, desired.children[HISTORY]
         if applied := desired.children.get(DEPLOYMENT):
             applied["metadata"]["generation"], applied["status"] = 1, counts
         self.deployment = applied
         for each in self.pods:
-            if baseline := desired.baselines.get(each["metadata"]["name"]):
+            if baseline := desired.rollout.baselines.get(each["metadata"]["name"]):
                 each["metadata"]["annotations"][BASELINE_ANNOTATION] = baseline
-        outcome = Outcome(release=desired.release, pod_blocker=desired.pod_blocker)
+        outcome = Outcome(rollout=desired.rollout.report, pod_blocker=desired.pod_blocker)
         new = report(replace(observed, children=self._children(observed)), outcome, now)
         self.status = json.loads(json.dumps(new.status))
         self.events += [event["reason"] for event in new.events]
         return self.condition["reason"]
 
+    def _record(self, item):
+        registry, _ = self.metrics.get(item["metadata"]["name"], (CollectorRegistry(), None))
+        return Pod.of(item, PodReport(acceptance=self.result), metrics=generate_latest(registry))
+
     def _children(self, observed):
-        return {key: item for key, item in {**observed.children, DEPLOYMENT: self.deployment}.items() if item}
+        children = {**observed.children, DEPLOYMENT: self.deployment, HISTORY: self.stored}
+        return {key: item for key, item in children.items() if item}
+
+    def become_ready(self, item):
+        item["status"]["conditions"][0]["status"] = "True"
+        return self.reconcile()
 
     @property
     def condition(self):
@@ -121,12 +131,15 @@ def begin(replicas=1, **spec):
     return rollout
 
 
-def test_without_acceptance_or_a_canary_a_revision_is_released_at_once():
+def test_without_a_test_a_revision_is_released_once_it_has_served():
     rollout = Rollout()
     for number in range(12):
         rollout.reconcile(model=f"org/{number}")
         assert (rollout.applied, rollout.desired.children[RELEASE_CONFIG]) == (rollout.wanted, None)
-    assert rollout.history == [(f"org/{number}", "Released") for number in range(11, 1, -1)]
+    never_started = [(f"org/{number}", "Superseded") for number in range(10, 1, -1)]
+    assert rollout.history == [("org/11", "Testing"), *never_started, ("org/old", "Released")]
+    rollout.become_ready(rollout.add_pod())
+    assert (rollout.history[0], rollout.events[-1]) == (("org/11", "Released"), "Released")
 
 
 @pytest.mark.parametrize("gate", [ACCEPTANCE, CANARY])
@@ -146,7 +159,9 @@ def test_a_revision_is_released_only_by_a_pass_of_the_current_test():
     assert rollout.answer_cases(passed=True) == "RunningAcceptance"
     assert rollout.desired.children[RELEASE_CONFIG]["binaryData"] == {"cases": "dHdv"}
     rollout.answer_cases(passed=True)
-    assert rollout.file == ReleaseFile(released=(rollout.wanted,))
+    assert (rollout.wanted in rollout.file.released, rollout.file.test) == (True, None)
+    assert rollout.history[0] == ("org/new", "Testing")
+    rollout.become_ready(rollout.new)
     assert (rollout.history, rollout.events[-1]) == ([("org/new", "Released"), ("org/old", "Released")], "Released")
 
 
@@ -154,7 +169,7 @@ def test_a_failed_revision_is_not_tried_again_until_something_changes():
     rollout = begin(**ACCEPTANCE)
     assert rollout.answer_cases(passed=False) == "AcceptanceFailed"
     assert "The score" in rollout.condition["message"]
-    rollout.pods, rollout.results, status = rollout.old, [], rollout.status
+    rollout.pods, status = rollout.old, rollout.status
     rollout.reconcile(after=3600)
     assert rollout.applied == revision_of(rollout.old[0])
     assert (rollout.status["revisions"], rollout.events.count("AcceptanceFailed")) == (status["revisions"], 1)
@@ -180,18 +195,19 @@ def test_the_previous_spec_needs_no_test_and_no_new_pod(verdict):
 def test_a_revision_that_follows_an_untested_one_falls_back_to_the_released_one():
     rollout = begin(**ACCEPTANCE)
     rollout.reconcile(model="org/newer")
+    rollout.add_pod()
     rollout.answer_cases(passed=False)
     assert rollout.applied == revision_of(rollout.old[0])
 
 
 def test_a_first_revision_that_fails_leaves_no_pod():
     rollout = Rollout(**ACCEPTANCE)
-    rollout.deployment, rollout.pods, rollout.status = None, [], {}
+    rollout.deployment, rollout.stored, rollout.pods, rollout.status = None, None, [], {}
     rollout.reconcile()
     rollout.add_pod()
     assert rollout.file.released == ()
     assert rollout.answer_cases(passed=False) == "AcceptanceFailed"
-    rollout.pods, rollout.results = [], []
+    rollout.pods = []
     assert (rollout.reconcile(), rollout.deployment) == ("AcceptanceFailed", None)
 
 
@@ -229,7 +245,12 @@ def test_a_step_needs_its_time_its_requests_and_its_pods(strategy, limits):
     rollout.reconcile()
     assert (rollout.reconcile(after=59), rollout.status["canary"]["percent"]) == ("RunningCanary", 50)
     rollout.reconcile()
-    assert (rollout.file.released, "canary" in rollout.status, sum(rollout.limits)) == ((rollout.wanted,), False, 1)
+    assert (rollout.wanted in rollout.file.released, "canary" in rollout.status, sum(rollout.limits)) == (
+        True,
+        False,
+        1,
+    )
+    assert rollout.events.count("CanaryStep") == 2
 
 
 @pytest.mark.parametrize(
@@ -284,7 +305,7 @@ def test_a_canarys_first_two_requests_cannot_fail_it():
 def test_a_failed_pod_frees_its_gpu_before_an_old_one_has_to_start(has_old_pod):
     rollout = begin(**ACCEPTANCE)
     rollout.pods = [*rollout.old[:has_old_pod], rollout.new]
-    assert (rollout.answer_cases(passed=False), rollout.limits) == ("AcceptanceFailed", (1, "100%"))
+    assert (rollout.answer_cases(passed=False), rollout.limits) == ("AcceptanceFailed", (1, int(not has_old_pod)))
     rollout.pods.remove(rollout.new)
     assert (rollout.reconcile(), rollout.limits) == ("AcceptanceFailed", (1, 0))
 
@@ -306,21 +327,21 @@ def test_a_canary_pod_that_crashes_fails_the_canary():
     assert rollout.reconcile(after=10) == "CanaryFailed"
 
 
-def test_with_no_old_pod_to_compare_with_there_is_no_canary():
+def test_a_stored_canary_that_would_leave_no_old_pod_starts_no_revision():
     rollout = Rollout(rolloutStrategy="ReplaceFirst", **CANARY)
-    rollout.reconcile(model="org/new")
-    rollout.pods = [rollout.add_pod()]
-    rollout.reconcile()
-    assert rollout.file.released == (rollout.wanted,)
-    assert "no old pod was serving" in rollout.status["revisions"][0]["message"]
+    assert (rollout.reconcile(model="org/new"), rollout.applied) == ("CanaryNeedsOldPod", revision_of(rollout.old[0]))
 
 
-def test_the_operator_goes_back_only_once_the_status_has_the_verdict():
+def test_the_counts_in_the_status_follow_the_requests_but_not_each_one():
     rollout = begin(**CANARY)
-    rollout.serve(rollout.old[0], 200)
-    rollout.serve(rollout.new, 20, "error")
-    assert (rollout.reconcile_once(), rollout.applied) == ("CanaryFailed", rollout.wanted)
-    assert "canary" not in rollout.status and rollout.wanted not in rollout.file.released
+
+    def counts(after):
+        rollout.serve(rollout.old[0], 9)
+        rollout.serve(rollout.new, 1)
+        rollout.reconcile(after)
+        return rollout.status["canary"]["oldRequests"], rollout.status["canary"]["newRequests"]
+
+    assert [counts(after) for after in (10, 1, 1, 10)] == [(9, 1), (9, 1), (9, 1), (36, 4)]
 
 
 def test_an_old_pod_that_restarts_in_mid_canary_is_waited_for():

@@ -9,13 +9,15 @@ import pytest
 from tests.operator.support import KEY, model, resource, running
 from truecast.constraints.options import JsonStyle
 from truecast.isolation.errors import CrashError
+from truecast.protocol.report import PodReport
 from truecast.spec.schemas import DeclaredSchema, SchemaSet
 from truecast.spec.status import SchemaStatus
 from truecast_operator.children.keys import CONFIG_MAP
 from truecast_operator.schemas.checker import CRASHES_TO_REPORT, SchemaChecker
 from truecast_operator.schemas.selection import Selection, delivery, select
 from truecast_operator.schemas.worker import check_schema
-from truecast_operator.status.facts import Finding, Observed, PodReport
+from truecast_operator.status.facts import Observed
+from truecast_operator.status.findings import Finding
 
 UNIQUE = {"type": "array", "items": {"type": "string"}, "uniqueItems": True}
 GOOD, BAD = DeclaredSchema(name="good", regex="a"), DeclaredSchema(name="bad", regex="(")

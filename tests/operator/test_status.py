@@ -5,10 +5,12 @@ import json
 import pytest
 
 from tests.operator.support import model, pod, running
+from truecast.protocol.report import PodReport
 from truecast.server.failures import Reason
 from truecast_operator.status.conditions import conditions
-from truecast_operator.status.facts import Finding, Outcome, PodReport
+from truecast_operator.status.facts import Outcome
 from truecast_operator.status.faults import pod_fault
+from truecast_operator.status.findings import Finding
 from truecast_operator.status.report import report
 
 ORDERS = model()
@@ -114,7 +116,7 @@ def test_the_same_facts_give_the_same_status_and_no_second_event():
 
 def test_the_tool_syntax_is_shown_and_is_kept_while_no_pod_reports():
     first = report(running(ORDERS, reports=[PodReport(toolSyntax="Generic")]), Outcome(), EARLIER).status
-    second = report(running(ORDERS, reports=[], status=first), Outcome(), LATER).status
+    second = report(running(ORDERS, [], status=first), Outcome(), LATER).status
     assert first["toolSyntax"] == second["toolSyntax"] == "Generic"
 
 

@@ -2,27 +2,27 @@
 
 import pytest
 
-from tests.operator.support import NOW, decide
+from tests.operator.support import NOW, decide, running
 from tests.scaling.support import model, settings
 from truecast_operator.children import keys
 from truecast_operator.children.keys import ACTIVATOR, DEPLOYMENT, HPA, POD_SERVICE, SCALED_OBJECT, SERVICE
-from truecast_operator.children.pod import INPUTS_ANNOTATION
+from truecast_operator.children.pod import pod_template
 from truecast_operator.children.workload import disruption_budget
 from truecast_operator.names import COMPONENT_LABEL, MANAGER, SCALER
 from truecast_operator.scaling.autoscaler import target
 from truecast_operator.schemas.selection import Selection
 from truecast_operator.status.conditions import ready
 from truecast_operator.status.facts import Observed, Outcome
+from truecast_operator.status.pods import Pod
 
 FROM_ZERO = {"minReplicas": 0, "maxReplicas": 4}
 WITH_KEDA = settings(keda={"prometheusUrl": "http://prometheus:9090"})
+TEMPLATE = pod_template(model(), settings())
 CRASHED = {"containerStatuses": [{"name": "model", "lastState": {"terminated": {"exitCode": 1}}}]}
 
 
 def pod(name, *, is_ready=True, stopping=False, **status):
-    metadata = {"name": name, "annotations": {INPUTS_ANNOTATION: "1"}} | (
-        {"deletionTimestamp": "now"} if stopping else {}
-    )
+    metadata = TEMPLATE["metadata"] | {"name": name} | ({"deletionTimestamp": "now"} if stopping else {})
     conditions = [{"type": "Ready", "status": str(is_ready)}]
     return {"metadata": metadata, "spec": {}, "status": {"podIP": f"ip-of-{name}", "conditions": conditions, **status}}
 
@@ -38,13 +38,13 @@ def observed_state(
     owned = {"manager": owner, "operation": "Apply", "fieldsV1": {"f:spec": {"f:replicas": {}}}}
     deployment = {
         "metadata": {"resourceVersion": "7", "managedFields": [owned]},
-        "spec": {"replicas": replicas, "template": {"metadata": {"annotations": {INPUTS_ANNOTATION: "1"}}}},
+        "spec": {"replicas": replicas, "template": TEMPLATE},
         "status": {"availableReplicas": len(pods)},
     }
     return Observed(
         resource={"metadata": {"generation": 1}, "spec": spec or {}, "status": {"conditions": [ready_condition(was)]}},
-        children={DEPLOYMENT: deployment} | {kind: {"metadata": {}} for kind in (SERVICE, *also)},
-        pods=pods,
+        children={DEPLOYMENT: deployment} | {kind: {"metadata": {}, "spec": {}} for kind in (SERVICE, *also)},
+        pods=list(map(Pod.of, pods)),
         activators=[pod("activator")] if activators is None else activators,
         **more,
     )
@@ -71,9 +71,9 @@ def test_the_scaler_owns_the_replica_count(mode):
     assert steps.handed_over_replicas is None
 
 
-@pytest.mark.parametrize(("running", "kept"), [(3, 3), (9, 4), (0, 1)])
-def test_turning_autoscaling_on_keeps_the_running_pods(running, kept):
-    assert planned(observed_state(running, owner=MANAGER), autoscaling=FROM_ZERO).handed_over_replicas == kept
+@pytest.mark.parametrize(("before", "kept"), [(3, 3), (9, 4), (0, 1)])
+def test_turning_autoscaling_on_keeps_the_running_pods(before, kept):
+    assert planned(observed_state(before, owner=MANAGER), autoscaling=FROM_ZERO).handed_over_replicas == kept
 
 
 @pytest.mark.parametrize(
@@ -157,7 +157,8 @@ def test_no_activator_sends_requests_to_somebody_elses_service():
 
 def test_the_activator_has_the_models_keys_and_none_of_its_gpus_or_placement():
     spec = {"access": {"apiKeysSecretName": "keys"}, "pod": {"nodeSelector": {"pool": "gpu"}}}
-    template = planned(observed_state(1), autoscaling=FROM_ZERO, **spec).to_apply[ACTIVATOR]["spec"]["template"]["spec"]
+    observed = running(model(autoscaling=FROM_ZERO, **spec))
+    template = planned(observed, autoscaling=FROM_ZERO, **spec).to_apply[ACTIVATOR]["spec"]["template"]["spec"]
     (container,) = template["containers"]
     assert [volume.get("secret") for volume in template["volumes"]] == [{"secretName": "keys"}, None, None]
     assert {"name": "TRUECAST_API_KEYS", "value": container["volumeMounts"][0]["mountPath"]} in container["env"]

@@ -10,9 +10,10 @@ from tests.cluster.support.polling import until
 from tests.support.model import model_folder
 from tests.support.scripted_engine import ScriptedEngine
 from tests.support.threaded_server import ThreadedServer
-from truecast.server import reloading, weights
+from truecast.server import hub, reloading
 from truecast.server.failures import StartError
 from truecast.spec.adapters import adapters_file
+from truecast.spec.release import revision_file
 
 pytestmark = pytest.mark.model
 
@@ -47,7 +48,8 @@ def write_adapter(folder, config='{"r": 8}', weights="adapter_model.safetensors"
 def files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("files")
     (folder / "schemas.json").write_text(json.dumps({"schemas": [{"name": "word", "choices": ["a"]}]}))
-    (folder / ADAPTERS_FILE).write_text("{}")
+    for name in (ADAPTERS_FILE, revision_file("first")):
+        (folder / name).write_text("{}")
     return folder
 
 
@@ -114,11 +116,20 @@ def test_any_error_is_a_refusal_and_the_next_adapter_is_loaded(server, declare, 
     def cut_off(*_, **__):
         raise httpx.ReadError("cut off")
 
-    monkeypatch.setattr(weights, "snapshot_download", cut_off)
-    assert declare(hub="org/adapter", next=write_adapter(tmp_path / "next")) == {
-        "hub": "cannot download org/adapter: cut off"
-    }
+    monkeypatch.setattr(hub, "model_info", cut_off)
+    refusals = declare(hub="org/adapter", next=write_adapter(tmp_path / "next"))
+    assert list(refusals) == ["hub"] and refusals["hub"].startswith("cannot download org/adapter: cut off")
     assert used_for(server, "next").folder == tmp_path / "next"
+
+
+def test_an_adapter_is_reported_with_its_version_and_refused_in_another(server, declare, files, tmp_path):
+    folder = write_adapter(tmp_path / "legal")
+    declare(legal=folder)
+    versions = httpx.get(f"{server.url}/readyz").json()["adapterWeights"]
+    (files / revision_file("first")).write_text(json.dumps({"weights": versions}))
+    declare()
+    (tmp_path / "legal/adapter_model.safetensors").write_text("retrained")
+    assert list(versions) == [folder] and "has changed" in declare(legal=folder)["legal"]
 
 
 def test_outside_a_cluster_a_bad_adapter_stops_the_start():

@@ -82,7 +82,7 @@ def bucket(minio, monkeypatch, tmp_path):
 
 
 def fetch(store, suffix=""):
-    return weights.model_folder(ModelSpec(model=f"s3://weights/{store.prefix}{suffix}"))
+    return weights.Weights().model(ModelSpec(model=f"s3://weights/{store.prefix}{suffix}"))
 
 
 def contents(folder):
@@ -107,6 +107,21 @@ def test_a_file_that_has_changed_is_fetched_again_and_the_old_folder_stays(bucke
     old = fetch(bucket)
     obstore.put(bucket, "config.json", b"[]")
     assert (contents(fetch(bucket)), contents(old)) == (FILES | {"config.json": b"[]"}, FILES)
+
+
+def test_a_pinned_version_comes_from_the_cache_or_is_refused(bucket, tmp_path):
+    spec, first = ModelSpec(model=f"s3://weights/{bucket.prefix}"), weights.Weights()
+    first.model(spec)
+    obstore.put(bucket, "results.json", b"{}")
+    shutil.rmtree(tmp_path / "buckets")
+    assert "results.json" in contents(weights.Weights(first.versions).model(spec))
+
+    obstore.put(bucket, "model.safetensors", bytes(100_000))
+    assert contents(weights.Weights(first.versions).model(spec)).items() >= FILES.items()
+    shutil.rmtree(tmp_path / "buckets")
+    with pytest.raises(StartError, match="has changed") as raised:
+        weights.Weights(first.versions).model(spec)
+    assert raised.value.reason is Reason.WEIGHTS_CHANGED
 
 
 def test_an_interrupted_download_is_not_used_and_resumes(bucket, fetched_parts, monkeypatch, tmp_path):
@@ -144,7 +159,7 @@ from truecast.server import buckets, weights
 from truecast.spec.resource import ModelSpec
 logging.basicConfig(level="INFO")
 buckets.PART_BYTES = 1000
-print(weights.model_folder(ModelSpec(model="s3://weights/{bucket.prefix}")), end="")
+print(weights.Weights().model(ModelSpec(model="s3://weights/{bucket.prefix}")), end="")
 """
     options = {"env": os.environ | {"HF_HOME": str(tmp_path)}, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     pods = [subprocess.Popen([sys.executable, "-c", program], text=True, **options) for _ in range(3)]
@@ -169,7 +184,7 @@ def test_a_failure_names_its_cause_and_no_secret(bucket, monkeypatch, variables,
     for name, value in variables.items():
         monkeypatch.setenv(name, value) if value else monkeypatch.delenv(name)
     with pytest.raises(StartError, match=cause) as raised:
-        weights.model_folder(ModelSpec(model=url or f"s3://weights/{bucket.prefix}"))
+        weights.Weights().model(ModelSpec(model=url or f"s3://weights/{bucket.prefix}"))
     assert raised.value.reason is reason
     assert "wrong-secret" not in str(raised.value) and PASSWORD not in str(raised.value)
 
@@ -192,7 +207,7 @@ def test_a_gs_url_is_read_through_the_xml_api_that_minio_shares(bucket, minio, m
     monkeypatch.setenv("GOOGLE_BASE_URL", minio["AWS_ENDPOINT_URL"])
     monkeypatch.setenv("GOOGLE_SKIP_SIGNATURE", "true")
     monkeypatch.setenv("SSL_CERT_FILE", minio["AWS_CA_BUNDLE"])
-    assert contents(weights.model_folder(ModelSpec(model="gs://public/model"))) == FILES
+    assert contents(weights.Weights().model(ModelSpec(model="gs://public/model"))) == FILES
 
 
 @pytest.mark.model

@@ -2,15 +2,18 @@
 
 import hashlib
 import json
+from socket import gethostname
 
 import httpx
 import pytest
 
 from tests.cluster.support.polling import until
+from tests.server.test_adapters import RecordingEngine, write_adapter
 from tests.support.model import model_folder
 from tests.support.threaded_server import ThreadedServer
 from truecast.protocol.api_keys import ApiKeys
-from truecast.spec.release import CASES_FILE, RELEASE_FILE, AcceptanceTest, ReleaseFile
+from truecast.spec.adapters import adapters_file
+from truecast.spec.release import CASES_FILE, RELEASE_FILE, AcceptanceTest, ReleaseFile, RevisionFile, revision_file
 
 pytestmark = pytest.mark.model
 
@@ -29,6 +32,7 @@ def replace_file(path, data):
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("release")
     (folder / "schemas").write_text(SCHEMAS)
+    (folder / revision_file("new")).write_text("{}")
     (folder / "keys").write_text("secret")
     (folder / RELEASE_FILE).write_text(ReleaseFile(released=("old",)).model_dump_json())
     return folder
@@ -36,20 +40,22 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server(folder):
-    spec = {"model": str(model_folder()), "serving": {"declaredSchemasOnly": True}}
+    serving = {"declaredSchemasOnly": True, "reasoning": {"mode": "Enabled", "maxTokens": 100}}
+    spec = {"model": str(model_folder()), "serving": serving, "engine": "VLLM", "gpus": 0, "tuning": {"lora": {}}}
     settings = {"schemas": folder / "schemas", "keys": ApiKeys(folder / "keys"), "release": folder, "revision": "new"}
-    with ThreadedServer(spec, **settings) as started:
+    with ThreadedServer(spec, RecordingEngine, **settings) as started:
         yield started
 
 
 @pytest.fixture
 def run(server, folder, request):
-    def run(cases, percent):
+    def run(cases, percent, **changes):
         server.engine.reset()
-        server.engine.add_scripts(*[ANSWER] * 20)
+        server.engine.answers_after_thinking(*[ANSWER] * 20)
         digest = hashlib.sha256(SCHEMAS.encode()).hexdigest()
         settings = {"schema_name": "order", "min_accuracy_percent": percent, "max_tokens": 50}
         test = AcceptanceTest(id=request.node.name, revision="new", schemas_digest=digest, **settings)
+        test = test.model_copy(update=changes)
         replace_file(folder / CASES_FILE, cases)
         replace_file(folder / RELEASE_FILE, ReleaseFile(test=test).model_dump_json().encode())
 
@@ -74,6 +80,35 @@ def test_the_cases_are_scored_and_the_verdict_alone_releases_nothing(server, run
     assert server.metric("truecast_requests_total") == 0
 
 
+def report(server):
+    return httpx.get(f"{server.url}/readyz").json()
+
+
+def give_adapters(server, folder, **locations):
+    text = json.dumps({"adapters": [{"name": name, "model": model} for name, model in locations.items()]}).encode()
+    replace_file(folder / adapters_file("new"), text)
+    until(lambda: report(server)["adaptersDigest"] == hashlib.sha256(text).hexdigest())
+
+
+def test_the_cases_are_answered_with_the_models_thinking_and_the_named_adapter(server, folder, run):
+    give_adapters(server, folder, legal=write_adapter(folder / "legal"))
+    assert run(CASES.encode(), 75, adapter="legal")["passed"]
+    assert server.engine.used.folder == folder / "legal"
+    assert {(each.prompt.endswith("<think>\n"), each.sampling.max_tokens) for each in server.engine.requests} == {
+        (True, 150)
+    }
+
+
+def test_a_revision_that_cannot_load_an_adapter_fails(server, folder, run):
+    give_adapters(server, folder, legal="/absent")
+    assert run(CASES.encode(), 0) | {"id": ""} == {
+        "id": "",
+        "passed": False,
+        "message": "Adapter legal: /absent is not a folder",
+    }
+    give_adapters(server, folder)
+
+
 def test_cases_as_windows_saves_them_score_the_same(run):
     assert run(CASES.replace("\n", "\r\n").encode("utf-16"), 75)["message"].startswith("3 of 4 cases")
 
@@ -96,6 +131,7 @@ def test_a_released_server_stays_ready_and_its_replies_name_its_revision(server,
     replace_file(folder / RELEASE_FILE, ReleaseFile(released=("new",)).model_dump_json().encode())
     until(lambda: httpx.get(f"{server.url}/readyz").is_success)
     (folder / RELEASE_FILE).unlink()
+    assert not report(server)["fault"]
     asked = {"model": "orders/order", "max_tokens": 9}
     turns = {"messages": [{"role": "user", "content": "Hi"}]}
     bodies = {"chat/completions": turns, "messages": turns, "completions": {"prompt": "Hi"}}
@@ -105,3 +141,26 @@ def test_a_released_server_stays_ready_and_its_replies_name_its_revision(server,
             reply = httpx.post(f"{server.url}/v1/{path}", json=sent, headers={"x-api-key": "secret"})
             assert '"system_fingerprint":"new"' in reply.text
     assert httpx.get(f"{server.url}/readyz").is_success
+
+
+def test_a_pod_that_serves_tests_an_edited_schema_and_gives_it_to_no_client(server, run):
+    edited = json.dumps(ORDER | {"properties": ORDER["properties"] | {"shares": {"const": 2}}})
+    result = run(
+        CASES.encode().replace(b": 1}", b": 2}"), 100, edited_schema=edited, schemas_digest="", pod=gethostname()
+    )
+    assert result["passed"], result
+    served = httpx.get(f"{server.url}/v1/models/orders/order", headers={"x-api-key": "secret"})
+    assert "const" not in served.text and "shares" in served.text
+
+
+def test_the_port_of_an_external_service_has_no_metrics_and_no_details(server, folder):
+    replace_file(folder / revision_file("new"), RevisionFile(private_metrics=True).model_dump_json().encode())
+    until(lambda: report(server) == {"ready": True})
+    assert httpx.get(f"{server.url}/metrics").status_code == 404
+
+
+def test_a_pod_that_has_loaded_other_weights_than_its_revision_asks_for_a_restart(server, folder):
+    pinned = RevisionFile(weights={str(model_folder()): "another"})
+    replace_file(folder / revision_file("new"), pinned.model_dump_json().encode())
+    assert "a different version" in until(lambda: report(server).get("fault"))
+    assert httpx.get(f"{server.url}/healthz").status_code == 503

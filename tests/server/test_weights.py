@@ -1,31 +1,68 @@
-"""Finding the draft model's folder. The hub is faked by a file list, filtered with huggingface_hub's own function."""
+"""Finding a model's folder, and keeping it at one version. The real library talks to a stand-in for the hub."""
 
+import hashlib
+import json
+import random
+import shutil
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import huggingface_hub
 import pytest
-from huggingface_hub.utils import filter_repo_objects
+from huggingface_hub import constants
 
-from truecast.server import weights
 from truecast.server.failures import Reason, StartError
+from truecast.server.weights import Weights
+from truecast.spec.adapters import Adapter
 from truecast.spec.resource import ModelSpec
 
-DATA = {"config.json", "model.safetensors"}
+DATA = {"config.json", "model.safetensors", "adapter_config.json", "adapter_model.safetensors"}
 REPOSITORY = [*DATA, "modeling.py", "pytorch_model.bin", "original/model.safetensors", "README.md"]
+FIRST, SECOND = "a" * 40, "b" * 40
+MODEL = ModelSpec(model="maker/model")
+
+
+class Hub(BaseHTTPRequestHandler):
+    """Every repository has REPOSITORY at every commit, and each file holds its commit."""
+
+    def do_GET(self):
+        hub, path = self.server, self.path.partition("?")[0]
+        hub.asked.append(path)
+        commit = next((each for each in (FIRST, SECOND) if each in path), hub.main)
+        headers = {
+            "X-Repo-Commit": commit,
+            "ETag": hashlib.sha1(f"{commit}{path.rpartition('/')[2]}".encode()).hexdigest(),
+        }
+        listing = {"id": "maker/model", "sha": commit, "siblings": [{"rfilename": name} for name in REPOSITORY]}
+        body = (json.dumps(listing) if path.startswith("/api/") else commit).encode()
+        errors = [("X-Error-Code", "RepoNotFound")] if hub.status == 401 else []
+        self.send_response(hub.status)
+        for name, value in {**headers, "Content-Length": len(body)}.items() if hub.status == 200 else errors:
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body if self.command == "GET" else b"")
+
+    def do_HEAD(self):
+        self.do_GET()
+
+    def log_message(self, *_):
+        pass
 
 
 @pytest.fixture(autouse=True)
-def downloads(tmp_path, monkeypatch):
-    """The name and revision of each download."""
-    asked = []
-
-    def download(name, revision, **patterns):
-        asked.append((name, revision))
-        folder = tmp_path / "hub" / name
-        for file in filter_repo_objects(REPOSITORY, **patterns):
-            (folder / file).parent.mkdir(parents=True, exist_ok=True)
-            (folder / file).touch()
-        return str(folder)
-
-    monkeypatch.setattr(weights, "snapshot_download", download)
-    return asked
+def hub(tmp_path, monkeypatch):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        server.main, server.status, server.asked = FIRST, 200, []
+        url = f"http://127.0.0.1:{server.server_port}"
+        monkeypatch.setattr(huggingface_hub.hf_api.api, "endpoint", url)
+        template = url + "/{repo_id}/resolve/{revision}/{filename}"
+        settings = {"ENDPOINT": url, "HUGGINGFACE_CO_URL_TEMPLATE": template, "HF_HUB_CACHE": tmp_path / "hub"}
+        for name, value in (settings | {"HF_HUB_OFFLINE": False}).items():
+            monkeypatch.setattr(constants, name, value)
+        monkeypatch.setattr(huggingface_hub.file_download, "HUGGINGFACE_CO_URL_TEMPLATE", template, raising=False)
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
 
 
 @pytest.fixture
@@ -39,34 +76,86 @@ def with_draft(name, **spec):
     return ModelSpec.model_validate({"model": "maker/model", "tuning": tuning, **spec})
 
 
+def reason_of(fetch, *arguments):
+    with pytest.raises(StartError) as raised:
+        fetch(*arguments)
+    return raised.value.reason
+
+
 @pytest.mark.parametrize(("trusted", "files"), [(False, DATA), (True, DATA | {"modeling.py"})])
 def test_a_draft_model_is_downloaded_with_the_models_filter(model, trusted, files):
     spec = with_draft("maker/draft", trustRemoteCode=trusted)
-    for folder in (weights.draft_model_folder(spec, model), weights.model_folder(spec)):
+    for folder in (Weights().draft_model(spec, model), Weights().model(spec)):
         assert {path.name for path in folder.iterdir()} == files
 
 
-def test_the_models_revision_is_not_applied_to_the_draft_model(model, downloads):
-    weights.draft_model_folder(with_draft("maker/draft", revision="v2"), model)
-    assert downloads == [("maker/draft", None)]
+def test_the_models_revision_is_not_applied_to_the_draft_model(model, hub):
+    Weights().draft_model(with_draft("maker/draft", revision="v2"), model)
+    assert hub.asked and not any("v2" in path for path in hub.asked)
 
 
 @pytest.mark.parametrize(("name", "place"), [("../eagle", "eagle"), ("drafts/eagle", "model/drafts/eagle")])
-def test_a_relative_path_starts_at_the_models_folder(tmp_path, model, downloads, name, place):
+def test_a_relative_path_starts_at_the_models_folder(tmp_path, model, hub, name, place):
     (tmp_path / place).mkdir(parents=True)
     (tmp_path / place / "config.json").touch()
-    assert weights.draft_model_folder(with_draft(name), model) == tmp_path / place
-    assert not downloads
+    assert Weights().draft_model(with_draft(name), model) == tmp_path / place
+    assert not hub.asked
 
 
 @pytest.mark.parametrize(("name", "cause"), [("../absent", "is not a folder"), ("../model", "has no config.json")])
-def test_a_folder_without_a_model_is_reported_and_not_looked_up_on_the_hub(model, downloads, name, cause):
+def test_a_folder_without_a_model_is_reported_and_not_looked_up_on_the_hub(model, hub, name, cause):
     with pytest.raises(StartError, match=f"{name} {cause}") as raised:
-        weights.draft_model_folder(with_draft(name), model)
+        Weights().draft_model(with_draft(name), model)
     assert raised.value.reason is Reason.MODEL_NOT_FOUND
-    assert not downloads
+    assert not hub.asked
 
 
 @pytest.mark.parametrize("tuning", [{}, {"speculation": {"method": "NGram"}}])
 def test_without_eagle_there_is_no_draft_model(model, tuning):
-    assert weights.draft_model_folder(ModelSpec.model_validate({"model": "a/b", "tuning": tuning}), model) is None
+    assert Weights().draft_model(ModelSpec.model_validate({"model": "a/b", "tuning": tuning}), model) is None
+
+
+def test_the_pinned_commits_are_fetched_after_their_branch_has_moved(hub, tmp_path):
+    def commits(weights):
+        spec, adapter = with_draft("maker/draft"), Adapter(name="legal", model="maker/legal", revision="v1")
+        folders = (weights.model(spec), weights.draft_model(spec, tmp_path), weights.adapter(adapter))
+        return {(folder / "config.json").read_text() for folder in folders}
+
+    assert commits(first := Weights()) == {FIRST}
+    assert first.versions == dict.fromkeys(("maker/model", "maker/draft", "maker/legal@v1"), FIRST)
+    hub.main = SECOND
+    shutil.rmtree(tmp_path / "hub")
+    assert (commits(Weights(first.versions)), commits(Weights())) == ({FIRST}, {SECOND})
+
+
+@pytest.mark.parametrize(("status", "reason"), [(503, Reason.DOWNLOAD_FAILED), (401, Reason.MODEL_NOT_FOUND)])
+def test_a_failing_hub_never_yields_an_old_branch_from_the_cache(hub, status, reason):
+    (first := Weights()).model(MODEL)
+    hub.main, hub.status = SECOND, status
+    assert reason_of(Weights().model, MODEL) is reason
+    assert Weights(first.versions).model(MODEL).name == FIRST
+
+
+def test_an_interrupted_download_is_no_fault_of_the_model_while_the_hub_is_down(hub):
+    for file in (first := Weights()).model(MODEL).glob("*.safetensors"):
+        file.unlink()
+    hub.status = 503
+    assert reason_of(Weights(first.versions).model, MODEL) is Reason.DOWNLOAD_FAILED
+
+
+def test_a_folder_keeps_its_version_when_it_is_copied_and_not_when_its_model_changes(model, tmp_path):
+    data, spec = bytearray(random.Random(0).randbytes(20_000_000)), ModelSpec(model=str(model))
+    (model / "config.json").write_text("{}")
+    (model / "model.safetensors").write_bytes(data)
+    (first := Weights()).model(spec)
+    pinned = Weights(first.versions)
+
+    shutil.copytree(model.rename(tmp_path / "old"), model, copy_function=shutil.copyfile)
+    (model / "results.json").write_text("{}")
+    assert pinned.model(spec) == model
+    (model / "chat_template.jinja").write_text("other")
+    assert reason_of(pinned.model, spec) is Reason.WEIGHTS_CHANGED
+    (model / "chat_template.jinja").unlink()
+    data[7_000_000:7_100_000] = bytes(100_000)  # one small tensor
+    (model / "model.safetensors").write_bytes(data)
+    assert reason_of(pinned.model, spec) is Reason.WEIGHTS_CHANGED

@@ -133,7 +133,7 @@ groups:
       (
         (
           max by (namespace, model) (truecast_model_condition{condition="RolledOut", status="False", reason!~"RollingOut|Starting|Paused|GpuUnavailable|SchemaInvalid|SchemaRefused|RunningAcceptance|RunningCanary|AcceptanceFailed|CanaryFailed"})
-          unless max by (namespace, model) (truecast_model_condition{condition="Reconciled", status="False"})
+          unless max by (namespace, model) (truecast_model_condition{condition="Reconciled", status="False", reason!~"AwaitingProtection"})
         ) unless on (namespace, model) model:truecast_resting:bool
       ) unless on (namespace, model) model:truecast_has_own_rules:bool
     for: 15m
@@ -175,7 +175,7 @@ groups:
     expr: |-
       (
         (
-          max by (namespace, model) (truecast_model_condition{condition="Degraded", status="True", reason="RouterUnavailable"})
+          max by (namespace, model) (truecast_model_condition{condition="Degraded", status="True", reason=~"RouterUnavailable|ProxyQueued"})
         ) unless on (namespace, model) model:truecast_resting:bool
       ) unless on (namespace, model) model:truecast_has_own_rules:bool
     for: 10m
@@ -185,11 +185,25 @@ groups:
       summary: A model's router has no ready pod.
       description: Requests for {{ $labels.namespace }}/{{ $labels.model }} go straight to its pods, so they are not balanced and a canary gets none.
       runbook_url: http://truecast-operator.truecast.svc:8080/runbooks/TruecastRouterDown.md
+  - alert: TruecastSecretMissing
+    expr: |-
+      (
+        (
+          max by (namespace, model) (truecast_model_condition{condition="Degraded", status="True", reason="SecretMissing"})
+        ) unless on (namespace, model) model:truecast_resting:bool
+      ) unless on (namespace, model) model:truecast_has_own_rules:bool
+    for: 0m
+    labels:
+      severity: warning
+    annotations:
+      summary: A Secret that a model's pods need is gone.
+      description: No new pod of {{ $labels.namespace }}/{{ $labels.model }} can start, and its running pods still accept the API keys that they had.
+      runbook_url: http://truecast-operator.truecast.svc:8080/runbooks/TruecastSecretMissing.md
   - alert: TruecastSpecNotApplied
     expr: |-
       (
         (
-          max by (namespace, model) (truecast_model_condition{condition="Reconciled", status="False", reason!~"Paused|AcceptanceFailed|CanaryFailed"})
+          max by (namespace, model) (truecast_model_condition{condition="Reconciled", status="False", reason!~"Paused|SecretMissing|AwaitingProtection|AcceptanceFailed|CanaryFailed"})
           or max by (namespace, model) (truecast_model_condition{condition="SchemasValid", status="False"})
         ) unless on (namespace, model) model:truecast_resting:bool
       ) unless on (namespace, model) model:truecast_has_own_rules:bool

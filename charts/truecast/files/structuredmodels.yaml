@@ -134,6 +134,9 @@ spec:
             - message: acceptance.schema must be the name of a JSON Schema in spec.schemas
               rule: '!has(self.acceptance) || has(self.schemas) && self.schemas.exists(each, each.name == self.acceptance.schema
                 && (has(each.jsonSchema) || has(each.configMapKeyRef)))'
+            - message: acceptance.adapter must be the name of an adapter in spec.adapters
+              rule: '!has(self.acceptance) || !has(self.acceptance.adapter) || has(self.adapters) && self.adapters.exists(each,
+                each.name == self.acceptance.adapter)'
             - message: a gateway sends an InferencePool's requests straight to its pods, so route.inferencePool cannot
                 be combined with canary or with a minReplicas of 0
               rule: '!has(self.route) || !has(self.route.inferencePool) || !has(self.canary) && (!has(self.autoscaling) ||
@@ -1024,6 +1027,12 @@ spec:
                         minLength: 1
                         type: string
                         default: cases.jsonl
+                  adapter:
+                    description: The name of the adapter in spec.adapters that answers the cases. The default is the
+                      base model. An edit of this adapter is a new revision, so that it is tested too.
+                    maxLength: 63
+                    minLength: 1
+                    type: string
                   minAccuracyPercent:
                     description: The share of the cases in which every expected field must be right.
                     maximum: 100
@@ -1031,7 +1040,8 @@ spec:
                     type: number
                     default: 90
                   maxTokens:
-                    description: The token limit of each answer.
+                    description: The token limit of each answer. A model that thinks gets its usual budget for that on
+                      top.
                     maximum: 1000000
                     minimum: 1
                     type: integer
@@ -1068,6 +1078,13 @@ spec:
                     minimum: 0
                     type: integer
                     default: 20
+                  maxWaitSeconds:
+                    description: How long the canary may wait in all for requests and for pods, beyond the time of its
+                      steps. After that it fails, which frees the new revision's GPUs.
+                    maximum: 2592000
+                    minimum: 1
+                    type: integer
+                    default: 7200
                   maxRateIncreasePercent:
                     description: By how many percentage points the new revision may exceed the old one in its rate of
                       errors, of validation failures or of truncated answers.
@@ -1472,6 +1489,10 @@ spec:
                 description: The base URL that this model shares with others of its namespace, if spec.sharedEndpoint is
                   true.
                 type: string
+              rollout:
+                description: 'The state of the rollout: Blocked, AwaitingOldPod, Acceptance, Canary, Failed, Starting, FallingBack,
+                  Replacing, TestingSchema or Complete.'
+                type: string
               revisions:
                 description: The last revisions, with the newest first.
                 type: array
@@ -1491,8 +1512,9 @@ spec:
                         truecast.dev/revision.
                       type: string
                     outcome:
-                      description: Testing means that acceptance or a canary has not finished. Released means that its
-                        pods may serve. Superseded means that the spec changed again before it was released.
+                      description: Testing means that none of its pods has served yet, because it is starting or being
+                        tested. Released means that it has passed the tests that the spec asks for, and has served.
+                        Superseded means that the spec changed again before that.
                       enum:
                       - Testing
                       - Released
@@ -1521,15 +1543,20 @@ spec:
                     image:
                       description: Its runtime image.
                       type: string
+                    weights:
+                      description: The versions of the model and the draft model that its first pod loaded, and that
+                        every later pod must load. A version is a commit on Hugging Face, and otherwise a hash of the
+                        files.
+                      type: object
+                      additionalProperties:
+                        type: string
+                    adapterWeights:
+                      description: The same for its adapters.
+                      type: object
+                      additionalProperties:
+                        type: string
                     message:
                       description: Its score in the acceptance test, and the verdict of its canary.
-                      type: string
-                    passedTest:
-                      description: A hash of the acceptance test that it passed.
-                      type: string
-                    failedCriteria:
-                      description: A hash of the settings and cases under which it failed. It is tested again if they
-                        change.
                       type: string
               canary:
                 description: The progress of the canary, while there is one.
@@ -1551,6 +1578,22 @@ spec:
                     type: string
                   stepStartedAt:
                     description: When the current step began. It is not set while the pods for that step are starting.
+                    type: string
+                    format: date-time
+                  deadline:
+                    description: When the canary fails if it has not ended.
+                    type: string
+                    format: date-time
+                  oldRequests:
+                    description: The requests that the old revision has had since the canary began.
+                    type: integer
+                    default: 0
+                  newRequests:
+                    description: The requests that the new revision has had.
+                    type: integer
+                    default: 0
+                  countedAt:
+                    description: When those two were counted.
                     type: string
                     format: date-time
               replicas:
@@ -1658,6 +1701,9 @@ spec:
                 type: array
                 items:
                   type: string
+              schemasLoading:
+                description: True from a change of the schemas until every ready pod has confirmed that it has them.
+                type: boolean
               observedConfigMaps:
                 description: For each ConfigMap that a schema refers to, the metadata.resourceVersion that this status
                   describes.

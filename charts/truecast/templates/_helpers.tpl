@@ -126,6 +126,10 @@ runAsUser: {{ last . | int64 }}
   value: {{ dig "allowPodExtensions" true .Values.runtime | quote }}
 - name: TRUECAST_ALLOW_SERVICE_SETTINGS
   value: {{ dig "allowServiceSettings" true .Values.runtime | quote }}
+- name: TRUECAST_ALLOW_ROUTES
+  value: {{ dig "allowRoutes" true .Values.runtime | quote }}
+- name: TRUECAST_WATCH_SECRETS
+  value: {{ dig "watchSecrets" true .Values.operator | quote }}
 - name: TRUECAST_PLATFORM_ASSIGNS_IDS
   value: {{ include "truecast.platformAssignsIds" . | quote }}
 - name: TRUECAST_MASTER_KEY

@@ -23,6 +23,12 @@
   resources: [secrets]
   resourceNames: [truecast-cache]
   verbs: [get, list, watch, create, patch, delete]
+{{- if dig "watchSecrets" true .Values.operator }}
+# The operator follows the metadata of the Secrets that models need, to report when one is deleted.
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [list, watch]
+{{- end }}
 # The operator annotates a pod to make kubelet refresh the pod's mounted schemas immediately.
 - apiGroups: [""]
   resources: [pods]

@@ -20,6 +20,8 @@ Children = dict[ChildKey, Object | None]
 """None marks a child that should not exist. One that is not listed is left as it is."""
 
 CONFIG_MAP = ChildKey(kinds.CONFIG_MAP)
+# No model has a dot in its name, so no other model's child can have this one.
+HISTORY = ChildKey(kinds.CONFIG_MAP, "{model}.revisions")
 RELEASE_CONFIG = ChildKey(kinds.CONFIG_MAP, "{model}-release")
 SERVICE = ChildKey(kinds.SERVICE)
 NETWORK_POLICY = ChildKey(kinds.NETWORK_POLICY)
@@ -45,7 +47,7 @@ WORKLOADS = (DEPLOYMENT, LEADER_WORKER_SET)
 """The children that can run a model's pods. A model has both only while it changes from one to the other."""
 
 CHILDREN = (
-    *(CONFIG_MAP, RELEASE_CONFIG, SERVICE, NETWORK_POLICY, *WORKLOADS, DISRUPTION_BUDGET),
+    *(HISTORY, CONFIG_MAP, RELEASE_CONFIG, SERVICE, NETWORK_POLICY, *WORKLOADS, DISRUPTION_BUDGET),
     *(HTTP_ROUTE, INFERENCE_POOL, BACKEND_TLS_POLICY, DIRECT_SERVICE, ROUTER_CONFIG, ROUTER, ROUTER_BUDGET),
     *(POD_SERVICE, ACTIVATOR, HPA, SCALED_OBJECT, POD_MONITOR, PROMETHEUS_RULE),
 )
@@ -65,7 +67,7 @@ SECRET = ChildKey(kinds.SECRET, TENANT_SECRET)
 PODS = ChildKey(kinds.POD, "{model}-*")
 """The pods of the Deployments, which the operator only annotates."""
 
-NEEDED_BY_PODS = (SECRET, CONFIG_MAP, RELEASE_CONFIG, SERVICE, NETWORK_POLICY, *WORKLOADS)
+NEEDED_BY_PODS = (SECRET, HISTORY, CONFIG_MAP, RELEASE_CONFIG, SERVICE, NETWORK_POLICY, *WORKLOADS)
 """The workload is not created, and so takes no GPU, while one of these has a name conflict or cannot be written."""
 
 

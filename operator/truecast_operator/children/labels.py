@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 
+from truecast_operator.kube.kinds import Object
 from truecast_operator.names import ADMIN_PORT
 
 # A tool that deploys the resource would take a child with one of these for its own, and prune it.
@@ -12,6 +13,8 @@ _TRACKING = re.compile(
     r"|applyset\.kubernetes\.io/.*"
 )
 _QUEUE = re.compile(r"kueue\.x-k8s\.io/.*")
+QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+_FIXED_BY_KUEUE = (QUEUE_LABEL, "kueue.x-k8s.io/priority-class")
 # The Services and policies of the application that the model belongs to select its own pods by these.
 _SELECTING = re.compile(r"app|component|name|release|version|app\.kubernetes\.io/.*")
 _MESH = re.compile(r"(.+\.)?(istio|linkerd)\.io/.*")
@@ -20,6 +23,19 @@ _MESH = re.compile(r"(.+\.)?(istio|linkerd)\.io/.*")
 def for_children(labels: Mapping[str, str], *, runs_the_model: bool) -> dict[str, str]:
     """Only the model's own workload joins a queue of Kueue. A proxy must not wait for GPUs."""
     return _without(labels, _TRACKING) if runs_the_model else _without(labels, _TRACKING, _QUEUE)
+
+
+def kept_queue_labels(wanted: Mapping[str, str], live: Object) -> dict[str, str]:
+    """Returns the labels to give a workload. Kueue would refuse every write to it that changed its queue or priority.
+
+    It allows a new value only while no pod is ready, and never allows one to be removed.
+    """
+    present, labels = live["metadata"].get("labels", {}), dict(wanted)
+    for name in _FIXED_BY_KUEUE:
+        if live.get("status", {}).get("readyReplicas") or name not in wanted:
+            labels.pop(name, None)
+            labels |= {name: present[name]} if name in present else {}
+    return labels
 
 
 def for_pods(labels: Mapping[str, str]) -> dict[str, str]:

@@ -9,13 +9,16 @@ from truecast.spec.location import CLAIM, Location
 from truecast.spec.resource import ModelSpec
 from truecast_operator.children.keys import WORKLOADS, ChildKey
 from truecast_operator.children.labels import for_children
-from truecast_operator.kube.kinds import STRUCTURED_MODEL, Key, Object
+from truecast_operator.kube.kinds import STRUCTURED_MODEL, Key, Object, annotation_of, key_of
 from truecast_operator.names import (
+    ABORT_ANNOTATION,
     COMPONENT_LABEL,
     MANAGED_BY_LABEL,
     MANAGER,
     MODEL_COMPONENT,
     MODEL_LABEL,
+    PROMOTE_ANNOTATION,
+    UPGRADE_ANNOTATION,
     WORKER_COMPONENT,
 )
 
@@ -27,9 +30,29 @@ class Model:
     spec: ModelSpec
     upgrade_request: str | None = None
     labels: Mapping[str, str] = field(default_factory=dict)
+    generation: int = 1
+    promoted: str | None = None
+    aborted: str | None = None
+
+    is_gated: bool | None = None
+    """If set, it replaces `tests_releases`, to describe pods that were made before the tests were turned on or off."""
 
     kept_adapter_claims: tuple[str, ...] | None = None
     """If set, it replaces `adapter_claims`, to describe pods that were made for more adapters than the spec has now."""
+
+    @classmethod
+    def of(cls, resource: Object, spec: ModelSpec) -> "Model":
+        metadata = resource["metadata"]
+        return cls(
+            key_of(resource),
+            metadata["uid"],
+            spec,
+            upgrade_request=annotation_of(resource, UPGRADE_ANNOTATION),
+            labels=metadata.get("labels", {}),
+            generation=metadata["generation"],
+            promoted=annotation_of(resource, PROMOTE_ANNOTATION),
+            aborted=annotation_of(resource, ABORT_ANNOTATION),
+        )
 
     @property
     def adapter_claims(self) -> tuple[str, ...] | None:
@@ -53,7 +76,7 @@ class Model:
 
     @property
     def tests_releases(self) -> bool:
-        return bool(self.spec.acceptance or self.spec.canary)
+        return bool(self.spec.acceptance or self.spec.canary) if self.is_gated is None else self.is_gated
 
     @property
     def scales_to_zero(self) -> bool:

@@ -52,8 +52,13 @@ def direct_service(model: Model, schemes: Iterable[Scheme], component: str) -> O
     return child(DIRECT_SERVICE, model, spec=spec)
 
 
-def network_policy(model: Model, proxies: Iterable[str] = (), *, has_workers: bool = False) -> Object | None:
-    """`proxies` are the components, such as the activator, that forward requests to the model's pods."""
+def network_policy(
+    model: Model, proxies: Iterable[str] = (), *, has_workers: bool = False, is_isolated: bool = False
+) -> Object | None:
+    """`proxies` are the components, such as the activator, that forward requests to the model's pods.
+
+    Policies add up. So where another one has isolated the pods, that one decides who else may reach them.
+    """
     name, peers = model.key.name, model.spec.access.allow_from
     if peers is None and not has_workers:
         return None
@@ -62,8 +67,25 @@ def network_policy(model: Model, proxies: Iterable[str] = (), *, has_workers: bo
         omit_empty(ports=[{"protocol": "TCP", "port": API_PORT}], **{"from": peers and [*peers, *own]}),
         {"ports": [{"protocol": "TCP", "port": ADMIN_PORT}]},
     ]
+    if peers is None and is_isolated:
+        ingress = []
     if has_workers:  # the engine's ports between the nodes have no authentication, and accept pickled objects
         ingress.append({"from": [{"podSelector": replica_selector(name)}]})
-    # This also selects the proxies, which could otherwise be used to bypass the policy.
-    spec = {"podSelector": {"matchLabels": {MODEL_LABEL: name}}, "policyTypes": ["Ingress"], "ingress": ingress}
-    return child(NETWORK_POLICY, model, spec=spec)
+    # With peers it also selects the proxies, which could otherwise be used to bypass it.
+    selector = replica_selector(name) if peers is None else {"matchLabels": {MODEL_LABEL: name}}
+    return child(NETWORK_POLICY, model, spec={"podSelector": selector, "policyTypes": ["Ingress"], "ingress": ingress})
+
+
+def isolates(policy: Object, pod: Object) -> bool:
+    """Whether a NetworkPolicy limits what may reach a pod, or the pods of a template."""
+    spec, labels = policy["spec"], pod["metadata"].get("labels", {})
+    selector = spec.get("podSelector", {})
+
+    def holds(expression: Object) -> bool:
+        key, operator = expression["key"], expression["operator"]
+        is_in = labels.get(key) in expression["values"] if operator in ("In", "NotIn") else key in labels
+        return is_in == (operator in ("In", "Exists"))
+
+    has_labels = selector.get("matchLabels", {}).items() <= labels.items()
+    selects = has_labels and all(map(holds, selector.get("matchExpressions", ())))
+    return bool(selects) and "Ingress" in spec.get("policyTypes", ("Ingress",))

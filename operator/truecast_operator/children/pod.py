@@ -61,7 +61,10 @@ def inputs_digest(model: Model) -> str:
     """
     fields = model.spec.model_dump(mode="json", by_alias=True, include=_POD_FIELDS, exclude_defaults=True)
     lora = [] if model.adapter_claims is None else [model.adapter_claims]
-    return digest([{name: value for name, value in fields.items() if value != {}}, model.upgrade_request, *lora])
+    tested = model.spec.acceptance and model.spec.acceptance.adapter
+    adapter = [each.model_dump() for each in model.spec.adapters if each.name == tested]
+    settings = {name: value for name, value in fields.items() if value != {}}
+    return digest([settings, model.upgrade_request, *lora, *adapter])
 
 
 def adapter_claims_of(pod: Object | None) -> tuple[str, ...] | None:
@@ -70,29 +73,44 @@ def adapter_claims_of(pod: Object | None) -> tuple[str, ...] | None:
     return None if listed is None else tuple(listed.split())
 
 
+def runtime_spec_of(template: Object) -> Object:
+    """Returns the fields of the spec that the template gives to `truecast serve`."""
+    return dict(json.loads(annotation_of(template, MANIFEST_ANNOTATION) or "{}").get("spec", {}))
+
+
 def nodes_of(template: Object) -> int:
-    return int(json.loads(annotation_of(template, MANIFEST_ANNOTATION) or "{}").get("spec", {}).get("nodes", 1))
+    return int(runtime_spec_of(template).get("nodes", 1))
 
 
 def revision_of(pod: Object | None) -> str:
-    """Returns the revision of a pod or a template. The label is not used, because pods of older releases lack it."""
-    return (annotation_of(pod, INPUTS_ANNOTATION) or "")[:REVISION_LENGTH]
+    """Returns the revision of a pod or a template. Those of release 0.1.0 have no label, and go by their inputs."""
+    label: str | None = (pod or {}).get("metadata", {}).get("labels", {}).get(REVISION_LABEL)
+    return label or (annotation_of(pod, INPUTS_ANNOTATION) or "")[:REVISION_LENGTH]
 
 
 def pod_template(model: Model, settings: Settings) -> Object:
+    """Returns the template of a new revision.
+
+    Its name covers all of the template. It also covers the resource and its generation, so that it is never given again
+    to pods that may load other weights.
+    """
+    template = _unnamed_template(model, settings)
+    template["metadata"]["labels"][REVISION_LABEL] = digest([template, model.uid, model.generation])[:REVISION_LENGTH]
+    return template
+
+
+def _unnamed_template(model: Model, settings: Settings) -> Object:
     spec, pod = model.spec, model.spec.pod
     mounted = list(volumes(model))
     taints = dict.fromkeys((GPU_RESOURCE, spec.gpu_resource_name) if spec.gpu_count else ())
     claim = spec.gpu_claim_template_name
     grace_seconds = SHUTDOWN_DELAY_SECONDS + spec.serving.drain_seconds + EXIT_SECONDS
-    inputs = inputs_digest(model)
-    annotations = {MANIFEST_ANNOTATION: _manifest(model), INPUTS_ANNOTATION: inputs}
+    annotations = {MANIFEST_ANNOTATION: _manifest(model), INPUTS_ANNOTATION: inputs_digest(model)}
     if model.adapter_claims is not None:
         annotations[ADAPTER_CLAIMS_ANNOTATION] = " ".join(model.adapter_claims)
-    own_labels = labels(model.key.name) | {REVISION_LABEL: inputs[:REVISION_LENGTH]}
     return {
         "metadata": {
-            "labels": for_pods(model.labels) | pod.labels | own_labels,
+            "labels": for_pods(model.labels) | pod.labels | labels(model.key.name),
             "annotations": istio_annotations(grace_seconds) | pod.annotations | annotations,
         },
         "spec": omit_empty(

@@ -2,11 +2,15 @@
 
 import posixpath
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from pydantic import ValidationError
 
 from truecast.spec.adapters import AdapterSet
 from truecast.spec.location import CLAIM, Location
 from truecast.spec.pod import ADAPTER_VOLUME_PREFIX
+from truecast.spec.release import weights_source
 from truecast.spec.schemas import DeclaredSchema, SchemaSet
 from truecast_operator.children.keys import CONFIG_MAP, RELEASE_CONFIG
 from truecast_operator.children.model import Model, child, omit_empty
@@ -22,6 +26,7 @@ MANIFEST_ANNOTATION = "truecast.dev/manifest"
 MANIFEST_FOLDER = "/etc/truecast/manifest"
 MANIFEST_FILE = "model.json"
 SCHEMAS_FOLDER = "/etc/truecast/schemas"
+KEYS_VOLUME, TLS_VOLUME = "api-keys", "tls"
 RELEASE_VOLUME = "release"
 RELEASE_FOLDER = "/etc/truecast/release"
 WEIGHTS_FOLDER = "/models"
@@ -38,8 +43,16 @@ def adapters_text(model: Model) -> str:
     return AdapterSet(adapters=tuple(adapters)).model_dump_json(by_alias=True, exclude_none=True)
 
 
-def config_map(model: Model, text: str, adapter_files: Mapping[str, str] | None = None) -> Object:
-    return child(CONFIG_MAP, model, data={SCHEMAS_FILE: text, **(adapter_files or {})})
+def adapter_sources(text: str) -> list[str]:
+    """Returns the names under which the adapters of this file are pinned."""
+    try:
+        return [weights_source(each.model, each.revision) for each in AdapterSet.model_validate_json(text).adapters]
+    except ValidationError:
+        return []
+
+
+def config_map(model: Model, text: str, other_files: Mapping[str, str] | None = None) -> Object:
+    return child(CONFIG_MAP, model, data={SCHEMAS_FILE: text, **(other_files or {})})
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,11 +88,52 @@ def waits_for_release(pod: Object) -> bool:
     return any(volume["name"] == RELEASE_VOLUME for volume in pod["spec"].get("volumes", ()))
 
 
+class Protection(NamedTuple):
+    """The names of the Secrets with the API keys and with the certificate."""
+
+    keys: str | None
+    tls: str | None
+
+    @classmethod
+    def of(cls, model: Model) -> "Protection":
+        return cls(model.spec.access.api_keys_secret_name, model.spec.access.tls_secret_name)
+
+    @classmethod
+    def of_pod(cls, pod: Object) -> "Protection":
+        """It takes a template too."""
+        secrets = {each["name"]: each.get("secret", {}).get("secretName") for each in pod["spec"].get("volumes", ())}
+        return cls(secrets.get(KEYS_VOLUME), secrets.get(TLS_VOLUME))
+
+    def is_met_by(self, pod: Object) -> bool:
+        return all(wanted in (None, given) for wanted, given in zip(self, self.of_pod(pod), strict=True))
+
+    def applied_to(self, model: Model) -> Model:
+        access = model.spec.access.model_copy(update={"api_keys_secret_name": self.keys, "tls_secret_name": self.tls})
+        return replace(model, spec=model.spec.model_copy(update={"access": access}))
+
+
+def needed_secrets(template: Object) -> set[str]:
+    """Returns the names of the user's Secrets without which a pod of this template does not start."""
+    spec = template["spec"]
+    containers = (*spec.get("initContainers", ()), *spec["containers"])
+    references = (
+        *(each.get("secret") for each in spec.get("volumes", ())),
+        *(each.get("secretRef") for container in containers for each in container.get("envFrom", ())),
+        *(
+            each.get("valueFrom", {}).get("secretKeyRef")
+            for container in containers
+            for each in container.get("env", ())
+        ),
+    )
+    required = (each for each in references if isinstance(each, dict) and not each.get("optional"))
+    return {name for each in required if (name := each.get("secretName", each.get("name")))} - {TENANT_SECRET}
+
+
 def access_volumes(model: Model) -> Iterator[Volume]:
     access = model.spec.access
     for name, secret, variable in (
-        ("api-keys", access.api_keys_secret_name, "TRUECAST_API_KEYS"),
-        ("tls", access.tls_secret_name, "TRUECAST_TLS_DIR"),
+        (KEYS_VOLUME, access.api_keys_secret_name, "TRUECAST_API_KEYS"),
+        (TLS_VOLUME, access.tls_secret_name, "TRUECAST_TLS_DIR"),
     ):
         if secret:
             path = f"/etc/truecast/{name}"

@@ -17,7 +17,7 @@ from prometheus_client import REGISTRY
 from truecast.tasks import FAILURES, restarting
 from truecast_operator import metrics
 from truecast_operator.children.keys import CHILD_KINDS
-from truecast_operator.control.dynamic_watches import ConfigMapFollower, follow_add_on
+from truecast_operator.control.dynamic_watches import ReferenceFollower, follow_add_on
 from truecast_operator.control.health import health_app
 from truecast_operator.control.inventory import Inventory
 from truecast_operator.control.leader import LeaderElector
@@ -96,7 +96,7 @@ async def _lead(settings: Settings, api: Api, queue: WorkQueue, inventory: Inven
         SchemaChecker.open(on_done=queue.add) as checker,
         asyncio.TaskGroup() as tasks,
     ):
-        follower, autoscaler = ConfigMapFollower(api, queue, tasks), Autoscaler(api, http, tasks)
+        follower, autoscaler = ReferenceFollower(api, queue, tasks), Autoscaler(api, http, tasks)
         reconciler = Reconciler(api, http, checker, follower.follow, autoscaler.track, gauges, settings)
         for _ in range(WORKERS):
             tasks.create_task(queue.work(reconciler.reconcile))

@@ -1,4 +1,4 @@
-"""Watches that start and stop at run time: on referenced ConfigMaps, and on kinds whose CRD may be missing."""
+"""Watches that start and stop at run time: on objects that models refer to, and on kinds whose CRD may be missing."""
 
 import asyncio
 import functools
@@ -10,7 +10,7 @@ from truecast.tasks import restarting
 from truecast_operator.control.inventory import Inventory
 from truecast_operator.control.queue import WorkQueue
 from truecast_operator.kube.api import Api, ApiError
-from truecast_operator.kube.kinds import CONFIG_MAP, Key, Kind
+from truecast_operator.kube.kinds import Key, Kind, Reference
 from truecast_operator.names import MANAGED_SELECTOR
 
 RECONNECT_SECONDS = 2.0
@@ -19,44 +19,44 @@ MISSING_CRD_SECONDS = 5.0
 logger = logging.getLogger(__name__)
 
 
-class ConfigMapFollower:
-    """Keeps one watch, by name, on each ConfigMap that a model refers to."""
+class ReferenceFollower:
+    """Keeps one watch on each object that a model refers to. The watch asks only for the metadata."""
 
     def __init__(self, api: Api, queue: WorkQueue, tasks: asyncio.TaskGroup) -> None:
         self._api = api
         self._queue = queue
         self._tasks = tasks
-        self._references: dict[Key, set[Key]] = {}
-        self._dependents: dict[Key, set[Key]] = {}
-        self._watches: dict[Key, asyncio.Task[None]] = {}
+        self._references: dict[Key, set[Reference]] = {}
+        self._dependents: dict[Reference, set[Key]] = {}
+        self._watches: dict[Reference, asyncio.Task[None]] = {}
 
-    def follow(self, model: Key, names: Collection[str]) -> None:
-        before, now = self._references.pop(model, set()), {Key(model.namespace, name) for name in names}
+    def follow(self, model: Key, references: Collection[Reference]) -> None:
+        before, now = self._references.pop(model, set()), set(references)
         if now:
             self._references[model] = now
-        for config_map in now - before:
-            self._dependents.setdefault(config_map, set()).add(model)
-            if config_map not in self._watches:
-                watch = restarting("config_map_watch", functools.partial(self._watch, config_map))
-                self._watches[config_map] = self._tasks.create_task(watch)
-        for config_map in before - now:
-            self._dependents[config_map].remove(model)
-            if not self._dependents[config_map]:
-                del self._dependents[config_map]
-                self._watches.pop(config_map).cancel()
+        for reference in now - before:
+            self._dependents.setdefault(reference, set()).add(model)
+            if reference not in self._watches:
+                watch = restarting("reference_watch", functools.partial(self._watch, reference))
+                self._watches[reference] = self._tasks.create_task(watch)
+        for reference in before - now:
+            self._dependents[reference].remove(model)
+            if not self._dependents[reference]:
+                del self._dependents[reference]
+                self._watches.pop(reference).cancel()
 
-    async def _watch(self, config_map: Key) -> None:
+    async def _watch(self, reference: Reference) -> None:
         def enqueue_dependents(enqueue: Callable[[Key], None]) -> None:
-            for model in self._dependents[config_map]:
+            for model in self._dependents[reference]:
                 enqueue(model)
 
         await _follow(
             self._api,
-            CONFIG_MAP,
-            config_map.namespace,
+            reference.kind,
+            reference.namespace,
             on_change=lambda _: enqueue_dependents(self._queue.add),
             on_resync=lambda: enqueue_dependents(self._queue.add_routine),
-            fieldSelector=f"metadata.name={config_map.name}",
+            **({"fieldSelector": f"metadata.name={reference.name}"} if reference.name else {}),
         )
 
 

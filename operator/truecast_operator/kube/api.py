@@ -72,8 +72,9 @@ class Api:
     async def find(self, kind: Kind, namespace: str | None, **query: str) -> list[Object]:
         return list((await self._request("GET", kind, kind.path(namespace), query=query))["items"])
 
-    async def find_metadata(self, kind: Kind, namespace: str | None) -> list[Object]:
-        return list((await self._request("GET", kind, kind.path(namespace), accept=_METADATA_LIST))["items"] or ())
+    async def find_metadata(self, kind: Kind, namespace: str | None, **query: str) -> list[Object]:
+        listed = await self._request("GET", kind, kind.path(namespace), query=query, accept=_METADATA_LIST)
+        return list(listed["items"] or ())
 
     async def create(self, kind: Kind, item: Object) -> Object:
         return await self._request("POST", kind, kind.path(item["metadata"]["namespace"]), item)

@@ -8,6 +8,8 @@ from truecast_operator.names import MODEL_LABEL
 
 Object = dict[str, Any]
 
+TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
+
 
 class Key(NamedTuple):
     namespace: str
@@ -30,6 +32,14 @@ class Kind:
         scope = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""
         item = f"/{quote(name, safe='')}" if name else ""
         return f"/{root}/{self.api_version}{scope}/{self.plural}{item}"
+
+
+class Reference(NamedTuple):
+    """An object that a model depends on and does not own. Without a name, it is every object of the kind."""
+
+    kind: Kind
+    namespace: str
+    name: str | None
 
 
 STRUCTURED_MODEL = Kind("truecast.dev/v1alpha1", "StructuredModel", "structuredmodels")
@@ -74,3 +84,7 @@ def condition_of(item: Object, condition_type: str) -> Object:
     """Returns the object's condition of this type, or an empty dict if it has none."""
     conditions: list[Object] = item.get("status", {}).get("conditions", [])
     return next((condition for condition in conditions if condition["type"] == condition_type), {})
+
+
+def is_ready(pod: Object) -> bool:
+    return condition_of(pod, "Ready").get("status") == "True"

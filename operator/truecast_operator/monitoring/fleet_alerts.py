@@ -83,7 +83,7 @@ def fleet_alerts(scope: Scope) -> Iterator[Alert]:
         "TruecastRolloutStuck",
         Severity.TICKET,
         f"{scope.condition('RolledOut', 'False', none_of('reason', ignored_reasons))}\n"
-        f"unless {scope.condition('Reconciled', 'False')}",
+        f"unless {scope.condition('Reconciled', 'False', none_of('reason', ('AwaitingProtection',)))}",
         "15m",
         "A model's new pods do not become ready.",
         f"{MODEL} has not finished rolling out its current spec.{_reason('RolledOut')}",
@@ -107,15 +107,24 @@ def fleet_alerts(scope: Scope) -> Iterator[Alert]:
     yield Alert(
         "TruecastRouterDown",
         Severity.TICKET,
-        scope.condition("Degraded", "True", 'reason="RouterUnavailable"'),
+        scope.condition("Degraded", "True", one_of("reason", ("RouterUnavailable", "ProxyQueued"))),
         "10m",
         "A model's router has no ready pod.",
         f"Requests for {MODEL} go straight to its pods, so they are not balanced and a canary gets none.",
     )
     yield Alert(
+        "TruecastSecretMissing",
+        Severity.TICKET,
+        scope.condition("Degraded", "True", 'reason="SecretMissing"'),
+        "0m",
+        "A Secret that a model's pods need is gone.",
+        f"No new pod of {MODEL} can start, and its running pods still accept the API keys that they had.",
+    )
+    covered = ("Paused", "SecretMissing", "AwaitingProtection", *FAILED_OUTCOMES)
+    yield Alert(
         "TruecastSpecNotApplied",
         Severity.TICKET,
-        f"{scope.condition('Reconciled', 'False', none_of('reason', ('Paused', *FAILED_OUTCOMES)))}\n"
+        f"{scope.condition('Reconciled', 'False', none_of('reason', covered))}\n"
         f"or {scope.condition('SchemasValid', 'False')}",
         "15m",
         "A model's spec is not applied.",

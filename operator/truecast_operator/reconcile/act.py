@@ -10,6 +10,7 @@ from truecast_operator.children.keys import (
     ACTIVATOR,
     CONFIG_MAP,
     EXIST_ONLY_WITH,
+    HISTORY,
     NEEDED_BY_PODS,
     POD_SERVICE,
     PODS,
@@ -24,10 +25,12 @@ from truecast_operator.children.keys import (
 from truecast_operator.kube.api import Api, ApiError
 from truecast_operator.kube.kinds import Kind, Object, key_of
 from truecast_operator.reconcile.plan import Plan
-from truecast_operator.status.facts import Finding, Observed, sentences, shortened
+from truecast_operator.status.facts import Observed
+from truecast_operator.status.findings import Finding, sentences, shortened
 
 _CREATED_AFTER = {**dict.fromkeys(WORKLOADS, NEEDED_BY_PODS), ACTIVATOR: (POD_SERVICE,), ROUTER: (ROUTER_CONFIG,)}
-
+# A decision takes effect only once it is stored, so that the next reconcile cannot decide otherwise.
+_CHANGED_AFTER = dict.fromkeys((*WORKLOADS, CONFIG_MAP, RELEASE_CONFIG), (HISTORY,))
 
 logger = logging.getLogger(__name__)
 
@@ -63,13 +66,15 @@ async def act(api: Api, plan: Plan, observed: Observed) -> tuple[Observed, Mappi
         with writing(child, plan.to_apply[child], "took over hand edits to"):
             await api.merge(child.kind, key_of(plan.to_apply[child]), patch)
     for child, item in to_apply.items():
-        if child in children or not errors.keys() & _CREATED_AFTER.get(child, ()):
+        needed = (*_CHANGED_AFTER.get(child, ()), *(() if child in children else _CREATED_AFTER.get(child, ())))
+        if not errors.keys() & needed:
             with writing(child, item, "applied"):
                 # Without force, an object that someone else has just created causes a conflict and is not taken over.
                 children[child] = await api.apply(child.kind, item, force=child in children or child == SECRET)
     for child, item in plan.to_delete.items():
         may_be_selected = child in (ACTIVATOR, ROUTER) and SERVICE in errors
-        if not may_be_selected and child not in map(EXIST_ONLY_WITH.get, children):
+        is_undecided = errors.keys() & _CHANGED_AFTER.get(child, ())
+        if not (may_be_selected or is_undecided) and child not in map(EXIST_ONLY_WITH.get, children):
             with writing(child, item, "deleted"):
                 await api.delete(child.kind, item)
                 del children[child]

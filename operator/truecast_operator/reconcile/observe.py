@@ -7,17 +7,19 @@ operator's memory does not grow with the cluster.
 import asyncio
 import contextlib
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from http import HTTPStatus
 
 import aiohttp
 from yarl import URL
 
+from truecast.protocol.report import PodReport
 from truecast_operator.children.keys import (
     ACTIVATOR,
     CHILDREN,
     DIRECT_SERVICE,
     EXIST_ONLY_WITH,
+    HTTP_ROUTE,
     LEADER_WORKER_SET,
     POD_SERVICE,
     WORKLOADS,
@@ -25,11 +27,19 @@ from truecast_operator.children.keys import (
 )
 from truecast_operator.children.model import pod_selector_text
 from truecast_operator.kube.api import Api, ApiError
-from truecast_operator.kube.kinds import EVENT, POD, Key, Object, key_of
-from truecast_operator.names import ACTIVATOR_COMPONENT, ADMIN_PORT, MODEL_COMPONENT, ROUTER_COMPONENT, WORKER_COMPONENT
+from truecast_operator.kube.kinds import EVENT, NETWORK_POLICY, POD, SECRET, Key, Object, key_of
+from truecast_operator.names import (
+    ACTIVATOR_COMPONENT,
+    ADMIN_PORT,
+    MANAGED_SELECTOR,
+    MODEL_COMPONENT,
+    ROUTER_COMPONENT,
+    WORKER_COMPONENT,
+)
 from truecast_operator.scaling.autoscaler import read_metrics
-from truecast_operator.status.facts import Observed, PodReport, is_ready
-from truecast_operator.status.faults import is_being_created, is_held, is_starting, was_ready
+from truecast_operator.status.facts import Observed
+from truecast_operator.status.faults import is_being_created
+from truecast_operator.status.pods import Pod, PodState
 
 REPORT_SECONDS = 2
 # A pod does not answer while it imports its engine, and that must not delay the reconcile.
@@ -49,40 +59,55 @@ async def observe(api: Api, http: aiohttp.ClientSession, resource: Object) -> Ob
     errors = {child: error.code for child, error in found.items() if isinstance(error, ApiError)}
     children = {child: item for child, item in existing.items() if _is_controlled_by(item, resource)}
     listed = await _pods(api, key, MODEL_COMPONENT) if children.keys() & WORKLOADS else []
-    listed = [pod for pod in listed if "deletionTimestamp" not in pod["metadata"]]
-    pods = [pod for pod in listed if not _has_ended(pod)]
     activators = await _pods(api, key, ACTIVATOR_COMPONENT) if children.keys() & {ACTIVATOR, POD_SERVICE} else []
     routers = await _pods(api, key, ROUTER_COMPONENT) if DIRECT_SERVICE in children else []
-    held = [pod for pod in pods if is_held(pod)]
     workers = await _pods(api, key, WORKER_COMPONENT) if LEADER_WORKER_SET in children else []
-    workers = [pod for pod in workers if "deletionTimestamp" not in pod["metadata"]]
-    starting = [pod["status"].get("podIP", "") for pod in pods if is_starting(pod)]
-    no_longer_ready = [pod for pod in pods if was_ready(pod)]
-    unready_reports = zip(no_longer_ready, await pod_reports(http, no_longer_ready), strict=True)
+    has_workers = LEADER_WORKER_SET in children or resource["spec"].get("nodes", 1) > 1
+    policies = await api.find(NETWORK_POLICY, key.namespace) if has_workers else []
+    in_canary = "canary" in resource.get("status", {})
+    pods = (_pod(api, http, each, in_canary) for each in listed if not _has_ended(each) and not _is_stopping(each))
     return Observed(
         resource=resource,
         children=children,
         foreign=frozenset(existing.keys() - children.keys()),
-        pods=pods,
-        failed_pods=[pod for pod in listed if _has_ended(pod)],
-        workers=workers,
-        activators=[pod for pod in activators if not _has_ended(pod)],
-        routers=[pod for pod in routers if not _has_ended(pod)],
+        pods=await asyncio.gather(*pods),
+        stopping_pods=[Pod.of(each) for each in listed if _is_stopping(each) and not _has_ended(each)],
+        ended_pods=[Pod.of(each) for each in listed if _has_ended(each) and not _is_stopping(each)],
+        workers=[Pod.of(each, events=await _events(api, each)) for each in workers if not _is_stopping(each)],
+        activators=[each for each in activators if not _has_ended(each)],
+        routers=[each for each in routers if not _has_ended(each)],
         missing_crds=frozenset(child for child, code in errors.items() if code == HTTPStatus.NOT_FOUND),
         unreadable=frozenset(child for child, code in errors.items() if code != HTTPStatus.NOT_FOUND),
-        pod_events={
-            pod["metadata"]["name"]: await _events(api, pod) for pod in (*pods, *workers) if is_being_created(pod)
-        },
-        reports=await pod_reports(http, [pod for pod in pods if is_ready(pod)]),
-        engine_faults={
-            pod["metadata"]["name"]: report.fault for pod, report in unready_reports if report and report.fault
-        },
-        starting_reports=await asyncio.gather(*(_starting_report(http, address) for address in starting)),
-        acceptance_results=[each.acceptance for each in await pod_reports(http, held) if each and each.acceptance],
-        metrics=await _metrics(http, [*held, *filter(is_ready, pods)])
-        if "canary" in resource.get("status", {})
-        else {},
+        other_policies=[each for each in policies if not _is_controlled_by(each, resource)],
     )
+
+
+async def other_routes(api: Api, observed: Observed, scopes: Sequence[str | None]) -> list[Object]:
+    """Returns the HTTPRoutes of all other models, in any namespace, since namespaces share a Gateway."""
+    if not observed.resource["spec"].get("route") or HTTP_ROUTE in observed.missing_crds | observed.unreadable:
+        return []
+    found = await asyncio.gather(
+        *(api.find(HTTP_ROUTE.kind, scope, labelSelector=MANAGED_SELECTOR) for scope in scopes)
+    )
+    return [each for routes in found for each in routes if key_of(each) != key_of(observed.resource)]
+
+
+async def secret_versions(api: Api, namespace: str, names: Collection[str]) -> dict[str, str | None]:
+    """It asks only for the metadata."""
+    found = {name: await api.find_metadata(SECRET, namespace, fieldSelector=f"metadata.name={name}") for name in names}
+    return {name: items[0]["metadata"]["resourceVersion"] if items else None for name, items in found.items()}
+
+
+async def _pod(api: Api, http: aiohttp.ClientSession, item: Object, in_canary: bool) -> Pod:
+    state, address = PodState.of(item), item["status"].get("podIP", "")
+    if state is PodState.PENDING:
+        return Pod.of(item, events=await _events(api, item))
+    if state is PodState.LOADING:
+        with contextlib.suppress(TimeoutError):
+            return Pod.of(item, await asyncio.wait_for(read_report(http, address), STARTING_REPORT_SECONDS))
+        return Pod.of(item)
+    report = await read_report(http, address)
+    return Pod.of(item, report, metrics=await read_metrics(http, address) if in_canary else None)
 
 
 async def _read_all(api: Api, children: Sequence[ChildKey], model: Key) -> dict[ChildKey, Object | ApiError | None]:
@@ -109,6 +134,10 @@ def _has_ended(pod: Object) -> bool:
     return pod["status"].get("phase") in ("Failed", "Succeeded")
 
 
+def _is_stopping(pod: Object) -> bool:
+    return "deletionTimestamp" in pod["metadata"]
+
+
 def _is_controlled_by(item: Object, resource: Object) -> bool:
     owners = item["metadata"].get("ownerReferences", ())
     return any(owner.get("controller") and owner["uid"] == resource["metadata"]["uid"] for owner in owners)
@@ -122,23 +151,10 @@ async def _pods(api: Api, model: Key, component: str) -> list[Object]:
 
 
 async def _events(api: Api, pod: Object) -> list[Object]:
+    if not is_being_created(pod):
+        return []
     metadata = pod["metadata"]
     return await api.find(EVENT, metadata["namespace"], fieldSelector=f"involvedObject.uid={metadata['uid']}")
-
-
-async def _metrics(http: aiohttp.ClientSession, pods: Sequence[Object]) -> dict[str, bytes]:
-    texts = await asyncio.gather(*(read_metrics(http, pod["status"]["podIP"]) for pod in pods))
-    return {pod["metadata"]["name"]: text for pod, text in zip(pods, texts, strict=True) if text}
-
-
-async def _starting_report(http: aiohttp.ClientSession, host: str) -> PodReport | None:
-    with contextlib.suppress(TimeoutError):
-        return await asyncio.wait_for(read_report(http, host), STARTING_REPORT_SECONDS)
-    return None
-
-
-async def pod_reports(http: aiohttp.ClientSession, pods: Sequence[Object]) -> list[PodReport | None]:
-    return await asyncio.gather(*(read_report(http, pod["status"].get("podIP", "")) for pod in pods))
 
 
 async def read_report(http: aiohttp.ClientSession, host: str, port: int = ADMIN_PORT) -> PodReport | None:

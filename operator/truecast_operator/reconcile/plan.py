@@ -3,19 +3,36 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from truecast_operator.children.keys import CONFIG_MAP, RELEASE_CONFIG, ROUTER_CONFIG, SECRET, ChildKey
+from truecast_operator.children.activator import CANNOT_START_ANNOTATION
+from truecast_operator.children.keys import (
+    CONFIG_MAP,
+    HTTP_ROUTE,
+    NETWORK_POLICY,
+    RELEASE_CONFIG,
+    ROUTER_CONFIG,
+    SECRET,
+    SERVICE,
+    WORKLOADS,
+    ChildKey,
+)
 from truecast_operator.children.model import Model, omit_empty
+from truecast_operator.children.volumes import Protection
 from truecast_operator.digests import digest
 from truecast_operator.kube.drift import is_current, with_digest
 from truecast_operator.kube.hand_edits import takeover_patch
 from truecast_operator.kube.kinds import Object, annotation_of
 from truecast_operator.reconcile.desired import Desired
-from truecast_operator.release.canary import BASELINE_ANNOTATION
+from truecast_operator.rollout.canary import BASELINE_ANNOTATION
 from truecast_operator.scaling.plan import handed_over_replicas
-from truecast_operator.status.facts import Observed, is_ready
+from truecast_operator.status.facts import Observed
+from truecast_operator.status.faults import LACKS_ROOM
+from truecast_operator.status.pods import PodState
 
 SCHEMAS_ANNOTATION = "truecast.dev/schemas"
 CONFIG_ANNOTATION = "truecast.dev/config"
+SECRETS_ANNOTATION = "truecast.dev/secrets"
+
+_EXPOSING = {SERVICE, NETWORK_POLICY, HTTP_ROUTE}
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,34 +59,59 @@ def plan(model: Model, desired: Desired, observed: Observed, secret: Object | No
     unwanted = [key for key in desired.children if key not in kept and key in observed.children]
     takeovers = {key: patch for key in kept if (child := live.get(key)) and (patch := takeover_patch(child))}
     lacking = (
-        (pod, {name: value for name, value in annotations.items() if annotation_of(pod, name) != value})
+        (pod, {name: value for name, value in annotations.items() if (annotation_of(pod, name) or "") != value})
         for pod, annotations in _pod_annotations(desired, observed)
     )
+    to_apply = {
+        key: with_digest(item) for key, item in kept.items() if key in takeovers or not is_current(item, live.get(key))
+    }
+    if _EXPOSING & {*to_apply, *unwanted}:  # pods without keys start only after the ways to them are closed
+        to_apply = {
+            key: item for key, item in to_apply.items() if not (key in WORKLOADS and _drops_keys(item, observed))
+        }
     return Plan(
         handed_over_replicas=handed_over_replicas(model, observed),
         takeovers=takeovers,
-        to_apply={
-            key: with_digest(item)
-            for key, item in kept.items()
-            if key in takeovers or not is_current(item, live.get(key))
-        },
+        to_apply=to_apply,
         to_delete={key: observed.children[key] for key in reversed(unwanted)},
         pods_to_annotate=tuple((pod, changes) for pod, changes in lacking if changes and pod["spec"].get("nodeName")),
     )
 
 
+def _drops_keys(workload: Object, observed: Observed) -> bool:
+    group = workload["spec"].get("leaderWorkerTemplate", {})
+    template = group.get("leaderTemplate") or workload["spec"]["template"]
+    had_keys = observed.workload and Protection.of_pod(observed.workload["spec"]["template"]).keys
+    return bool(had_keys) and not Protection.of_pod(template).keys
+
+
 def _pod_annotations(desired: Desired, observed: Observed) -> Iterator[tuple[Object, dict[str, str]]]:
-    """kubelet refreshes a ConfigMap volume once a minute, or at once if the pod changes. A digest forces that."""
+    """kubelet refreshes a pod's volumes once a minute, or at once if the pod changes. A digest forces that."""
     release, router = desired.children.get(RELEASE_CONFIG), desired.children.get(ROUTER_CONFIG)
     live_files = (desired.children.get(CONFIG_MAP) or {}).get("data")
+    baselines, test = (desired.rollout.baselines, desired.rollout.test) if desired.rollout else ({}, None)
+    secrets = {SECRETS_ANNOTATION: digest(observed.secret_versions)} if observed.secret_versions else {}
     for pod in observed.pods:
+        reads_release = release and (pod.state is not PodState.READY or (test and test.pod == pod.name))
         annotations = omit_empty(
             **{
                 SCHEMAS_ANNOTATION: live_files and digest(live_files),
-                CONFIG_ANNOTATION: digest(release["data"]) if release and not is_ready(pod) else None,
-                BASELINE_ANNOTATION: desired.baselines.get(pod["metadata"]["name"]),
+                CONFIG_ANNOTATION: digest(release["data"]) if release and reads_release else None,
+                BASELINE_ANNOTATION: baselines.get(pod.name),
             }
         )
-        yield pod, annotations
+        yield pod.item, annotations | secrets
     if router:
-        yield from ((pod, {CONFIG_ANNOTATION: digest(router["data"])}) for pod in observed.routers)
+        yield from ((pod, {CONFIG_ANNOTATION: digest(router["data"])} | secrets) for pod in observed.routers)
+    cause = {CANNOT_START_ANNOTATION: _why_no_pod_starts(desired, observed)}
+    yield from ((pod, cause | secrets) for pod in observed.activators)
+
+
+def _why_no_pod_starts(desired: Desired, observed: Observed) -> str:
+    """Returns the reason for which the activator refuses requests, or nothing if holding them may still help."""
+    if not observed.pods:
+        return "SecretMissing" if observed.missing_secrets else ""
+    running = desired.rollout and desired.rollout.running
+    has_running = running and any(pod.revision == running.name for pod in observed.pods)
+    reasons = [pod.fault.reason if pod.fault and pod.state is PodState.PENDING else "" for pod in observed.pods]
+    return min(reasons) if has_running and not set(reasons) & {*LACKS_ROOM, "ClaimUnbound", "Evicted"} else ""

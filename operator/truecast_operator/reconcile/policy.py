@@ -1,9 +1,10 @@
 """Finds the settings of a model that the installation forbids."""
 
 from truecast.spec.access import ServiceSettings
+from truecast_operator.children.exposure import Exposure
 from truecast_operator.children.model import Model
 from truecast_operator.settings import Settings
-from truecast_operator.status.facts import Finding
+from truecast_operator.status.findings import Finding
 
 
 def forbidden_pod(model: Model, settings: Settings) -> Finding | None:
@@ -16,10 +17,17 @@ def forbidden_pod(model: Model, settings: Settings) -> Finding | None:
     return None
 
 
-def forbidden_service(model: Model, settings: Settings) -> Finding | None:
-    if model.spec.service == ServiceSettings() or settings.allow_service_settings:
-        return None
-    return _finding("ServiceNotAllowed", "gives a model only a plain Service", "spec.service", "allowServiceSettings")
+def permitted_exposure(wanted: Exposure, settings: Settings) -> tuple[Exposure, Finding | None]:
+    """Also returns why that is less than is wanted, if it is."""
+    finding = None
+    if wanted.route and not settings.allow_routes:
+        finding = _finding("RouteNotAllowed", "gives a model no HTTPRoute", "spec.route", "allowRoutes")
+        wanted = wanted.model_copy(update={"route": None})
+    if wanted.service != ServiceSettings() and not settings.allow_service_settings:
+        cause = "gives a model only a plain Service"
+        finding = _finding("ServiceNotAllowed", cause, "spec.service", "allowServiceSettings")
+        wanted = wanted.model_copy(update={"service": ServiceSettings()})
+    return wanted, finding
 
 
 def _finding(reason: str, cause: str, fields: str, value: str) -> Finding:

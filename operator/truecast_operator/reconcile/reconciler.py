@@ -1,38 +1,64 @@
 """Reconciles one model. Every event, whatever its kind, results in this same reconcile."""
 
+import asyncio
+import contextlib
 import logging
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 import aiohttp
 from pydantic import ValidationError
 
+from truecast.spec.exposure import exposure_warnings
+from truecast.spec.ignored import ignored_settings
 from truecast.spec.manifest import format_validation_error
 from truecast.spec.resource import ModelSpec
 from truecast.spec.schemas import DeclaredSchema
-from truecast.spec.status import SchemaStatus
-from truecast_operator.children.keys import CONFIG_MAP, NEEDED_BY_PODS, PODS, SECRET, WORKLOADS, ChildKey
+from truecast.spec.status import RolloutState, SchemaStatus
+from truecast_operator.children.keys import (
+    CONFIG_MAP,
+    HISTORY,
+    LEADER_WORKER_SET,
+    NEEDED_BY_PODS,
+    PODS,
+    SECRET,
+    WORKLOADS,
+    ChildKey,
+)
 from truecast_operator.children.model import Model
 from truecast_operator.children.shared_endpoint import shared_url
+from truecast_operator.children.volumes import needed_secrets
 from truecast_operator.kube import kinds
 from truecast_operator.kube.api import Api, ApiError
-from truecast_operator.kube.kinds import EVENT, STRUCTURED_MODEL, Key, Object, annotation_of, key_of
-from truecast_operator.names import SHARED_ENDPOINT, UPGRADE_ANNOTATION
+from truecast_operator.kube.kinds import EVENT, STRUCTURED_MODEL, TIME_FORMAT, Key, Object, Reference, key_of
+from truecast_operator.names import SHARED_ENDPOINT
 from truecast_operator.reconcile.act import act, failure
-from truecast_operator.reconcile.desired import desired_state, operating_spec
-from truecast_operator.reconcile.observe import observe
+from truecast_operator.reconcile.desired import Desired, desired_state, operating_spec
+from truecast_operator.reconcile.observe import observe, other_routes, secret_versions
 from truecast_operator.reconcile.plan import plan
+from truecast_operator.reconcile.routes import claims_more, route_verdict
 from truecast_operator.reconcile.shared_endpoint import reconcile_shared_endpoint
-from truecast_operator.release.criteria import criteria
+from truecast_operator.rollout.criteria import criteria
+from truecast_operator.rollout.history import History, read_history
 from truecast_operator.scaling.autoscaler import Target, target
 from truecast_operator.schemas.checker import SchemaChecker
-from truecast_operator.schemas.selection import Selection, delivery, referenced_names, resolved, select, served
+from truecast_operator.schemas.selection import (
+    Selection,
+    delivery,
+    last_good,
+    referenced_names,
+    resolved,
+    select,
+    served,
+)
 from truecast_operator.settings import Settings
 from truecast_operator.status.adapters import adapter_statuses
-from truecast_operator.status.facts import Finding, Observed, Outcome
-from truecast_operator.status.faults import is_held
+from truecast_operator.status.facts import Observed, Outcome
+from truecast_operator.status.faults import is_being_created
+from truecast_operator.status.findings import Finding, sentences
 from truecast_operator.status.gauges import ModelGauges
+from truecast_operator.status.pods import PodState
 from truecast_operator.status.report import report
 
 # Requeue delays for changes that no watch reports: a pod's Events and /readyz, a conflicting object, a quota.
@@ -49,14 +75,17 @@ class Reconciler:
     api: Api
     http: aiohttp.ClientSession
     checker: SchemaChecker
-    follow: Callable[[Key, Collection[str]], None]
-    """Registers the ConfigMaps whose changes must trigger a reconcile of the model."""
+    follow: Callable[[Key, Collection[Reference]], None]
+    """Registers the other people's objects whose changes must trigger a reconcile of the model."""
 
     track: Callable[[Key, Target | None], None]
     """Gives the built-in autoscaler a model's current state. None stops it from scaling the model."""
 
     gauges: ModelGauges
     settings: Settings
+
+    claiming_routes: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """It keeps two models that are applied together from both getting one host name."""
 
     async def reconcile(self, key: Key) -> float | None:
         """Returns the seconds after which to reconcile again even without an event, or None."""
@@ -88,13 +117,9 @@ class Reconciler:
             await self._publish(observed, stopped)
             return None
 
-        metadata = resource["metadata"]
-        model = Model(
-            key, metadata["uid"], spec, annotation_of(resource, UPGRADE_ANNOTATION), metadata.get("labels", {})
-        )
-        observed, outcome, errors = await self._converge(model, observed, invalid)
-        if resource["spec"].get("sharedEndpoint") or observed.status.shared_endpoint:
-            outcome = await self._share(observed, outcome)
+        model = Model.of(resource, spec)
+        async with self.claiming_routes if claims_more(model, observed) else contextlib.nullcontext():
+            observed, outcome, errors = await self._converge(model, observed, invalid)
         await self._publish(observed, outcome)
         if transient := next((each for each in errors.values() if not each.is_refusal), None):
             raise transient  # the queue retries with back-off
@@ -103,22 +128,29 @@ class Reconciler:
     async def _converge(
         self, model: Model, observed: Observed, invalid: Finding | None
     ) -> tuple[Observed, Outcome, Mapping[ChildKey, ApiError]]:
-        config_maps = {} if invalid else await self._config_maps(model)
+        now = _now()
+        history = read_history(model, observed, now)
+        observed, config_maps = await self._read_references(model, observed, history)
         schemas = [resolved(schema, config_maps) for schema in model.spec.schemas]
         statuses, selection = ((), Selection(None, invalid)) if invalid else self._select(model, schemas, observed)
         secret = await self.api.get(SECRET.kind, SECRET.of(model.key))
-        judged_by = criteria(model, config_maps, selection.text)
-        desired = desired_state(model, observed, secret, selection, self.settings, judged_by, _now(), invalid)
+        judged_by = criteria(model, config_maps, selection.text, last_good(observed), history.released)
+        desired = desired_state(model, observed, history, secret, selection, self.settings, judged_by, now, invalid)
         observed, errors = await act(self.api, plan(model, desired, observed, secret), observed)
-        self.track(model.key, target(model, observed))
+        rollout = desired.rollout.report if desired.rollout and HISTORY not in errors else None
+        self.track(model.key, target(model, observed, needs_a_pod=bool(rollout and rollout.needs_a_pod)))
+        shared_endpoint, unshared = await self._share(observed, desired)
 
+        selection = replace(selection, text=desired.schemas_text)
         failures = {child: failure(child.kind, error) for child, error in errors.items()}
         if undelivered := desired.other_blocker if CONFIG_MAP in observed.foreign else failures.get(CONFIG_MAP):
             selection = Selection(None, selection.problem or undelivered)
         delivered = delivery(statuses, selection, observed.reports)
-        needed = WORKLOADS if observed.workload else NEEDED_BY_PODS
+        needed = (HISTORY, *WORKLOADS) if observed.workload else NEEDED_BY_PODS
         given = {schema.name: schema for schema in served(observed)}
         adapters, adapters_loading = adapter_statuses(model, observed)
+        route = route_verdict(observed)
+        blockers = (desired.other_blocker, *failures.values(), unshared, route if route and route.warning else None)
         outcome = Outcome(
             schemas=delivered.statuses,
             served_schemas=tuple(given),
@@ -129,26 +161,52 @@ class Reconciler:
             schemas_loading=delivered.loading and not model.spec.paused,
             schema_problem=selection.problem,
             pod_blocker=desired.pod_blocker or next((failures[child] for child in needed if child in failures), None),
-            other_blocker=desired.other_blocker or next(iter(failures.values()), None),
+            other_blocker=max(filter(None, blockers), key=lambda each: each.warning, default=None),
+            notice=_ignored(model) or route,
+            spec_warnings=tuple(Finding("NoApiKeys", sentences(each)) for each in exposure_warnings(model.spec)),
             upgrade_available=desired.upgrade_available,
-            release=desired.release,
+            rollout=rollout,
+            shared_endpoint=shared_endpoint,
             adapters=adapters,
             adapters_loading=adapters_loading,
         )
         return observed, outcome, errors
 
-    async def _share(self, observed: Observed, outcome: Outcome) -> Outcome:
-        namespace = key_of(observed.resource).namespace
-        problem = await reconcile_shared_endpoint(self.api, namespace, self.settings)
-        url = shared_url(namespace) if observed.resource["spec"].get("sharedEndpoint") and not problem else None
-        return replace(outcome, shared_endpoint=url, other_blocker=outcome.other_blocker or problem)
+    async def _share(self, observed: Observed, desired: Desired) -> tuple[str | None, Finding | None]:
+        """Returns the URL of the shared endpoint if the model is part of it, and what blocks that."""
+        (namespace, name), before = key_of(observed.resource), observed.status.shared_endpoint
+        exposure = desired.rollout and desired.rollout.history.exposure
+        is_shared = (
+            exposure.shared_endpoint if exposure else bool(before and observed.resource["spec"].get("sharedEndpoint"))
+        )
+        if not (is_shared or before):
+            return None, None
+        problem = await reconcile_shared_endpoint(self.api, namespace, self.settings, name if is_shared else None)
+        is_foreign = problem and problem.reason == "NameConflict"
+        return shared_url(namespace) if is_shared and not is_foreign else None, problem
 
-    async def _config_maps(self, model: Model) -> dict[str, Object | None]:
-        names = referenced_names(model.spec.schemas)
+    async def _read_references(
+        self, model: Model, observed: Observed, history: History
+    ) -> tuple[Observed, dict[str, Object | None]]:
+        """Adds what is known of other people's objects, and also returns the ConfigMaps that the spec names."""
+        namespace, template = model.key.namespace, history.released and history.released.template
+        config_maps = referenced_names(model.spec.schemas)
         if acceptance := model.spec.acceptance:
-            names.add(acceptance.cases_ref.name)
-        self.follow(model.key, names)
-        return {name: await self.api.get(kinds.CONFIG_MAP, Key(model.key.namespace, name)) for name in names}
+            config_maps.add(acceptance.cases_ref.name)
+        secrets = needed_secrets(template) if template and self.settings.watch_secrets else set()
+        references = [
+            *(Reference(kinds.CONFIG_MAP, namespace, name) for name in config_maps),
+            *(Reference(kinds.SECRET, namespace, name) for name in secrets),
+        ]
+        if model.spec.nodes > 1 or LEADER_WORKER_SET in observed.children:
+            references.append(Reference(kinds.NETWORK_POLICY, namespace, None))
+        self.follow(model.key, references)
+        observed = replace(
+            observed,
+            secret_versions=await secret_versions(self.api, namespace, secrets),
+            other_routes=await other_routes(self.api, observed, self.settings.scopes),
+        )
+        return observed, {name: await self.api.get(kinds.CONFIG_MAP, Key(namespace, name)) for name in config_maps}
 
     def _select(
         self, model: Model, schemas: list[DeclaredSchema], observed: Observed
@@ -174,21 +232,28 @@ class Reconciler:
 
 
 def _now() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return datetime.now(UTC).strftime(TIME_FORMAT)
+
+
+def _ignored(model: Model) -> Finding | None:
+    """The API server refuses these settings now, but a resource that was stored earlier can have them."""
+    causes = ignored_settings(model.spec)
+    return Finding("SettingIgnored", sentences("Some settings have no effect", *causes)) if causes else None
 
 
 def _requeue_delay(observed: Observed, outcome: Outcome, errors: Mapping[ChildKey, ApiError]) -> float | None:
     reasons = {blocker.reason for blocker in (outcome.pod_blocker, outcome.other_blocker) if blocker}
     if outcome.schemas_loading and PODS not in errors:
         return SCHEMA_POLL_SECONDS
-    if any(map(is_held, observed.pods)):
+    is_tested = outcome.rollout and outcome.rollout.state in (RolloutState.CANARY, RolloutState.TESTING_SCHEMA)
+    if is_tested or observed.pods_in(PodState.HELD):
         return RELEASE_POLL_SECONDS
     if (
-        observed.pod_events
-        or observed.starting_reports
+        any(is_being_created(pod.item) for pod in (*observed.pods, *observed.workers))
+        or observed.pods_in(PodState.LOADING)
         or outcome.adapters_loading
-        or reasons & {"NameConflict", "ChildUnreadable"}
+        or reasons & {"NameConflict", "ChildUnreadable", "AwaitingProtection"}
     ):
         return RECHECK_SECONDS
-    may_pass = "ChildRejected" in reasons or any(each.message for each in outcome.adapters)
+    may_pass = reasons & {"ChildRejected", "RouteConflict"} or any(each.message for each in outcome.adapters)
     return RETRY_SECONDS if may_pass or observed.unreadable or None in observed.reports else None

@@ -16,17 +16,22 @@ from truecast_operator.kube.kinds import STRUCTURED_MODEL, Key, Object, key_of
 from truecast_operator.names import SHARED_ENDPOINT
 from truecast_operator.reconcile.act import failure
 from truecast_operator.settings import Settings
-from truecast_operator.status.facts import Finding
+from truecast_operator.status.findings import Finding
 
 # Only these are read, so that a model keeps its route while some other field is invalid.
 _FIELDS = ("model", "servedNames", "engine", "adapters", "serving", "autoscaling", "pod")
 
 
-async def reconcile_shared_endpoint(api: Api, namespace: str, settings: Settings) -> Finding | None:
-    """Returns what blocks it, if anything does. Raises ApiError for a fault that may pass."""
+async def reconcile_shared_endpoint(
+    api: Api, namespace: str, settings: Settings, joining: str | None = None
+) -> Finding | None:
+    """Returns what blocks it, if anything does. Raises ApiError for a fault that may pass.
+
+    A model joins through its own reconcile, which knows whether its pods are protected. Its status then says so.
+    """
     found = await asyncio.gather(*(api.get(kind, Key(namespace, SHARED_ENDPOINT)) for kind in KINDS))
     live = {kind: item for kind, item in zip(KINDS, found, strict=True) if item}
-    models = list(_members(await api.find(STRUCTURED_MODEL, namespace)))
+    models = list(_members(await api.find(STRUCTURED_MODEL, namespace), joining))
     if not models:
         await asyncio.gather(*(api.delete(kind, item) for kind, item in live.items() if is_shared_child(item)))
         return None
@@ -43,10 +48,11 @@ async def reconcile_shared_endpoint(api: Api, namespace: str, settings: Settings
     return None
 
 
-def _members(resources: Iterable[Object]) -> Iterator[Model]:
+def _members(resources: Iterable[Object], joining: str | None) -> Iterator[Model]:
     for resource in sorted(resources, key=key_of):
         spec, metadata = resource["spec"], resource["metadata"]
-        if spec.get("sharedEndpoint") and "deletionTimestamp" not in metadata:
+        has_joined = metadata["name"] == joining or "sharedEndpoint" in resource.get("status", {})
+        if spec.get("sharedEndpoint") and has_joined and "deletionTimestamp" not in metadata:
             with contextlib.suppress(ValidationError):  # its own reconcile reports that
                 parsed = ModelSpec.model_validate({name: spec[name] for name in _FIELDS if name in spec})
                 names = (*parsed.served_names, *_released_names(resource))

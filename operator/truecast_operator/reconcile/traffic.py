@@ -1,46 +1,55 @@
 """Decides the children through which requests reach a model's pods. It does no I/O."""
 
 from truecast_operator.children import keys
-from truecast_operator.children.gateway import backend_tls_policy, http_route, inference_pool
 from truecast_operator.children.haproxy import RouterConfig, Server
 from truecast_operator.children.keys import DIRECT_SERVICE, ROUTER, ROUTER_BUDGET, ROUTER_CONFIG, Children
 from truecast_operator.children.model import Model
-from truecast_operator.children.networking import HTTPS, Scheme, direct_service, network_policy, scheme_of, service
-from truecast_operator.children.pod import revision_of
+from truecast_operator.children.networking import (
+    HTTPS,
+    direct_service,
+    isolates,
+    network_policy,
+    scheme_of,
+    service,
+    wanted_scheme,
+)
 from truecast_operator.children.proxy import longest_wait_seconds
 from truecast_operator.children.router import router, router_budget, router_config
-from truecast_operator.kube.kinds import Object
+from truecast_operator.children.workload import workload_for
 from truecast_operator.names import ACTIVATOR_COMPONENT, MODEL_COMPONENT, ROUTER_COMPONENT
+from truecast_operator.rollout.state import Rollout
 from truecast_operator.scaling.plan import needs_activator
 from truecast_operator.settings import Settings
 from truecast_operator.status.facts import Observed
-from truecast_operator.status.faults import is_held
+from truecast_operator.status.pods import Pod, PodState
 
 
-def traffic_children(
-    model: Model, observed: Observed, template: Object, canary_percent: int, settings: Settings
-) -> Children:
-    schemes = [scheme_of(each) for each in (template, *observed.pods, *observed.activators, *observed.ready_routers)]
+def traffic_children(model: Model, observed: Observed, rollout: Rollout, settings: Settings) -> Children:
+    pods = [*filter(None, [rollout.template]), *(pod.item for pod in observed.pods)]
+    schemes = [wanted_scheme(model), *map(scheme_of, (*pods, *observed.activators, *observed.ready_routers))]
     direct = ACTIVATOR_COMPONENT if needs_activator(model, observed) else MODEL_COMPONENT
     has_router = bool(model.router or observed.routers)  # one that is stopping still has requests
     proxies = {ACTIVATOR_COMPONENT: model.scales_to_zero or observed.activators, ROUTER_COMPONENT: has_router}
-    has_workers = model.spec.nodes > 1 or keys.LEADER_WORKER_SET in observed.children
+    has_workers = keys.LEADER_WORKER_SET in (*observed.children, rollout.template and workload_for(rollout.template))
+    is_isolated = any(isolates(policy, pod) for policy in observed.other_policies for pod in pods)
+    policy = network_policy(model, filter(proxies.get, proxies), has_workers=has_workers, is_isolated=is_isolated)
     return {
         keys.SERVICE: service(model, schemes, ROUTER_COMPONENT if model.router and observed.ready_routers else direct),
-        keys.NETWORK_POLICY: network_policy(model, filter(proxies.get, proxies), has_workers=has_workers),
+        keys.NETWORK_POLICY: policy,
         DIRECT_SERVICE: direct_service(model, schemes, direct) if has_router else None,
-        **_router_children(model, observed, template, canary_percent, settings),
-        **_route_children(model, observed, observed.answering_scheme(template)),
+        **_router_children(model, observed, rollout, settings),
     }
 
 
-def _router_children(
-    model: Model, observed: Observed, template: Object, canary_percent: int, settings: Settings
-) -> Children:
+def _router_children(model: Model, observed: Observed, rollout: Rollout, settings: Settings) -> Children:
     if model.router is None or DIRECT_SERVICE not in observed.children or not observed.workload:
         return dict.fromkeys((ROUTER_CONFIG, ROUTER, ROUTER_BUDGET))
-    scheme, address = observed.direct_scheme(template), observed.children[DIRECT_SERVICE]["spec"]["clusterIP"]
-    tested = [pod for pod in observed.pods if revision_of(pod) == revision_of(template) and is_held(pod)]
+    scheme = observed.direct_scheme(rollout.template or observed.workload["spec"]["template"])
+    address = observed.children[DIRECT_SERVICE]["spec"]["clusterIP"]
+    canary_percent = rollout.canary.percent if rollout.canary else 0
+    tested = [
+        pod for pod in observed.pods_in(PodState.HELD) if rollout.running and pod.revision == rollout.running.name
+    ]
     config = RouterConfig(
         resource=str(model.key),
         pods=list(map(_server, observed.ready_pods)),
@@ -58,18 +67,5 @@ def _router_children(
     }
 
 
-def _server(pod: Object) -> Server:
-    return Server(pod["metadata"]["name"], pod["status"]["podIP"], uses_tls=scheme_of(pod) == HTTPS)
-
-
-def _route_children(model: Model, observed: Observed, scheme: Scheme) -> Children:
-    wanted: Children = dict.fromkeys((keys.HTTP_ROUTE, keys.INFERENCE_POOL, keys.BACKEND_TLS_POLICY))
-    if (route := model.spec.route) is None:
-        return wanted
-    wanted[keys.HTTP_ROUTE] = http_route(model, route, scheme)
-    if keys.HTTP_ROUTE in observed.children:
-        wanted[keys.INFERENCE_POOL] = inference_pool(model, route)
-        # Unless the spec asks for the policy, it is no fault if its CRD is missing or the user has written one.
-        if route.backend_tls or keys.BACKEND_TLS_POLICY not in observed.missing_crds | observed.foreign:
-            wanted[keys.BACKEND_TLS_POLICY] = backend_tls_policy(model, route, scheme)
-    return wanted
+def _server(pod: Pod) -> Server:
+    return Server(pod.name, pod.item["status"]["podIP"], uses_tls=scheme_of(pod.item) == HTTPS)

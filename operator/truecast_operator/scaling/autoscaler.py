@@ -16,13 +16,12 @@ from truecast.tasks import restarting
 from truecast_operator import metrics
 from truecast_operator.children.keys import ChildKey
 from truecast_operator.children.model import Model
-from truecast_operator.children.workload import has_unproven_template
 from truecast_operator.kube.api import Api, ApiError
-from truecast_operator.kube.kinds import Key
+from truecast_operator.kube.kinds import Key, is_ready
 from truecast_operator.monitoring.series import LOAD_GAUGES, WORK_COUNTERS
 from truecast_operator.names import ADMIN_PORT
 from truecast_operator.scaling.policy import Fleet, History, Load, decide
-from truecast_operator.status.facts import Observed, is_ready
+from truecast_operator.status.facts import Observed
 
 TICK_SECONDS = 1.0
 READ_SECONDS = 2.0
@@ -48,15 +47,15 @@ class Target:
     """The pods whose metrics must be read for the load to count as complete."""
 
 
-def target(model: Model, observed: Observed) -> Target | None:
+def target(model: Model, observed: Observed, *, needs_a_pod: bool = False) -> Target | None:
     spec, deployment = model.autoscaling, observed.workload
     if spec is None or spec.mode is not ScalingMode.BUILT_IN or model.spec.paused or deployment is None:
         return None
-    pods = {pod["metadata"]["name"]: pod for pod in (*observed.pods, *observed.activators)}
+    pods = {pod["metadata"]["name"]: pod for pod in (*(each.item for each in observed.pods), *observed.activators)}
     expected = {name for name, pod in pods.items() if is_ready(pod) and "deletionTimestamp" not in pod["metadata"]}
     replicas = deployment["spec"]["replicas"]
     needs_last_pod = replicas and not observed.activator_is_ready  # nothing else would take a request
-    if model.scales_to_zero and (needs_last_pod or has_unproven_template(deployment)):
+    if model.scales_to_zero and (needs_last_pod or needs_a_pod):
         spec = spec.model_copy(update={"min_replicas": 1})
     return Target(
         spec=spec,

@@ -5,10 +5,10 @@ from truecast_operator.children.activator import activator, pod_service
 from truecast_operator.children.keys import ACTIVATOR, HPA, POD_SERVICE, SCALED_OBJECT, Children
 from truecast_operator.children.model import Model
 from truecast_operator.children.scalers import hpa, scaled_object
-from truecast_operator.children.workload import has_unproven_template
 from truecast_operator.kube.drift import owns
 from truecast_operator.settings import Settings
-from truecast_operator.status.facts import Finding, Observed
+from truecast_operator.status.facts import Observed
+from truecast_operator.status.findings import Finding
 
 _NO_PROMETHEUS = Finding(
     "PrometheusUrlMissing",
@@ -16,7 +16,7 @@ _NO_PROMETHEUS = Finding(
 )
 
 
-def scaling_children(model: Model, observed: Observed, settings: Settings) -> Children:
+def scaling_children(model: Model, observed: Observed, settings: Settings, *, needs_a_pod: bool) -> Children:
     """Returns the autoscaling children. None marks one that should not exist, and an unlisted one is left as it is.
 
     They are created only once the model's workload exists.
@@ -29,7 +29,7 @@ def scaling_children(model: Model, observed: Observed, settings: Settings) -> Ch
             del wanted[POD_SERVICE]
     if model.autoscaling is None or observed.workload is None:
         return wanted
-    scaled, needs_a_pod = observed.workload_key, has_unproven_template(observed.workload)
+    scaled = observed.workload_key
     wanted[HPA] = hpa(model, scaled)
     wanted[SCALED_OBJECT] = scaled_object(model, scaled, settings.keda, needs_a_pod=needs_a_pod)
     if model.scales_to_zero:

@@ -9,13 +9,15 @@ from dataclasses import dataclass
 
 from pydantic import ValidationError
 
+from truecast.protocol.report import PodReport
 from truecast.spec.schemas import DeclaredSchema, SchemaSet
 from truecast.spec.status import SchemaState, SchemaStatus
 from truecast_operator.children.keys import CONFIG_MAP
 from truecast_operator.children.volumes import MAX_BYTES, SCHEMAS_FILE, schemas_text
 from truecast_operator.kube.drift import owns
 from truecast_operator.kube.kinds import Object
-from truecast_operator.status.facts import Finding, Observed, PodReport, sentences, shortened
+from truecast_operator.status.facts import Observed
+from truecast_operator.status.findings import Finding, sentences, shortened
 
 _PENDING = Finding("ExaminingSchemas", "The declared schemas are being examined.", warning=False)
 
@@ -52,7 +54,7 @@ def select(schemas: Sequence[DeclaredSchema], statuses: Sequence[SchemaStatus], 
     if not faults and not pending:
         return Selection(good)
 
-    text = _last_good(observed)
+    text = last_good(observed)
     if text is None and observed.workload and fits and not pending:
         text = good  # the last good set was deleted or tampered with, and new pods must still be able to start
     if not faults:
@@ -61,7 +63,7 @@ def select(schemas: Sequence[DeclaredSchema], statuses: Sequence[SchemaStatus], 
     return Selection(text, Finding("SchemaInvalid", sentences(effect, *faults)))
 
 
-def _last_good(observed: Observed) -> str | None:
+def last_good(observed: Observed) -> str | None:
     live = observed.children.get(CONFIG_MAP, {})
     text: str | None = live.get("data", {}).get(SCHEMAS_FILE)
     return text if text is not None and owns(live, {"data": {SCHEMAS_FILE: text}}) else None

@@ -6,7 +6,7 @@ from truecast.constraints.options import JsonStyle
 from truecast.spec.documents import DocumentError
 from truecast.spec.schemas import DeclaredSchema
 from truecast.spec.status import SchemaState, SchemaStatus
-from truecast_operator.status.facts import shortened
+from truecast_operator.status.findings import shortened
 
 MAX_POINTERS = 16
 

@@ -6,18 +6,16 @@ from truecast.spec.adapters import adapters_file
 from truecast.spec.status import AdapterState, AdapterStatus
 from truecast_operator.children.keys import CONFIG_MAP
 from truecast_operator.children.model import Model
-from truecast_operator.children.pod import revision_of
 from truecast_operator.children.volumes import adapters_text
-from truecast_operator.status.facts import Observed, shortened
+from truecast_operator.status.facts import Observed
+from truecast_operator.status.findings import shortened
 
 
 def adapter_statuses(model: Model, observed: Observed) -> tuple[tuple[AdapterStatus, ...], bool]:
     """Also returns whether a ready pod has yet to read its list."""
     files, wanted = observed.children.get(CONFIG_MAP, {}).get("data", {}), _digest(adapters_text(model))
     given = [
-        (_digest(text), report)
-        for pod, report in zip(observed.ready_pods, observed.reports, strict=False)
-        if (text := files.get(adapters_file(revision_of(pod))))
+        (_digest(text), pod.report) for pod in observed.ready_pods if (text := files.get(adapters_file(pod.revision)))
     ]
     is_loading = any(not report or report.adapters_digest != digest for digest, report in given)
     current = [report for _, report in given if report and report.adapters_digest == wanted]

@@ -3,14 +3,17 @@
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
-from truecast.spec.status import Phase, SchemaState
+from truecast.protocol.report import Phase
+from truecast.spec.status import RolloutState, SchemaState
 from truecast_operator.children.keys import ACTIVATOR, ROUTER, SERVICE
-from truecast_operator.children.pod import INPUTS_ANNOTATION, nodes_of, revision_of
-from truecast_operator.children.workload import available_replicas, has_unproven_template
-from truecast_operator.kube.kinds import Object, annotation_of, condition_of
+from truecast_operator.children.pod import nodes_of
+from truecast_operator.children.workload import available_replicas
+from truecast_operator.kube.kinds import Object, condition_of
 from truecast_operator.names import UPGRADE_ANNOTATION
-from truecast_operator.status.facts import Finding, Observed, Outcome, sentences, shortened
-from truecast_operator.status.faults import creation_fault, eviction_fault, group_fault, observed_fault
+from truecast_operator.status.facts import Observed, Outcome
+from truecast_operator.status.faults import creation_fault, eviction_fault, group_fault, is_queued
+from truecast_operator.status.findings import Finding, info, sentences, shortened
+from truecast_operator.status.pods import PodState
 
 
 class ConditionResult(NamedTuple):
@@ -21,7 +24,7 @@ class ConditionResult(NamedTuple):
 def conditions(observed: Observed, outcome: Outcome) -> dict[str, ConditionResult]:
     return {
         "Ready": ready(observed, outcome),
-        "Reconciled": reconciled(outcome),
+        "Reconciled": reconciled(observed, outcome),
         "SchemasValid": schemas_valid(outcome),
         "RolledOut": rolled_out(observed, outcome),
         "Degraded": degraded(observed),
@@ -36,21 +39,22 @@ def ready(observed: Observed, outcome: Outcome) -> ConditionResult:
         return ConditionResult("False", outcome.pod_blocker or outcome.other_blocker or _STARTING)
     if deployment["spec"]["replicas"] == 0:
         if observed.resource["spec"].get("suspend"):
-            return ConditionResult("False", _info("Suspended", "Set spec.suspend to false to start the model."))
+            return ConditionResult("False", info("Suspended", "Set spec.suspend to false to start the model."))
         if ACTIVATOR in observed.children:
             return _idle(observed, outcome)
-        return ConditionResult("False", _info("ScaledToZero", "Raise spec.replicas to start the model."))
+        return ConditionResult("False", info("ScaledToZero", "Raise spec.replicas to start the model."))
     if observed.ready_pods and any(map(available_replicas, observed.workloads.values())):
-        return ConditionResult("True", _info("Serving", "The model answers requests."))
+        return ConditionResult("True", info("Serving", "The model answers requests."))
     fault, previous_reason = _fault(observed, deployment), condition_of(observed.resource, "Ready").get("reason")
     if not fault and previous_reason in ("Idle", "Waking") and observed.activator_is_ready:
-        return ConditionResult("True", _info("Waking", "Requests are held while a pod starts."))
+        return ConditionResult("True", info("Waking", "Requests are held while a pod starts."))
     return ConditionResult("False", fault or _with_phase(_STARTING, observed))
 
 
 def starting_phase(observed: Observed) -> Phase | None:
     """A pod that is too busy to answer is taken to be where it was."""
-    phases = {each.phase if each else observed.status.starting_phase for each in observed.starting_reports}
+    before = observed.status.starting_phase
+    phases = {pod.report.phase if pod.report else before for pod in observed.pods_in(PodState.LOADING)}
     return next((phase for phase in Phase if phase in phases), None)
 
 
@@ -61,20 +65,32 @@ def _with_phase(finding: Finding, observed: Observed) -> Finding:
 
 def _idle(observed: Observed, outcome: Outcome) -> ConditionResult:
     if observed.resource["spec"].get("paused"):
-        return ConditionResult("False", _info("ScaledToZero", "No request wakes the model until spec.paused is false."))
+        return ConditionResult("False", info("ScaledToZero", "No request wakes the model until spec.paused is false."))
     if outcome.pod_blocker and outcome.scaling_stopped:
         return ConditionResult("False", outcome.pod_blocker)
+    if missing := _missing_secrets(observed, "No request can wake the model"):
+        return ConditionResult("False", missing)
     if not observed.activator_is_ready:
         message = "No request can wake the model. See why its activator's pod is not ready with `kubectl describe pod`."
         return ConditionResult("False", Finding("ActivatorUnavailable", message))
-    return ConditionResult("True", _info("Idle", "The model has no pods. The next request is held while one starts."))
+    return ConditionResult("True", info("Idle", "The model has no pods. The next request is held while one starts."))
 
 
-def reconciled(outcome: Outcome) -> ConditionResult:
+def _missing_secrets(observed: Observed, effect: str) -> Finding | None:
+    if not (names := " and ".join(observed.missing_secrets)):
+        return None
+    return Finding("SecretMissing", sentences(f"{effect}, because the Secret {names} is gone", "Create it again"))
+
+
+def _missing_secrets_of_pods(observed: Observed) -> Finding | None:
+    return _missing_secrets(observed, "Running pods keep the keys and files that they have, and no new pod can start")
+
+
+def reconciled(observed: Observed, outcome: Outcome) -> ConditionResult:
     """Do the children match the spec?"""
-    if blocker := outcome.pod_blocker or outcome.other_blocker:
+    if blocker := outcome.pod_blocker or _missing_secrets_of_pods(observed) or outcome.other_blocker:
         return ConditionResult("False", blocker)
-    return ConditionResult("True", _info("Reconciled", "Every child matches the spec."))
+    return ConditionResult("True", outcome.notice or info("Reconciled", "Every child matches the spec."))
 
 
 def schemas_valid(outcome: Outcome) -> ConditionResult:
@@ -86,8 +102,8 @@ def schemas_valid(outcome: Outcome) -> ConditionResult:
     checked = [schema.name for schema in outcome.schemas if schema.state is SchemaState.CHECKED]
     if checked:
         message = f"Some keywords of {', '.join(checked)} are left to the validator; status.schemas lists them."
-        return ConditionResult("True", _info("Checked", message))
-    return ConditionResult("True", _info("Exact", "The grammar enforces every keyword of every declared schema."))
+        return ConditionResult("True", info("Checked", message))
+    return ConditionResult("True", info("Exact", "The grammar enforces every keyword of every declared schema."))
 
 
 def rolled_out(observed: Observed, outcome: Outcome) -> ConditionResult:
@@ -95,29 +111,30 @@ def rolled_out(observed: Observed, outcome: Outcome) -> ConditionResult:
     deployment = observed.workload
     if outcome.pod_blocker or deployment is None:
         return ConditionResult("False", outcome.pod_blocker or _STARTING)
-    if (release := outcome.release) and release.finding and (release.finding.warning or observed.pods):
-        has_own_fault = not release.has_failed and _rollout_fault(observed, deployment)
-        return ConditionResult("False", has_own_fault or release.finding)
+    rollout = outcome.rollout
+    if rollout and rollout.finding and (rollout.finding.warning or observed.pods):
+        is_tested = rollout.state in (RolloutState.ACCEPTANCE, RolloutState.CANARY, RolloutState.TESTING_SCHEMA)
+        return ConditionResult("False", (is_tested and _rollout_fault(observed, deployment)) or rollout.finding)
     wanted, status = deployment["spec"]["replicas"], deployment.get("status", {})
     existing, updated, available = (
         status.get(count, 0) for count in ("replicas", "updatedReplicas", "availableReplicas")
     )
     seen = status.get("observedGeneration", 0) >= deployment["metadata"]["generation"]
-    if not wanted and has_unproven_template(deployment) and _can_wake(observed):
-        proving = _info("RollingOut", "One pod is starting, to show that the new spec works.")
+    if not wanted and rollout and rollout.needs_a_pod and _can_wake(observed):
+        proving = info("RollingOut", "One pod is starting, to show that the new spec works.")
         return ConditionResult("False", outcome.other_blocker or proving)
-    is_current = all(revision_of(pod) == revision_of(deployment["spec"]["template"]) for pod in observed.ready_pods)
+    is_current = all(pod.revision == observed.applied_revision for pod in observed.ready_pods)
     if seen and is_current and existing == updated == available == len(observed.ready_pods) == wanted:
         if missing := _missing_schemas(observed, outcome) or _missing_adapters(outcome):
             return ConditionResult("False", missing)
-        return ConditionResult("True", _info("RolledOut", "Every pod is available and runs the current spec."))
+        return ConditionResult("True", info("RolledOut", "Every pod is available and runs the current spec."))
     if fault := _rollout_fault(observed, deployment):
         return ConditionResult("False", fault)
     if seen and condition_of(deployment, "Progressing").get("reason") == "ProgressDeadlineExceeded":
         return ConditionResult(
             "False", Finding("Stalled", "New pods are not becoming ready. Read their logs and events.")
         )
-    return ConditionResult("False", _with_phase(_info("RollingOut", "Pods are starting or stopping."), observed))
+    return ConditionResult("False", _with_phase(info("RollingOut", "Pods are starting or stopping."), observed))
 
 
 def _rollout_fault(observed: Observed, deployment: Object) -> Finding | None:
@@ -132,14 +149,18 @@ def _can_wake(observed: Observed) -> bool:
     return bool(spec.get("autoscaling")) and not spec.get("suspend")
 
 
+def awaits_schemas(observed: Observed, outcome: Outcome) -> bool:
+    """Whether the schemas have changed, and some ready pod has not confirmed that it has them."""
+    is_checked = outcome.schema_problem and not outcome.schema_problem.warning
+    return bool(is_checked or outcome.schemas_loading or (observed.status.schemas_loading and None in observed.reports))
+
+
 def _missing_schemas(observed: Observed, outcome: Outcome) -> Finding | None:
     if outcome.schema_problem and outcome.schema_problem.warning:
         return outcome.schema_problem
     if outcome.schema_problem or outcome.schemas_loading:
         return _LOADING_SCHEMAS
-    # A pod that does not report after the schemas have changed may not have them.
-    before = condition_of(observed.resource, "RolledOut").get("message")
-    if None in observed.reports and before in (_LOADING_SCHEMAS.message, _UNCONFIRMED_SCHEMAS.message):
+    if awaits_schemas(observed, outcome):
         return _UNCONFIRMED_SCHEMAS
     return _refusals(outcome)
 
@@ -147,7 +168,7 @@ def _missing_schemas(observed: Observed, outcome: Outcome) -> Finding | None:
 def _missing_adapters(outcome: Outcome) -> Finding | None:
     if failed := [f"Adapter {each.name}: {each.message}" for each in outcome.adapters if each.message]:
         return Finding("AdapterFailed", sentences("Pods cannot load some adapters, and serve the others", *failed))
-    return _info("RollingOut", "The pods are loading adapters.") if outcome.adapters_loading else None
+    return info("RollingOut", "The pods are loading adapters.") if outcome.adapters_loading else None
 
 
 def _refusals(outcome: Outcome) -> Finding | None:
@@ -157,7 +178,11 @@ def _refusals(outcome: Outcome) -> Finding | None:
 
 
 def degraded(observed: Observed) -> ConditionResult:
-    """Does a pod answer correctly, but more slowly than it should?"""
+    """Does the model answer, but with a part missing or slower than it should?"""
+    if missing := _missing_secrets_of_pods(observed):
+        return ConditionResult("True", missing)
+    if any(map(is_queued, (*observed.routers, *observed.activators))):
+        return ConditionResult("True", _QUEUED_PROXY)
     if causes := [report.degraded for report in observed.reports if report and report.degraded]:
         effect = "Answers are correct, but new grammars stall the batch. Run `truecast doctor` in the pod"
         return ConditionResult("True", Finding("HookDegraded", sentences(shortened(min(causes)), effect)))
@@ -167,31 +192,28 @@ def degraded(observed: Observed) -> ConditionResult:
         before = condition_of(observed.resource, "Degraded")
         if before.get("reason") == "HookDegraded":
             return ConditionResult("True", Finding(before["reason"], before["message"]))
-        return ConditionResult("Unknown", _info("PodUnreachable", "The operator cannot reach a pod's admin port."))
-    return ConditionResult("False", _info("NotDegraded", "No pod reports a degradation."))
+        return ConditionResult("Unknown", info("PodUnreachable", "The operator cannot reach a pod's admin port."))
+    return ConditionResult("False", info("NotDegraded", "No pod reports a degradation."))
 
 
 def up_to_date(outcome: Outcome) -> ConditionResult:
     """Would the pods be the same if the model were created now?"""
     if outcome.upgrade_available:
         message = f"The chart has a newer runtime. To roll to it, give the annotation {UPGRADE_ANNOTATION} a new value."
-        return ConditionResult("False", _info("UpgradeAvailable", message))
-    return ConditionResult("True", _info("UpToDate", "New pods get the chart's current runtime."))
+        return ConditionResult("False", info("UpgradeAvailable", message))
+    return ConditionResult("True", info("UpToDate", "New pods get the chart's current runtime."))
 
 
 def _fault(observed: Observed, deployment: Object) -> Finding | None:
     """Returns the first fault of the current template's pods. Pods that are being replaced are ignored."""
-    inputs = annotation_of(deployment["spec"]["template"], INPUTS_ANNOTATION)
-    for pod in (*observed.pods, *observed.workers):
-        if annotation_of(pod, INPUTS_ANNOTATION) == inputs and (fault := observed_fault(observed, pod)):
-            return fault
-    failed = [pod for pod in observed.failed_pods if annotation_of(pod, INPUTS_ANNOTATION) == inputs]
+    applied = observed.applied_revision
+    if fault := next(
+        (pod.fault for pod in (*observed.pods, *observed.workers) if pod.revision == applied and pod.fault), None
+    ):
+        return fault
+    ended = [pod.item for pod in observed.ended_pods if pod.revision == applied]
     earlier = group_fault(observed.resource) if nodes_of(deployment["spec"]["template"]) > 1 else None
-    return creation_fault(deployment) or eviction_fault(failed, observed.pods) or earlier
-
-
-def _info(reason: str, message: str) -> Finding:
-    return Finding(reason, message, warning=False)
+    return creation_fault(deployment) or eviction_fault(ended, [pod.item for pod in observed.pods]) or earlier
 
 
 _ACTIVITIES = {
@@ -199,16 +221,21 @@ _ACTIVITIES = {
     Phase.LOADING: "loading the weights",
     Phase.COMPILING: "compiling the schemas",
 }
-_STARTING = _info("Starting", "No pod is ready yet. A large model takes minutes to pull, download and load.")
-_LOADING_SCHEMAS = _info("RollingOut", "The pods have not loaded the current schemas yet.")
+_STARTING = info("Starting", "No pod is ready yet. A large model takes minutes to pull, download and load.")
+_LOADING_SCHEMAS = info("RollingOut", "The pods have not loaded the current schemas yet.")
 _UNCONFIRMED_SCHEMAS = Finding(
     "PodUnreachable",
     "The operator cannot ask a pod whether it has the current schemas. Let the operator reach port 9090 of the pods.",
 )
-_NO_ROUTER = _info(
+_NO_ROUTER = info(
     "RouterUnavailable",
     "No pod of the router is ready, so requests go straight to the model's pods. If this lasts, see why with "
     "`kubectl describe pods --selector app.kubernetes.io/component=router`.",
+)
+_QUEUED_PROXY = Finding(
+    "ProxyQueued",
+    "A scheduling gate holds a pod of the router or the activator. Kueue does that if the namespace has a LocalQueue "
+    "named default. Give that queue CPU and memory for them, or rename it.",
 )
 _NO_SPARE_GPU = Finding(
     "NoSpareGpu",

@@ -3,63 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from pydantic import BaseModel, ConfigDict
-from pydantic.alias_generators import to_camel
-
-from truecast.spec.release import AcceptanceResult
-from truecast.spec.status import (
-    FAILED_OUTCOMES,
-    AdapterStatus,
-    CanaryStatus,
-    ModelStatus,
-    Phase,
-    RevisionStatus,
-    SchemaStatus,
-)
+from truecast.protocol.report import PodReport
+from truecast.spec.status import AdapterStatus, CanaryStatus, ModelStatus, RevisionStatus, SchemaStatus
 from truecast_operator.children.keys import WORKLOADS, ChildKey, workload_key
 from truecast_operator.children.networking import Scheme, scheme_of
+from truecast_operator.children.pod import revision_of
 from truecast_operator.children.workload import as_deployment
-from truecast_operator.kube.kinds import Object, condition_of
-
-# The status is stored with the resource, so text that is quoted from a schema or a pod is limited in length.
-MAX_QUOTE_LENGTH = 600
-
-
-@dataclass(frozen=True, slots=True)
-class Finding:
-    reason: str
-    message: str
-    """The cause and the next step. It must contain no counter or time, because every change causes a status write."""
-
-    warning: bool = True
-    """Whether somebody has to act."""
-
-
-def shortened(text: str) -> str:
-    half = MAX_QUOTE_LENGTH // 2  # keep the end too, because an error's JSON pointer is there
-    return text if len(text) <= MAX_QUOTE_LENGTH else f"{text[:half]} ... {text[-half:]}"
-
-
-def sentences(*parts: str) -> str:
-    return " ".join(part if part.endswith("?") else f"{part.rstrip('., ')}." for part in parts)
-
-
-class PodReport(BaseModel):
-    """The body of a pod's /readyz response."""
-
-    model_config = ConfigDict(alias_generator=to_camel, frozen=True)
-
-    fault: str | None = None
-    degraded: str | None = None
-    tool_syntax: str | None = None
-    refused_schemas: dict[str, str] = {}
-    schemas_digest: str | None = None
-    """The SHA-256 of the schemas file that the pod has finished loading."""
-
-    refused_adapters: dict[str, str] = {}
-    adapters_digest: str | None = None
-    phase: Phase | None = None
-    acceptance: AcceptanceResult | None = None
+from truecast_operator.kube.kinds import Object, is_ready
+from truecast_operator.status.findings import Finding
+from truecast_operator.status.pods import Pod, PodState
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,14 +23,16 @@ class Observed:
     foreign: frozenset[ChildKey] = frozenset()
     """The children whose name is taken by an object that the resource does not own."""
 
-    pods: Sequence[Object] = ()
-    """The model's pods, excluding those that are terminating or have ended."""
+    pods: Sequence[Pod] = ()
+    """One pod for each replica, without those that are stopping or have ended."""
 
-    failed_pods: Sequence[Object] = ()
-    """The pods that have ended, for example by eviction. They stay listed long after they were replaced."""
+    stopping_pods: Sequence[Pod] = ()
 
-    workers: Sequence[Object] = ()
-    """The further pods of replicas that span several nodes. `pods` has one pod for each replica."""
+    ended_pods: Sequence[Pod] = ()
+    """For example by eviction. They stay listed long after they were replaced."""
+
+    workers: Sequence[Pod] = ()
+    """The further pods of replicas that span several nodes."""
 
     activators: Sequence[Object] = ()
     """The activator's pods. Terminating ones are included, because they may still hold requests."""
@@ -91,23 +45,14 @@ class Observed:
     unreadable: frozenset[ChildKey] = frozenset()
     """The children of an add-on's kind that the API server failed to list."""
 
-    pod_events: Mapping[str, Sequence[Object]] = field(default_factory=dict)
-    """The Events of each pod whose container is still being created, by pod name."""
+    other_routes: Sequence[Object] = ()
+    """The HTTPRoutes of all other models. They are read only for a model that has a route."""
 
-    reports: Sequence[PodReport | None] = ()
-    """One report for each ready pod, or None if the pod gave no valid response."""
+    other_policies: Sequence[Object] = ()
+    """The namespace's other NetworkPolicies. They are read only for replicas on several nodes."""
 
-    engine_faults: Mapping[str, str] = field(default_factory=dict)
-    """The engine errors that pods which are no longer ready report, by pod name."""
-
-    acceptance_results: Sequence[AcceptanceResult] = ()
-    """What the pods that wait for their release report."""
-
-    starting_reports: Sequence[PodReport | None] = ()
-    """One for each pod that runs and has not finished loading."""
-
-    metrics: Mapping[str, bytes] = field(default_factory=dict)
-    """The pods' metrics by pod name. They are read only during a canary."""
+    secret_versions: Mapping[str, str | None] = field(default_factory=dict)
+    """The resourceVersion of each Secret that the released revision needs, or None for one that does not exist."""
 
     @property
     def status(self) -> ModelStatus:
@@ -134,8 +79,24 @@ class Observed:
         return list(filter(_takes_requests, self.routers))
 
     @property
-    def ready_pods(self) -> list[Object]:
-        return [pod for pod in self.pods if is_ready(pod)]
+    def ready_pods(self) -> list[Pod]:
+        return self.pods_in(PodState.READY)
+
+    def pods_in(self, state: PodState) -> list[Pod]:
+        return [pod for pod in self.pods if pod.state is state]
+
+    @property
+    def reports(self) -> list[PodReport | None]:
+        """One for each ready pod."""
+        return [pod.report for pod in self.ready_pods]
+
+    @property
+    def applied_revision(self) -> str | None:
+        return revision_of(self.workload["spec"]["template"]) if self.workload else None
+
+    @property
+    def missing_secrets(self) -> list[str]:
+        return sorted(name for name, version in self.secret_versions.items() if version is None)
 
     @property
     def activator_is_ready(self) -> bool:
@@ -148,20 +109,21 @@ class Observed:
 
     def direct_scheme(self, template: Object) -> Scheme:
         """Returns the template's scheme, unless the only ready pods are from before TLS was turned on or off."""
-        schemes = {scheme_of(pod) for pod in self.ready_pods or filter(is_ready, self.activators)}
+        schemes = set(map(scheme_of, [pod.item for pod in self.ready_pods] or filter(is_ready, self.activators)))
         return schemes.pop() if len(schemes) == 1 else scheme_of(template)
 
 
 @dataclass(frozen=True, slots=True)
-class ReleaseState:
+class RolloutReport:
+    """What the status says of a rollout."""
+
+    state: str | None
     revisions: tuple[RevisionStatus, ...]
     canary: CanaryStatus | None = None
     finding: Finding | None = None
-    """Why the spec's revision is not released."""
+    """Why the spec's revision, or its edited schema, does not get the requests."""
 
-    @property
-    def has_failed(self) -> bool:
-        return self.finding is not None and self.finding.reason in FAILED_OUTCOMES
+    needs_a_pod: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -187,9 +149,15 @@ class Outcome:
     other_blocker: Finding | None = None
     """Why some other child cannot be updated to match the spec."""
 
+    notice: Finding | None = None
+    """What the user should know although every child matches the spec."""
+
+    spec_warnings: tuple[Finding, ...] = ()
+    """They are posted as Events once for each generation."""
+
     upgrade_available: bool = False
 
-    release: ReleaseState | None = None
+    rollout: RolloutReport | None = None
     """None if no decision was made, so that the recorded state still holds."""
 
     shared_endpoint: str | None = None
@@ -200,10 +168,6 @@ class Outcome:
 
     scaling_stopped: bool = False
     """Whether even the operating fields of the spec are invalid, so that the operator does not scale the model."""
-
-
-def is_ready(pod: Object) -> bool:
-    return condition_of(pod, "Ready").get("status") == "True"
 
 
 def _takes_requests(pod: Object) -> bool:

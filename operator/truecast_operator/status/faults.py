@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from truecast.spec.pod import OWN_CONTAINER
-from truecast_operator.children.volumes import waits_for_release
-from truecast_operator.kube.kinds import Object, condition_of
-from truecast_operator.status.facts import Finding, Observed, is_ready, sentences, shortened
+from truecast_operator.kube.kinds import Object, condition_of, is_ready
+from truecast_operator.names import UPGRADE_ANNOTATION
+from truecast_operator.status.findings import Finding, sentences, shortened
 
 # kubelet often fails a first mount while its caches fill.
 MOUNT_FAILURES_TO_REPORT = 3
@@ -36,12 +36,15 @@ NEXT_STEPS = {
     "ModelGated": "Accept the model's terms on Hugging Face, and set spec.hub.tokenSecretRef.",
     "ModelNotFound": "Check spec.model. For the hub, also check spec.revision and spec.hub.tokenSecretRef.",
     "StorageDenied": "Give the pod access to the bucket, through spec.pod.envFrom or spec.pod.serviceAccountName.",
-    "DownloadFailed": "Check the endpoint, its certificate and the disk's free space. The download resumes by itself.",
+    "DownloadFailed": "Check the network, the endpoint and the free disk space. The download resumes by itself.",
+    "WeightsChanged": f"Put the old files back, or roll out the new ones: give {UPGRADE_ANNOTATION} a new value.",
     "InitContainerFailed": "Read its log with `kubectl logs --container`, and check it in spec.pod.",
     "ModelLoadFailed": "Read `kubectl logs --previous`, and check that the engine supports the model.",
     "SchemaInvalid": "Correct it in spec.schemas.",
     "ConfigInvalid": "Correct the spec.",
 }
+# The reasons that end when another pod stops or a node is added.
+LACKS_ROOM = ("GpuUnavailable", "Unschedulable", "Queued")
 # The reasons that the runtime may write to its termination log.
 _RUNTIME_REASONS = (
     "ModelGated",
@@ -52,6 +55,7 @@ _RUNTIME_REASONS = (
     "EngineFailed",
     "StorageDenied",
     "DownloadFailed",
+    "WeightsChanged",
 )
 _EXIT_REASONS = (*_RUNTIME_REASONS, "OutOfMemory", "GpuOutOfMemory", "CrashLoop", "InitContainerFailed")
 _PULL_REASONS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "ImageInspectError")
@@ -63,11 +67,6 @@ _MISSING = (
     ("ConfigMapMissing", re.compile(r'configmap "[^"]+" not found|couldn\'t find key \S+ in ConfigMap \S+')),
     ("ClaimMissing", re.compile(r'persistentvolumeclaim "[^"]+" not found')),
 )
-
-
-def observed_fault(observed: Observed, pod: Object) -> Finding | None:
-    name = pod["metadata"]["name"]
-    return pod_fault(pod, observed.pod_events.get(name, ()), observed.engine_faults.get(name))
 
 
 def pod_fault(pod: Object, events: Sequence[Object] = (), engine_fault: str | None = None) -> Finding | None:
@@ -85,24 +84,11 @@ def pod_fault(pod: Object, events: Sequence[Object] = (), engine_fault: str | No
     )
 
 
-def waits_for_a_claim(observed: Observed) -> bool:
-    faults = (observed_fault(observed, pod) for pod in observed.pods)
-    return any(fault and fault.reason in ("ClaimMissing", "ClaimUnbound", "MountFailed") for fault in faults)
-
-
 def group_fault(resource: Object) -> Finding | None:
     """Repeats the exit that the status names, because a LeaderWorkerSet deletes a pod that has exited."""
     before = condition_of(resource, "RolledOut")
     is_current = before.get("observedGeneration") == resource["metadata"]["generation"]
     return Finding(before["reason"], before["message"]) if is_current and before["reason"] in _EXIT_REASONS else None
-
-
-def are_broken(faults: Sequence[Finding | None]) -> bool:
-    """Whether unready pods with these faults may be stopped.
-
-    This is false if any pod is Unresponsive, because that pod may still be serving.
-    """
-    return any(faults) and not any(fault and fault.reason == "Unresponsive" for fault in faults)
 
 
 def eviction_fault(failed_pods: Sequence[Object], pods: Sequence[Object]) -> Finding | None:
@@ -135,18 +121,6 @@ def is_being_created(pod: Object) -> bool:
     return is_waiting or _lacks_its_claim(pod)
 
 
-def is_starting(pod: Object) -> bool:
-    """Whether the model's container runs, and has not passed its startup probe."""
-    status = _container_status(pod)
-    return "running" in status.get("state", {}) and not status.get("started") and not is_ready(pod)
-
-
-def is_held(pod: Object) -> bool:
-    """Whether the pod has loaded its model, and is unready only until its revision is released."""
-    has_loaded = _container_status(pod).get("started", False)
-    return waits_for_release(pod) and has_loaded and not is_ready(pod) and not was_ready(pod)
-
-
 def last_exit_time(pod: Object) -> str:
     """Returns an empty string if the container has never ended."""
     return str(_last_exit(pod).get("finishedAt") or "")
@@ -154,13 +128,17 @@ def last_exit_time(pod: Object) -> str:
 
 def was_ready(pod: Object) -> bool:
     """Whether the running container was ready, and no longer is."""
-    started = _container_status(pod).get("state", {}).get("running", {}).get("startedAt")
+    started = container_status(pod).get("state", {}).get("running", {}).get("startedAt")
     return bool(started) and not is_ready(pod) and condition_of(pod, "Ready").get("lastTransitionTime", "") > started
+
+
+def is_queued(pod: Object) -> bool:
+    return condition_of(pod, "PodScheduled").get("reason") == "SchedulingGated"
 
 
 def _scheduling_fault(pod: Object) -> Finding | None:
     scheduled = condition_of(pod, "PodScheduled")
-    if scheduled.get("reason") == "SchedulingGated":
+    if is_queued(pod):
         return Finding("Queued", "A scheduling gate holds the pod, as Kueue does until it has quota.", warning=False)
     if scheduled.get("reason") != "Unschedulable":
         return None
@@ -174,7 +152,7 @@ def _waiting_fault(pod: Object) -> Finding | None:
     images = {
         each["name"]: each["image"] for part in ("initContainers", "containers") for each in pod["spec"].get(part, ())
     }
-    for status in (*_init_statuses(pod), _container_status(pod)):
+    for status in (*_init_statuses(pod), container_status(pod)):
         waiting = status.get("state", {}).get("waiting", {})
         if waiting.get("reason") in _PULL_REASONS:
             # kubelet's message is not quoted, because it alternates between the error and a back-off notice.
@@ -222,7 +200,7 @@ def _exit_fault(pod: Object) -> Finding | None:
 
 
 def _last_exit(pod: Object) -> Object:
-    container = _container_status(pod)
+    container = container_status(pod)
     return dict(container.get("state", {}).get("terminated") or container.get("lastState", {}).get("terminated", {}))
 
 
@@ -276,10 +254,10 @@ def _missing(message: str) -> Finding | None:
 
 
 def _waiting(pod: Object) -> dict[str, str]:
-    return dict(_container_status(pod).get("state", {}).get("waiting", {}))
+    return dict(container_status(pod).get("state", {}).get("waiting", {}))
 
 
-def _container_status(pod: Object) -> Object:
+def container_status(pod: Object) -> Object:
     statuses: list[Object] = pod.get("status", {}).get("containerStatuses", [])
     return next((status for status in statuses if status["name"] == OWN_CONTAINER), {})
 

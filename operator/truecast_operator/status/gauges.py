@@ -11,7 +11,6 @@ from prometheus_client.registry import REGISTRY, Collector
 from truecast_operator import metrics
 from truecast_operator.kube.kinds import Key, Object
 from truecast_operator.status.facts import Observed
-from truecast_operator.status.faults import observed_fault
 
 _HELP_TEXTS = {
     "condition": "1 for the current status and reason of each of a model's conditions.",
@@ -69,8 +68,8 @@ def _samples(observed: Observed, status: Object) -> Iterator[Sample]:
     if autoscaling := observed.resource["spec"].get("autoscaling"):
         yield "max_replicas", {}, autoscaling["maxReplicas"]
         yield "target_concurrency", {}, autoscaling["targetConcurrency"]
-    faults = (observed_fault(observed, pod) for pod in (*observed.pods, *observed.workers))
+    faults = (pod.fault for pod in (*observed.pods, *observed.workers))
     for reason, count in Counter(fault.reason for fault in faults if fault).items():
         yield "pod_faults", {"reason": reason}, count
-    containers = [container for pod in observed.pods for container in pod["status"].get("containerStatuses", ())]
+    containers = [container for pod in observed.pods for container in pod.item["status"].get("containerStatuses", ())]
     yield "pod_restarts", {}, sum(container["restartCount"] for container in containers)

@@ -3,12 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from truecast.spec.status import Condition, ModelStatus, RevisionOutcome, RevisionStatus, SchemaState, SchemaStatus
+from truecast.spec.status import (
+    CanaryStatus,
+    Condition,
+    ModelStatus,
+    RevisionOutcome,
+    RevisionStatus,
+    SchemaState,
+    SchemaStatus,
+)
 from truecast_operator.children.keys import SERVICE
 from truecast_operator.children.model import pod_selector_text
 from truecast_operator.kube.kinds import EVENT, STRUCTURED_MODEL, Object, condition_of, key_of
-from truecast_operator.status.conditions import ConditionResult, conditions, starting_phase
-from truecast_operator.status.facts import Finding, Observed, Outcome, ReleaseState, sentences
+from truecast_operator.status.conditions import ConditionResult, awaits_schemas, conditions, starting_phase
+from truecast_operator.status.facts import Observed, Outcome, RolloutReport
+from truecast_operator.status.findings import Finding, info, sentences
 
 MAX_MESSAGE_LENGTH = 2000
 _BREAKING = "BreakingSchemaChange"
@@ -24,7 +33,7 @@ def report(observed: Observed, outcome: Outcome, now: str) -> Report:
     resource, current = observed.resource, conditions(observed, outcome)
     deployment = observed.workload
     recorded = observed.status
-    release = outcome.release or ReleaseState(recorded.revisions or (), recorded.canary)
+    rollout = outcome.rollout or RolloutReport(recorded.rollout, recorded.revisions or (), recorded.canary)
     status = ModelStatus(
         observedGeneration=resource["metadata"]["generation"],
         conditions=tuple(
@@ -32,8 +41,9 @@ def report(observed: Observed, outcome: Outcome, now: str) -> Report:
         ),
         endpoint=_endpoint(observed),
         sharedEndpoint=outcome.shared_endpoint,
-        revisions=release.revisions or None,
-        canary=release.canary,
+        rollout=rollout.state,
+        revisions=rollout.revisions or None,
+        canary=rollout.canary,
         replicas=len(observed.pods),
         readyReplicas=len(observed.ready_pods),
         startingPhase=starting_phase(observed),
@@ -43,13 +53,16 @@ def report(observed: Observed, outcome: Outcome, now: str) -> Report:
         toolSyntax=_tool_syntax(observed),
         schemas=tuple(_schema_status(schema, outcome) for schema in outcome.schemas) or None,
         servedSchemas=outcome.served_schemas or None,
+        schemasLoading=awaits_schemas(observed, outcome) or None,
         observedConfigMaps=dict(outcome.config_map_versions) or None,
     )
     findings = [
         *_new_findings(resource, current),
         *_breaking_edits(resource, status.schemas or ()),
         *_removals(resource, outcome),
-        *_promotions(recorded.revisions or (), release.revisions),
+        *_promotions(recorded.revisions or (), rollout.revisions),
+        *_canary_steps(recorded.canary, rollout),
+        *(outcome.spec_warnings if recorded.observed_generation != status.observed_generation else ()),
     ]
     events = tuple(_event(resource, finding, now) for finding in findings)
     return Report(status.model_dump(mode="json", by_alias=True, exclude_none=True), events)
@@ -60,7 +73,8 @@ def _schema_status(status: SchemaStatus, outcome: Outcome) -> SchemaStatus:
     if status.name not in outcome.held_back or status.state in (SchemaState.INVALID, SchemaState.PENDING):
         return status
     effect = "get its previous version" if status.name in outcome.served_schemas else "get a 404"
-    condition = "SchemasValid" if outcome.schema_problem else "Reconciled"
+    is_tested = outcome.rollout and outcome.rollout.finding and not outcome.pod_blocker
+    condition = "SchemasValid" if outcome.schema_problem else "RolledOut" if is_tested else "Reconciled"
     message = f"valid, but held back, so requests for it {effect}; the condition {condition} says why"
     return SchemaStatus(name=status.name, state=SchemaState.PENDING, message=message)
 
@@ -125,10 +139,20 @@ def _removals(resource: Object, outcome: Outcome) -> list[Finding]:
 def _promotions(before: Sequence[RevisionStatus], now: Sequence[RevisionStatus]) -> list[Finding]:
     tested = [each.name for each in before if each.outcome is RevisionOutcome.TESTING]
     return [
-        Finding("Released", sentences(f"Revision {each.name} is released", *filter(None, [each.message])), False)
+        info("Released", sentences(f"Revision {each.name} is released", *filter(None, [each.message])))
         for each in now[:1]
         if each.name in tested and each.outcome is RevisionOutcome.RELEASED
     ]
+
+
+def _canary_steps(before: CanaryStatus | None, rollout: RolloutReport) -> list[Finding]:
+    """A step begins when its pods are there, and can begin again if one of them is replaced."""
+    now = rollout.canary
+    if now is None or now.step_started_at in (None, before and before.step_started_at):
+        return []
+    share = f"Revision {rollout.revisions[0].name} begins step {now.step} of its canary, with {now.percent}%"
+    counts = f"So far it has had {now.new_requests}, and the old one {now.old_requests}"
+    return [info("CanaryStep", sentences(f"{share} of the requests", counts))]
 
 
 def _event(resource: Object, finding: Finding, now: str) -> Object:

@@ -1,46 +1,28 @@
 """The server's health, as probes and as metrics. These routes need no API key."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 
 from prometheus_client import CollectorRegistry
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.exposition import choose_encoder
 from prometheus_client.registry import Collector
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
 from truecast.api.reply import json_response
 from truecast.generation.metrics import Metrics
-from truecast.spec.release import AcceptanceResult
-from truecast.spec.status import Phase
+from truecast.protocol.report import PodReport
 
 
-@dataclass(frozen=True, slots=True)
-class Health:
-    phase: Phase | None = None
-    """None once the server has started."""
-
-    ready: bool = False
-    fault: str | None = None
-    """The reason why the process should be restarted, if there is one."""
-
-    degraded: str | None = None
-    kv_cache_usage: float | None = None
-    schemas: tuple[str, ...] = ()
-    refused_schemas: dict[str, str] = field(default_factory=dict)
-    """Declared schemas that did not compile for this model's vocabulary, with the reason."""
-
-    schemas_digest: str | None = None
-    refused_adapters: dict[str, str] = field(default_factory=dict)
-    adapters_digest: str | None = None
-    tool_syntax: str | None = None
-    acceptance: AcceptanceResult | None = None
-
-
-def probe_routes(health: Callable[[], Health], registry: CollectorRegistry, identity: str) -> list[Route]:
+def probe_routes(
+    health: Callable[[], PodReport], registry: CollectorRegistry, identity: str, *, is_admin_port: bool
+) -> list[Route]:
     """`identity` is the resource's NAMESPACE/NAME."""
+
+    def is_hidden(report: PodReport) -> bool:
+        return report.private_metrics and not is_admin_port
 
     async def startupz(_: Request) -> Response:
         phase = health().phase
@@ -55,13 +37,12 @@ def probe_routes(health: Callable[[], Health], registry: CollectorRegistry, iden
 
     async def readyz(_: Request) -> Response:
         now = health()
-        body = {"ready": now.ready, "fault": now.fault, "degraded": now.degraded, "toolSyntax": now.tool_syntax}
-        declared = {"schemas": now.schemas, "refusedSchemas": now.refused_schemas, "schemasDigest": now.schemas_digest}
-        adapters = {"refusedAdapters": now.refused_adapters, "adaptersDigest": now.adapters_digest}
-        release = {"phase": now.phase, "acceptance": now.acceptance and now.acceptance.model_dump(by_alias=True)}
-        return json_response(body | declared | adapters | release, 200 if now.ready else 503)
+        body = now.model_dump(mode="json", by_alias=True, include={"ready"} if is_hidden(now) else None)
+        return json_response(body, 200 if now.ready else 503)
 
     async def metrics(request: Request) -> Response:
+        if is_hidden(health()):
+            raise HTTPException(404)
         encode, content_type = choose_encoder(request.headers.get("accept", ""))
         return Response(encode(registry), headers={"content-type": content_type})
 
@@ -70,7 +51,7 @@ def probe_routes(health: Callable[[], Health], registry: CollectorRegistry, iden
 
 
 class HealthGauges(Collector):
-    def __init__(self, health: Callable[[], Health]) -> None:
+    def __init__(self, health: Callable[[], PodReport]) -> None:
         self._health = health
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
@@ -95,7 +76,7 @@ class HealthGauges(Collector):
 class PickerGauges(Collector):
     """The load again, under the names that an InferencePool's endpoint picker reads by default, which are vLLM's."""
 
-    def __init__(self, metrics: Metrics, health: Callable[[], Health]) -> None:
+    def __init__(self, metrics: Metrics, health: Callable[[], PodReport]) -> None:
         self._gauges = {"num_requests_running": metrics.in_flight, "num_requests_waiting": metrics.queued}
         self._health = health
 

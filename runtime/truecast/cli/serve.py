@@ -49,7 +49,7 @@ def serve(
         if settings.nodes.rank:
             from truecast.server.worker import run_worker
 
-            return run_worker(settings.resource.spec, settings.nodes)
+            return run_worker(settings.resource.spec, settings.nodes, settings.revision_file)
         sockets = bind(host, port), bind(host, admin_port) if admin_port else None
 
         # This imports torch, which is slow, so mistakes in the settings are reported first.

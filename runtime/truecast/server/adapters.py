@@ -11,7 +11,8 @@ from truecast import tasks
 from truecast.api.state import ServedModels
 from truecast.engines.interface import Engine, LoraAdapter
 from truecast.server.reloading import Reloader
-from truecast.server.weights import ADAPTER_CONFIG, adapter_folder
+from truecast.server.revision import RevisionFollower
+from truecast.server.weights import ADAPTER_CONFIG, Weights
 from truecast.spec.adapters import Adapter, AdapterSet
 from truecast.spec.documents import DocumentError, read_text
 from truecast.spec.manifest import format_validation_error, load_manifest
@@ -27,13 +28,20 @@ def by_name(adapters: Iterable[Adapter]) -> dict[str, Adapter]:
 
 
 class Adapters(Reloader[Adapter]):
-    def __init__(self, models: ServedModels, engine: Engine, limits: Lora) -> None:
+    def __init__(self, models: ServedModels, engine: Engine, limits: Lora, revision: RevisionFollower) -> None:
         super().__init__("adapter", concurrent_loads=1)
         self._models = models
         self._engine = engine
         self._limits = limits
+        self._revision = revision
+        self._versions: dict[str, dict[str, str]] = {}
         self._numbers = itertools.count(1)
         self._unloading: set[asyncio.Task[None]] = set()
+
+    @property
+    def versions(self) -> dict[str, str]:
+        """The version of each adapter that is served, by its source."""
+        return {source: version for each in self._versions.values() for source, version in each.items()}
 
     def close(self) -> None:
         for task in self._unloading:
@@ -49,15 +57,18 @@ class Adapters(Reloader[Adapter]):
         return by_name(load_manifest(path).spec.adapters)
 
     async def _load(self, name: str, item: Adapter) -> None:
-        loaded = LoraAdapter(next(self._numbers), await asyncio.to_thread(self._checked_folder, item))
+        weights = Weights((await asyncio.to_thread(self._revision.reload)).weights)
+        loaded = LoraAdapter(next(self._numbers), await asyncio.to_thread(self._checked_folder, item, weights))
         await self._engine.load_adapter(loaded)
+        self._versions[name] = weights.versions
         self._serve(name, loaded)
 
     def _remove(self, name: str) -> None:
+        self._versions.pop(name, None)
         self._serve(name, None)
 
-    def _checked_folder(self, adapter: Adapter) -> Path:
-        folder = adapter_folder(adapter)
+    def _checked_folder(self, adapter: Adapter, weights: Weights) -> Path:
+        folder = weights.adapter(adapter)
         try:
             rank = _PeftConfig.model_validate_json(read_text(folder / ADAPTER_CONFIG)).r
         except ValidationError as error:

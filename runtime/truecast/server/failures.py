@@ -16,6 +16,7 @@ class Reason(StrEnum):
     MODEL_NOT_FOUND = "ModelNotFound"
     STORAGE_DENIED = "StorageDenied"
     DOWNLOAD_FAILED = "DownloadFailed"
+    WEIGHTS_CHANGED = "WeightsChanged"
     MODEL_LOAD_FAILED = "ModelLoadFailed"
     ENGINE_FAILED = "EngineFailed"
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import gc
 import hashlib
 import logging
@@ -19,7 +20,7 @@ from truecast import tasks, tracing
 from truecast.api.app import api_app
 from truecast.api.ignored import IgnoredFields
 from truecast.api.key_usage import KeyUsage
-from truecast.api.probes import Health, HealthGauges, PickerGauges, probe_routes
+from truecast.api.probes import HealthGauges, PickerGauges, probe_routes
 from truecast.api.state import Pipeline, ServedModels, ServerState
 from truecast.engines.interface import EngineError
 from truecast.generation.admission import Admission
@@ -36,18 +37,20 @@ from truecast.generation.workers import ending_pool, grammar_pool, validation_po
 from truecast.grammars.pacing import LoadPacer
 from truecast.grammars.store import GrammarStore
 from truecast.protocol.errors import NotReadyError
+from truecast.protocol.report import Phase, PodReport
 from truecast.server.adapters import Adapters, by_name
 from truecast.server.declared import DeclaredSchemas
 from truecast.server.failures import Reason, StartError, write_termination_log
 from truecast.server.listening import Listener, listening
 from truecast.server.loading import EngineFactory, LoadedModel, open_model
 from truecast.server.release import ReleaseGate
+from truecast.server.revision import RevisionFollower
 from truecast.server.settings import Settings
+from truecast.server.weights import Weights
 from truecast.spec.adapters import adapters_file
 from truecast.spec.documents import DocumentError, read_text
 from truecast.spec.release import REVISION_LENGTH
 from truecast.spec.resource import ModelSpec
-from truecast.spec.status import Phase
 
 _DRAIN_POLL_SECONDS = 0.05
 _ALLOCATIONS_PER_COLLECTION = 50_000
@@ -83,6 +86,8 @@ class Server:
             logger.warning("serving.keyLimits has a name that no API key has", extra={"key": name})
         self._running: tuple[LoadedModel, EngineMonitor, DeclaredSchemas] | None = None
         self._phase = Phase.DOWNLOADING
+        self._revision = RevisionFollower(settings.revision_file)
+        self._weights = Weights(self._revision.reload().weights)
         self._adapters: Adapters | None = None
         self._accepting = True
         self._identity = f"{settings.resource.metadata.namespace}/{settings.resource.metadata.name}"
@@ -95,15 +100,15 @@ class Server:
     def loaded(self) -> bool:
         return self._running is not None
 
-    def health(self) -> Health:
+    def health(self) -> PodReport:
+        private_metrics = self._revision.file.private_metrics
         if self._running is None:
-            return Health(phase=self._phase)
+            return PodReport(phase=self._phase, private_metrics=private_metrics)
         model, monitor, declared = self._running
         stats, limit = model.engine.stats(), self._spec.serving.engine_stall_seconds
-        fault = stats.fault or (
-            f"the engine made no progress for {limit} s" if monitor.stalled_seconds > limit else None
-        )
-        return Health(
+        stall = f"the engine made no progress for {limit} s" if monitor.stalled_seconds > limit else None
+        fault = stats.fault or stall or self._revision.mismatch(self._weights.versions)
+        return PodReport(
             ready=fault is None and self._accepting and self._gate.is_open,
             acceptance=self._gate.result,
             fault=fault,
@@ -114,24 +119,29 @@ class Server:
             schemas_digest=declared.digest,
             refused_adapters=self._adapters.refused if self._adapters else {},
             adapters_digest=self._adapters.digest if self._adapters else None,
+            weights=self._weights.versions,
+            adapter_weights=self._adapters.versions if self._adapters else {},
+            private_metrics=private_metrics,
             tool_syntax=model.writer.family.name if model.writer else None,
         )
 
     async def run(self, api: socket.socket, admin: socket.socket | None, stop: asyncio.Event) -> None:
         """Raises StartError."""
-        settings, probes = self._settings, probe_routes(self.health, self._registry, self._identity)
+        settings, probes = self._settings, functools.partial(probe_routes, self.health, self._registry, self._identity)
         async with contextlib.AsyncExitStack() as stack:
             await stack.enter_async_context(tracing.exporting(self._state.models.name, self._state.revision))
             if admin is not None:
-                await stack.enter_async_context(listening(Starlette(routes=probes), admin))
+                await stack.enter_async_context(listening(Starlette(routes=probes(is_admin_port=True)), admin))
             tls = settings.certificate.context if settings.certificate else None
             age = self._spec.serving.max_connection_age_seconds
-            listener = await stack.enter_async_context(listening(api_app(self._state, probes), api, tls, age))
+            app = api_app(self._state, probes(is_admin_port=False))
+            listener = await stack.enter_async_context(listening(app, api, tls, age))
+            stack.callback(tasks.keep_running("revision", self._revision.follow).cancel)
             for name, secret in (("api_keys", settings.keys), ("certificate", settings.certificate)):
                 if secret is not None:
                     stack.callback(tasks.keep_running(name, secret.follow).cancel)
             model = await stack.enter_async_context(
-                open_model(self._spec, self._make_engine, settings.nodes, self._on_downloaded)
+                open_model(self._spec, self._make_engine, settings.nodes, self._weights, self._on_downloaded)
             )
             await self._load_adapters(stack, model)
             self._phase = Phase.COMPILING
@@ -149,7 +159,7 @@ class Server:
     async def _load_adapters(self, stack: contextlib.AsyncExitStack, model: LoadedModel) -> None:
         if self._spec.lora is None:
             return
-        adapters = self._adapters = Adapters(self._state.models, model.engine, self._spec.lora)
+        adapters = self._adapters = Adapters(self._state.models, model.engine, self._spec.lora, self._revision)
         stack.callback(adapters.close)
         if isinstance(schemas := self._settings.schemas, Path):  # the operator reports an adapter that is refused
             file = schemas.with_name(adapters_file(self._state.revision))
@@ -191,7 +201,10 @@ class Server:
         )
         state.pipeline = Pipeline(planner, responder)
         self._running = (model, monitor, declared)
-        stack.callback(tasks.keep_running("release", lambda: self._gate.follow(state, declared)).cancel)
+        thinks = bool(model.writer and model.writer.thinks_by_default)
+        stack.callback(
+            tasks.keep_running("release", lambda: self._gate.follow(state, self.health, thinks=thinks)).cancel
+        )
 
     async def _declare(self, stack: contextlib.AsyncExitStack, declared: DeclaredSchemas) -> None:
         schemas = self._settings.schemas

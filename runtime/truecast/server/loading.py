@@ -15,7 +15,7 @@ from truecast.generation.prompt.parts import with_content_parts
 from truecast.generation.prompt.writer import PromptWriter
 from truecast.generation.tokenizer import Tokenizer, configured_end_tokens
 from truecast.server.failures import Reason, StartError
-from truecast.server.weights import draft_model_folder, model_folder
+from truecast.server.weights import Weights
 from truecast.spec.resource import ModelSpec
 
 EngineFactory = Callable[[EngineConfig], Engine]
@@ -35,10 +35,13 @@ async def open_model(
     spec: ModelSpec,
     make_engine: EngineFactory | None = None,
     nodes: Nodes | None = None,
+    weights: Weights | None = None,
     on_downloaded: Callable[[], None] = lambda: None,
 ) -> AsyncIterator[LoadedModel]:
     """Load the model and generate one token as a check. `make_engine` replaces the spec's engine. Raises StartError."""
-    config = await asyncio.to_thread(engine_config, spec, nodes or Nodes(), needs_engine=make_engine is None)
+    config = await asyncio.to_thread(
+        engine_config, spec, nodes or Nodes(), weights or Weights(), needs_engine=make_engine is None
+    )
     on_downloaded()
     model = await asyncio.to_thread(_load_model, spec, config, make_engine)
     async with contextlib.AsyncExitStack() as stack:
@@ -52,18 +55,18 @@ async def open_model(
         yield model
 
 
-def engine_config(spec: ModelSpec, nodes: Nodes, *, needs_engine: bool = True) -> EngineConfig:
+def engine_config(spec: ModelSpec, nodes: Nodes, weights: Weights, *, needs_engine: bool = True) -> EngineConfig:
     """It blocks while it downloads the weights. Raises StartError."""
     profile = spec.profile
     if needs_engine and not profile.is_installed:  # checked before downloading gigabytes of weights
         raise StartError(Reason.MODEL_LOAD_FAILED, f"{profile.title} is not installed: {profile.how_to_install}")
-    folder = model_folder(spec)
+    folder = weights.model(spec)
     return EngineConfig(
         model=folder,
         gpus=spec.gpu_count,
         tuning=spec.tuning,
         trust_remote_code=spec.trust_remote_code,
-        draft_model=draft_model_folder(spec, folder),
+        draft_model=weights.draft_model(spec, folder),
         max_images=spec.serving.images.max_count,
         lora=spec.lora,
         nodes=nodes,

@@ -1,7 +1,9 @@
-"""Keeps a pod of a new revision unready until the operator releases it, and runs its acceptance test meanwhile."""
+"""Keeps a pod of a new revision unready until the operator approves it, and runs its acceptance tests."""
 
 import asyncio
 import logging
+import socket
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,14 +14,18 @@ from truecast.api.app import api_app
 from truecast.api.key_usage import KeyUsage
 from truecast.api.state import Pipeline, ServerState
 from truecast.client.requests import Endpoint
+from truecast.constraints.source import Source
 from truecast.generation.admission import Admission
 from truecast.generation.metrics import Metrics
-from truecast.measure.quality.acceptance import run_acceptance
-from truecast.server.declared import DeclaredSchemas
+from truecast.measure.quality.acceptance import Subject, run_acceptance
+from truecast.protocol.report import AcceptanceResult, PodReport
 from truecast.spec.documents import read_text
-from truecast.spec.release import CASES_FILE, RELEASE_FILE, AcceptanceResult, AcceptanceTest, ReleaseFile
+from truecast.spec.release import CASES_FILE, RELEASE_FILE, AcceptanceTest, ReleaseFile
+from truecast.spec.schemas import DeclaredSchema, sources_by_name
 
 POLL_SECONDS = 0.5
+CONCURRENT_CASES = 8
+CONCURRENT_CASES_WHILE_SERVING = 2
 
 logger = logging.getLogger(__name__)
 
@@ -33,40 +39,61 @@ class ReleaseGate:
         self.is_open = folder is None
         self.result: AcceptanceResult | None = None
 
-    async def follow(self, state: ServerState, declared: DeclaredSchemas) -> None:
+    async def follow(self, state: ServerState, health: Callable[[], PodReport], *, thinks: bool) -> None:
         if (folder := self._folder) is None:
             return
+        begun, testing = None, None
         async with asyncio.TaskGroup() as group:
-            testing = group.create_task(self._test_when_asked(folder, state, declared))
-            while self._revision not in (await _read(folder)).released:  # noqa: ASYNC110 (it polls a file)
+            while True:
+                file = await asyncio.to_thread(_read, folder)
+                if not self.is_open and self._revision in file.released:
+                    self.is_open = True
+                    logger.info("the revision is approved", extra={"revision": self._revision})
+                test = file.test if file.test and self._is_due(file.test, health()) else None
+                if (test and test.id) != begun:
+                    begun, self.result = test and test.id, None
+                    if testing:
+                        testing.cancel()
+                    testing = test and group.create_task(self._run(test, folder / CASES_FILE, state, health(), thinks))
                 await asyncio.sleep(POLL_SECONDS)
-            testing.cancel()
-        self.is_open = True
-        logger.info("the revision is released", extra={"revision": self._revision})
 
-    async def _test_when_asked(self, folder: Path, state: ServerState, declared: DeclaredSchemas) -> None:
-        while True:
-            test = (await _read(folder)).test
-            if test and self._is_due(test) and test.schemas_digest == declared.digest:
-                # If the cases change meanwhile, so does the test's id, and the operator ignores this result.
-                self.result = await _run(test, folder / CASES_FILE, state)
-            await asyncio.sleep(POLL_SECONDS)
+    def _is_due(self, test: AcceptanceTest, report: PodReport) -> bool:
+        is_ours = test.revision == self._revision and test.pod in (None, socket.gethostname())
+        return is_ours and bool(test.edited_schema or test.schemas_digest == report.schemas_digest)
 
-    def _is_due(self, test: AcceptanceTest) -> bool:
-        return test.revision == self._revision and not (self.result and self.result.id == test.id)
+    async def _run(
+        self, test: AcceptanceTest, cases: Path, state: ServerState, report: PodReport, thinks: bool
+    ) -> None:
+        logger.info("running the acceptance test")
+        if report.refused_adapters and not self.is_open:  # the new revision would refuse their requests
+            causes = (f"Adapter {name}: {cause}" for name, cause in report.refused_adapters.items())
+            result = AcceptanceResult(id=test.id, passed=False, message=". ".join(causes))
+        else:
+            result = await run_acceptance(test, cases, self._subject(test, state, thinks))
+        logger.info("the acceptance test has ended", extra={"passed": result.passed, "result": result.message})
+        self.result = result
+
+    def _subject(self, test: AcceptanceTest, state: ServerState, thinks: bool) -> Subject:
+        models, spec = state.models, state.models.spec
+        source = _edited(test) if test.edited_schema else models.schemas[test.schema_name]
+        private = _private(replace(state, models=replace(models, schemas={test.schema_name: source})))
+        concurrency = CONCURRENT_CASES_WHILE_SERVING if self.is_open else CONCURRENT_CASES
+        return Subject(
+            Endpoint("http://localhost", transport=httpx.ASGITransport(api_app(private, []))),
+            model=f"{test.adapter or models.name}/{test.schema_name}",
+            source=source,
+            thinking_tokens=spec.serving.reasoning.max_tokens if thinks else 0,
+            concurrency=min(concurrency, spec.tuning.max_batch_size),
+        )
 
 
-async def _read(folder: Path) -> ReleaseFile:
-    return ReleaseFile.model_validate_json(await asyncio.to_thread(read_text, folder / RELEASE_FILE))
+def _read(folder: Path) -> ReleaseFile:
+    path = folder / RELEASE_FILE
+    return ReleaseFile.model_validate_json(read_text(path)) if path.exists() else ReleaseFile()
 
 
-async def _run(test: AcceptanceTest, cases: Path, state: ServerState) -> AcceptanceResult:
-    logger.info("running the acceptance test")
-    endpoint = Endpoint("http://localhost", transport=httpx.ASGITransport(api_app(_private(state), [])))
-    source, batch_size = state.models.schemas[test.schema_name], state.models.spec.tuning.max_batch_size
-    result = await run_acceptance(test, cases, source, endpoint, batch_size)
-    logger.info("the acceptance test has ended", extra={"passed": result.passed, "result": result.message})
-    return result
+def _edited(test: AcceptanceTest) -> Source:
+    return sources_by_name([DeclaredSchema(name=test.schema_name, jsonSchema=test.edited_schema)])[test.schema_name]
 
 
 def _private(state: ServerState) -> ServerState:
@@ -77,7 +104,6 @@ def _private(state: ServerState) -> ServerState:
     pipeline = Pipeline(planner, replace(responder, metrics=metrics, admission=admission))
     return replace(
         state,
-        models=replace(state.models, adapters={}),
         metrics=metrics,
         admission=admission,
         usage=KeyUsage((), metrics),

@@ -14,6 +14,7 @@ from truecast.protocol.tls import RotatingCertificate
 from truecast.server.failures import Reason, StartError
 from truecast.spec.documents import DocumentError
 from truecast.spec.manifest import declared_sources, load_manifest
+from truecast.spec.release import revision_file
 from truecast.spec.resource import StructuredModel
 
 
@@ -38,6 +39,13 @@ class Settings:
     nodes: Nodes = field(default_factory=Nodes)
     shutdown_delay_seconds: float = 0
     """How long a stopping server keeps accepting requests, so that every node can remove it from the Service."""
+
+    @property
+    def revision_file(self) -> Path | None:
+        """Only a pod of the operator has one."""
+        if self.revision and isinstance(self.schemas, Path):
+            return self.schemas.with_name(revision_file(self.revision))
+        return None
 
 
 class _ServerVariables(Variables):

@@ -1,15 +1,19 @@
-"""Getting a model's files into a local folder."""
+"""Getting a model's files into a local folder, in the version that its revision is pinned to."""
 
+import contextlib
+import hashlib
+from collections.abc import Mapping
 from pathlib import Path
 
-from huggingface_hub import constants, snapshot_download
-from huggingface_hub.errors import GatedRepoError, HFValidationError, RepositoryNotFoundError, RevisionNotFoundError
+from huggingface_hub import constants
 from huggingface_hub.utils._paths import filter_repo_objects
 
-from truecast.server import buckets
+from truecast.server import buckets, hub
 from truecast.server.failures import Reason, StartError
+from truecast.server.versions import folder_version
 from truecast.spec.adapters import Adapter
 from truecast.spec.location import BUCKETS, Location
+from truecast.spec.release import weights_source
 from truecast.spec.resource import ModelSpec
 
 # Repositories often hold the same weights again in other formats, and pickled ones can run code.
@@ -22,41 +26,76 @@ _CONFIG = "config.json"
 _FOLDER_IN_AN_IMAGE = "models"
 
 
-def model_folder(spec: ModelSpec) -> Path:
-    """The local folder of the model. It blocks while downloading. Raises StartError."""
-    folder = _fetch(spec.model, spec.revision, Path(), spec.trust_remote_code)
+class Weights:
+    """Each method returns a local folder, blocks while it downloads, and raises StartError."""
+
+    def __init__(self, pinned: Mapping[str, str] | None = None) -> None:
+        self._pinned = pinned or {}
+        self.versions: dict[str, str] = {}
+        """The version of all that was fetched, by its source."""
+
+    def model(self, spec: ModelSpec) -> Path:
+        return self._fetch(spec.model, spec.revision, [_CONFIG], with_code=spec.trust_remote_code)
+
+    def draft_model(self, spec: ModelSpec, model: Path) -> Path | None:
+        """A relative path starts at the model's folder."""
+        if not (name := spec.tuning.speculation and spec.tuning.speculation.draft_model):
+            return None
+        return self._fetch(name, None, [_CONFIG], start=model, with_code=spec.trust_remote_code).resolve()
+
+    def adapter(self, adapter: Adapter) -> Path:
+        # Without the second file, an engine would fall back to pickled weights.
+        return self._fetch(adapter.model, adapter.revision, [ADAPTER_CONFIG, "adapter_model.safetensors"]).resolve()
+
+    def _fetch(
+        self, name: str, revision: str | None, needed: list[str], *, start: Path = Path(), with_code: bool = False
+    ) -> Path:
+        source, location = weights_source(name, revision), Location.of(name)
+        pinned, folder = self._pinned.get(source), start / Path(name).expanduser()
+        allowed = [*_ALLOW_PATTERNS, "*.py"] if with_code else _ALLOW_PATTERNS
+        if location.is_mounted:
+            raise StartError(Reason.CONFIG_INVALID, f"{name} exists only in a cluster; name a local folder instead")
+        if location.scheme in BUCKETS:
+            folder, version = _from_bucket(location, allowed, pinned)
+        elif not location.scheme and (folder.is_dir() or name.startswith(("/", ".", "~"))):
+            folder, version = _from_folder(name, folder)
+        else:
+            folder = hub.download(location.name, pinned or revision, allowed, _IGNORE_PATTERNS)
+            version = folder.name
+        if missing := next((file for file in needed if not (folder / file).is_file()), None):
+            raise StartError(Reason.MODEL_NOT_FOUND, f"{name} has no {missing}")
+        if pinned not in (None, version):
+            cause = f"{name} has changed: this revision is pinned to its version {pinned}, and it now has {version}"
+            raise StartError(Reason.WEIGHTS_CHANGED, cause)
+        self.versions[source] = version
+        return folder
+
+
+def _from_folder(name: str, folder: Path) -> tuple[Path, str]:
+    if not folder.is_dir():
+        raise StartError(Reason.MODEL_NOT_FOUND, f"{name} is not a folder")
     if not (folder / _CONFIG).is_file() and (folder / _FOLDER_IN_AN_IMAGE / _CONFIG).is_file():
         folder /= _FOLDER_IN_AN_IMAGE
-    return _having(_CONFIG, folder, spec.model)
+    try:
+        return folder, folder_version(folder)
+    except OSError as error:
+        raise StartError(Reason.MODEL_LOAD_FAILED, f"cannot read {name}: {error}") from None
 
 
-def draft_model_folder(spec: ModelSpec, model: Path) -> Path | None:
-    """The local folder of the draft model, if there is one. A relative path starts at the model's folder."""
-    name = spec.tuning.speculation and spec.tuning.speculation.draft_model
-    return _having(_CONFIG, _fetch(name, None, model, spec.trust_remote_code), name).resolve() if name else None
+def _from_bucket(location: Location, allowed: list[str], pinned: str | None) -> tuple[Path, str]:
+    """A link in the cache leads to each version, which outlives its files in the bucket."""
+    cache = Path(constants.HF_HOME, "buckets")
 
+    def link(version: str | None) -> Path:
+        return cache / hashlib.sha256(f"{location.scheme}://{location.name} {version}".encode()).hexdigest()[:32]
 
-def adapter_folder(adapter: Adapter) -> Path:
-    folder = _fetch(adapter.model, adapter.revision, Path(), with_code=False)
-    # Without the second, an engine would fall back to pickled weights.
-    return _having("adapter_model.safetensors", _having(ADAPTER_CONFIG, folder, adapter.model), adapter.model).resolve()
-
-
-def _having(file: str, folder: Path, name: str) -> Path:
-    if not (folder / file).is_file():
-        raise StartError(Reason.MODEL_NOT_FOUND, f"{name} {f'has no {file}' if folder.is_dir() else 'is not a folder'}")
-    return folder
-
-
-def _fetch(name: str, revision: str | None, start: Path, with_code: bool) -> Path:
-    location, folder = Location.of(name), start / Path(name).expanduser()
-    allowed = [*_ALLOW_PATTERNS, "*.py"] if with_code else _ALLOW_PATTERNS
-    if location.is_mounted:
-        raise StartError(Reason.CONFIG_INVALID, f"{name} exists only in a cluster; name a local folder instead")
-    if location.scheme in BUCKETS:
-        return buckets.download(location, Path(constants.HF_HOME, "buckets"), lambda file: _is_wanted(file, allowed))
-    is_folder = not location.scheme and (folder.is_dir() or name.startswith(("/", ".", "~")))
-    return folder if is_folder else _download(location.name, revision, allowed)
+    if pinned and link(pinned).is_dir():
+        return link(pinned).resolve(), pinned
+    folder = buckets.download(location, cache, lambda file: _is_wanted(file, allowed))
+    version = folder_version(folder)
+    with contextlib.suppress(OSError):  # another pod has made it, or the claim has no links
+        link(version).symlink_to(folder.name)
+    return folder, version
 
 
 def _is_wanted(file: str, allowed: list[str]) -> bool:
@@ -64,19 +103,3 @@ def _is_wanted(file: str, allowed: list[str]) -> bool:
     return "/" not in file and any(
         filter_repo_objects([file], allow_patterns=allowed, ignore_patterns=_IGNORE_PATTERNS)
     )
-
-
-def _download(name: str, revision: str | None, allowed: list[str]) -> Path:
-    try:
-        return Path(
-            snapshot_download(name, revision=revision, allow_patterns=allowed, ignore_patterns=_IGNORE_PATTERNS)
-        )
-    except GatedRepoError:
-        raise StartError(Reason.MODEL_GATED, f"{name} is gated, and HF_TOKEN gives no access to it") from None
-    except RevisionNotFoundError:
-        raise StartError(Reason.MODEL_NOT_FOUND, f"{name} has no revision {revision}") from None
-    except (RepositoryNotFoundError, HFValidationError):
-        message = f"{name} is neither a folder nor a model on Hugging Face; a private one needs HF_TOKEN"
-        raise StartError(Reason.MODEL_NOT_FOUND, message) from None
-    except Exception as error:  # the library passes on the errors of whichever HTTP client it uses
-        raise StartError(Reason.MODEL_LOAD_FAILED, f"cannot download {name}: {error}") from None

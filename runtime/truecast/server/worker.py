@@ -8,10 +8,13 @@ import signal
 import socket
 import threading
 import time
+from pathlib import Path
 
 from truecast.engines.interface import Nodes
 from truecast.server.failures import Reason, StartError
 from truecast.server.loading import engine_config
+from truecast.server.revision import RevisionFollower
+from truecast.server.weights import Weights
 from truecast.spec.resource import ModelSpec
 
 POLL_SECONDS = 1
@@ -19,13 +22,13 @@ POLL_SECONDS = 1
 logger = logging.getLogger(__name__)
 
 
-def run_worker(spec: ModelSpec, nodes: Nodes) -> None:
+def run_worker(spec: ModelSpec, nodes: Nodes, revision_file: Path | None) -> None:
     """Raises StartError. After a signal it stays while the leader does, which needs it to finish its requests."""
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(
             number, lambda *_: threading.Thread(target=_end_after_the_leader, args=[nodes], daemon=True).start()
         )
-    config = engine_config(spec, nodes)
+    config = engine_config(spec, nodes, Weights(RevisionFollower(revision_file).reload().weights))
     assert spec.profile.worker_function
     logger.info("joining the leader", extra={"leader": nodes.leader_address, "rank": nodes.rank})
     try:

@@ -2,8 +2,9 @@
 
 from typing import Annotated, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
+from truecast.protocol.report import Exchanged
 from truecast.spec.base import SpecPart, cel_rules
 from truecast.spec.pod import ObjectName
 
@@ -38,11 +39,15 @@ class Acceptance(SpecPart):
     cases_ref: CasesRef
     """The ConfigMap key that holds the cases."""
 
+    adapter: str | None = Field(default=None, min_length=1, max_length=63)
+    """The name of the adapter in spec.adapters that answers the cases. The default is the base model. An edit of this
+    adapter is a new revision, so that it is tested too."""
+
     min_accuracy_percent: float = Field(default=90, ge=0, le=100)
     """The share of the cases in which every expected field must be right."""
 
     max_tokens: int = Field(default=512, ge=1, le=1_000_000)
-    """The token limit of each answer."""
+    """The token limit of each answer. A model that thinks gets its usual budget for that on top."""
 
     @model_validator(mode="after")
     def _has_a_percentage(self) -> Self:
@@ -67,6 +72,10 @@ class Canary(SpecPart):
     min_requests: int = Field(default=20, ge=0, le=1_000_000)
     """How many requests each of the two revisions must have had before a step can end."""
 
+    max_wait_seconds: int = Field(default=7200, ge=1, le=2_592_000)
+    """How long the canary may wait in all for requests and for pods, beyond the time of its steps. After that it
+    fails, which frees the new revision's GPUs."""
+
     max_rate_increase_percent: float = Field(default=1, ge=0, le=100)
     """By how many percentage points the new revision may exceed the old one in its rate of errors, of validation
     failures or of truncated answers."""
@@ -81,32 +90,46 @@ class Canary(SpecPart):
         return self
 
 
-class _Exchanged(SpecPart):
-    # The operator and a pod may be of different releases of Truecast.
-    model_config = ConfigDict(extra="ignore", populate_by_name=True)
-
-
-class AcceptanceTest(_Exchanged):
+class AcceptanceTest(Exchanged):
     id: str
     """It changes with the settings, the cases and their schema."""
 
     revision: str
+    pod: str | None = None
+    """The one pod that runs the test. None stands for every pod of the revision."""
+
     schemas_digest: str
-    """The pod waits until it has loaded this version of the schemas file."""
+    """The pod waits until it has loaded this version of the schemas file. It is empty with an `edited_schema`."""
 
     schema_name: str
+    edited_schema: str | None = None
+    """The text of a version of the schema that requests do not get yet."""
+
+    adapter: str | None = None
     min_accuracy_percent: float
     max_tokens: int
 
 
-class ReleaseFile(_Exchanged):
+class ReleaseFile(Exchanged):
     released: tuple[str, ...] = ()
     """The revisions whose pods may become ready."""
 
     test: AcceptanceTest | None = None
 
 
-class AcceptanceResult(_Exchanged):
-    id: str
-    passed: bool
-    message: str
+class RevisionFile(Exchanged):
+    """What the pods of one revision must know, and what can change while they run. It lies beside the schemas file."""
+
+    weights: dict[str, str] = Field(default_factory=dict)
+    """The versions that the revision is pinned to, by `weights_source`."""
+
+    private_metrics: bool = False
+    """Whether the API's port can be reached from outside the cluster, and so must not serve the metrics."""
+
+
+def revision_file(revision: str) -> str:
+    return f"revision-{revision}.json"
+
+
+def weights_source(location: str, revision: str | None) -> str:
+    return f"{location}@{revision}" if revision else location

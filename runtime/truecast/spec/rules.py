@@ -107,6 +107,12 @@ RULES = (
         "acceptance.schema must be the name of a JSON Schema in spec.schemas",
     ),
     Rule(
+        "!has(self.acceptance) || !has(self.acceptance.adapter) "
+        "|| has(self.adapters) && self.adapters.exists(each, each.name == self.acceptance.adapter)",
+        lambda spec: not spec.acceptance or spec.acceptance.adapter in (None, *(each.name for each in spec.adapters)),
+        "acceptance.adapter must be the name of an adapter in spec.adapters",
+    ),
+    Rule(
         "!has(self.route) || !has(self.route.inferencePool) "
         "|| !has(self.canary) && (!has(self.autoscaling) || self.autoscaling.minReplicas > 0)",
         _pool_needs_no_service,

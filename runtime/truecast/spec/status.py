@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import ConfigDict, Field
 
+from truecast.protocol.report import Phase
 from truecast.spec.base import SpecPart
 
 
@@ -73,14 +74,6 @@ class SchemaStatus(StatusPart):
     """A hash of the schema and the compiler version that this result applies to."""
 
 
-class Phase(StrEnum):
-    """What a starting pod is doing, in the order in which it does so."""
-
-    DOWNLOADING = "Downloading"
-    LOADING = "Loading"
-    COMPILING = "Compiling"
-
-
 class AdapterState(StrEnum):
     LOADED = "Loaded"
     PENDING = "Pending"
@@ -98,6 +91,19 @@ class AdapterStatus(StatusPart):
 
     message: str | None = None
     """Why a pod could not load it."""
+
+
+class RolloutState(StrEnum):
+    BLOCKED = "Blocked"
+    AWAITING_OLD_POD = "AwaitingOldPod"
+    ACCEPTANCE = "Acceptance"
+    CANARY = "Canary"
+    FAILED = "Failed"
+    STARTING = "Starting"
+    FALLING_BACK = "FallingBack"
+    REPLACING = "Replacing"
+    TESTING_SCHEMA = "TestingSchema"
+    COMPLETE = "Complete"
 
 
 class RevisionOutcome(StrEnum):
@@ -118,8 +124,9 @@ class RevisionStatus(StatusPart):
     """The revision's name, as in a reply's system_fingerprint and the pods' label truecast.dev/revision."""
 
     outcome: RevisionOutcome
-    """Testing means that acceptance or a canary has not finished. Released means that its pods may serve. Superseded
-    means that the spec changed again before it was released."""
+    """Testing means that none of its pods has served yet, because it is starting or being tested. Released means that
+    it has passed the tests that the spec asks for, and has served. Superseded means that the spec changed again before
+    that."""
 
     time: str = Field(json_schema_extra={"format": "date-time"})
     """When the outcome was reached."""
@@ -139,14 +146,15 @@ class RevisionStatus(StatusPart):
     image: str
     """Its runtime image."""
 
+    weights: dict[str, str] | None = None
+    """The versions of the model and the draft model that its first pod loaded, and that every later pod must load. A
+    version is a commit on Hugging Face, and otherwise a hash of the files."""
+
+    adapter_weights: dict[str, str] | None = None
+    """The same for its adapters."""
+
     message: str | None = None
     """Its score in the acceptance test, and the verdict of its canary."""
-
-    passed_test: str | None = None
-    """A hash of the acceptance test that it passed."""
-
-    failed_criteria: str | None = None
-    """A hash of the settings and cases under which it failed. It is tested again if they change."""
 
 
 class CanaryStatus(StatusPart):
@@ -163,6 +171,18 @@ class CanaryStatus(StatusPart):
 
     step_started_at: str | None = Field(default=None, json_schema_extra={"format": "date-time"})
     """When the current step began. It is not set while the pods for that step are starting."""
+
+    deadline: str | None = Field(default=None, json_schema_extra={"format": "date-time"})
+    """When the canary fails if it has not ended."""
+
+    old_requests: int = 0
+    """The requests that the old revision has had since the canary began."""
+
+    new_requests: int = 0
+    """The requests that the new revision has had."""
+
+    counted_at: str | None = Field(default=None, json_schema_extra={"format": "date-time"})
+    """When those two were counted."""
 
 
 class ModelStatus(StatusPart):
@@ -181,6 +201,10 @@ class ModelStatus(StatusPart):
 
     shared_endpoint: str | None = None
     """The base URL that this model shares with others of its namespace, if spec.sharedEndpoint is true."""
+
+    rollout: str | None = None
+    """The state of the rollout: Blocked, AwaitingOldPod, Acceptance, Canary, Failed, Starting, FallingBack, Replacing,
+    TestingSchema or Complete."""
 
     revisions: tuple[RevisionStatus, ...] | None = None
     """The last revisions, with the newest first."""
@@ -218,6 +242,9 @@ class ModelStatus(StatusPart):
     served_schemas: tuple[str, ...] | None = None
     """The names of the schemas that the pods are given, and that a request can select. They differ from spec.schemas
     while a change is held back."""
+
+    schemas_loading: bool | None = None
+    """True from a change of the schemas until every ready pod has confirmed that it has them."""
 
     observed_config_maps: dict[str, str] | None = None
     """For each ConfigMap that a schema refers to, the metadata.resourceVersion that this status describes."""

@@ -22,6 +22,7 @@ class Probes(BaseHTTPRequestHandler):
         if self.path == "/metrics":
             return self._send(200, b"truecast_requests_in_flight 0\n")
         report = {"schemasDigest": hashlib.sha256(Path(OPTIONS["--schemas"]).read_bytes()).hexdigest()}
+        report["privateMetrics"] = True  # it has no other port
         report |= json.loads(os.environ.get("STAND_IN_REPORT", "{}"))
         return self._answer(200 if Probes.ready and "phase" not in report else 503, report)
 

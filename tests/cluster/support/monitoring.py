@@ -11,8 +11,7 @@ import trustme
 from tests.cluster.support.polling import until
 from tests.monitoring.support import ROOT, RULES_FILE, TOOLS, load_yaml, program, with_short_waits
 from tests.support.prerequisites import unavailable
-from truecast_operator.kube.kinds import POD
-from truecast_operator.status.facts import is_ready
+from truecast_operator.kube.kinds import POD, is_ready
 
 NAME = "monitoring"
 PROMETHEUS, PLAIN_PROMETHEUS, ALERTMANAGER, PAGER, ADAPTER = 9090, 9091, 9093, 8080, 8443

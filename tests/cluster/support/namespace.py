@@ -5,9 +5,8 @@ import random
 
 from tests.cluster.support.polling import until
 from truecast_operator.children.model import pod_selector_text
-from truecast_operator.kube.kinds import POD, STRUCTURED_MODEL, condition_of
+from truecast_operator.kube.kinds import POD, STRUCTURED_MODEL, condition_of, is_ready
 from truecast_operator.names import MODEL_COMPONENT
-from truecast_operator.status.facts import is_ready
 
 # A real pod of the test model. Each gets one thread, because several share a small machine.
 _ONE_THREAD = {"requests": {"cpu": "100m"}, "limits": {"cpu": 1}}
@@ -26,6 +25,10 @@ def arbitrary_user():
     """A security context such as OpenShift gives a pod."""
     user = random.randrange(1_000_000_000, 2_000_000_000)
     return {"runAsUser": user, "runAsGroup": 0, "fsGroup": user}
+
+
+def secret(name, values):
+    return {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": values}
 
 
 def manifest(name, spec):

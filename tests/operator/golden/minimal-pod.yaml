@@ -1,6 +1,6 @@
 metadata:
   labels: {app.kubernetes.io/name: truecast, app.kubernetes.io/managed-by: truecast, truecast.dev/model: orders,
-      app.kubernetes.io/component: model, truecast.dev/revision: 5806fd4852}
+      app.kubernetes.io/component: model, truecast.dev/revision: '543d72fc94'}
   annotations: {truecast.dev/manifest: '{"apiVersion": "truecast.dev/v1alpha1", "kind": "StructuredModel", "metadata": {"namespace":
       "shop", "name": "orders"}, "spec": {"model": "org/model"}}', truecast.dev/inputs: 5806fd4852f188e3c9c6,
     traffic.sidecar.istio.io/excludeInboundPorts: '9090', proxy.istio.io/config: '{"holdApplicationUntilProxyStarts": true,

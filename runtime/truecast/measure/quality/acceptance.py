@@ -2,41 +2,59 @@
 
 import asyncio
 import json
+from dataclasses import dataclass
 from pathlib import Path
 
+from truecast.client.chat import ChatClient
 from truecast.client.errors import ClientError
 from truecast.client.requests import Endpoint
 from truecast.constraints.source import Source
 from truecast.measure.cases import Case, read_cases
 from truecast.measure.quality.expectations import check_expectations
 from truecast.measure.quality.result import EvalResult, Mode, Settings
-from truecast.measure.quality.run import evaluate
+from truecast.measure.quality.run import evaluate_with
+from truecast.measure.requests import RequestBuilder
 from truecast.measure.schema import Schema
+from truecast.protocol.report import AcceptanceResult
 from truecast.spec.documents import DocumentError
-from truecast.spec.release import AcceptanceResult, AcceptanceTest
+from truecast.spec.release import AcceptanceTest
 
-MAX_CONCURRENCY = 8
 WORST_FIELDS = 3
 NAMED_CASES = 5
 
 
-async def run_acceptance(
-    test: AcceptanceTest, file: Path, source: Source, endpoint: Endpoint, batch_size: int
-) -> AcceptanceResult:
+@dataclass(frozen=True)
+class Subject:
+    """What answers the cases."""
+
+    endpoint: Endpoint
+    model: str
+    """The name by which a client selects the schema."""
+
+    source: Source
+    thinking_tokens: int
+    concurrency: int
+
+
+async def run_acceptance(test: AcceptanceTest, file: Path, subject: Subject) -> AcceptanceResult:
+    """Each case is sent as a client would send it, so the model's own settings decide whether it thinks."""
     settings = Settings(
         ways=(Mode.CONSTRAINED,),
         max_tokens=test.max_tokens,
-        thinking_tokens=0,
+        thinking_tokens=subject.thinking_tokens,
         retries=0,
         temperature=0,
         seed=0,
-        concurrency=min(MAX_CONCURRENCY, batch_size),
+        concurrency=subject.concurrency,
         min_accuracy=test.min_accuracy_percent / 100,
     )
     try:
-        schema = Schema(json.loads(source.text), test.schema_name)
+        schema = Schema(json.loads(subject.source.text), test.schema_name)
         cases = await asyncio.to_thread(_checked_cases, file, schema)
-        result = await evaluate(endpoint, None, cases, schema, settings, lambda *_: None)
+        async with ChatClient(subject.endpoint) as client:
+            limit, sampling = test.max_tokens + subject.thinking_tokens, {"temperature": settings.temperature}
+            builder = RequestBuilder(client, subject.model, limit, sampling, declared=(schema, subject.model))
+            result = await evaluate_with(builder, cases, schema, settings, lambda *_: None)
     except (DocumentError, ClientError) as error:
         cause = str(error).replace(str(file), "acceptance.casesRef")
         return AcceptanceResult(id=test.id, passed=False, message=f"The cases could not be run: {cause}")

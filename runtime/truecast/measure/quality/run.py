@@ -24,7 +24,6 @@ _CORRECTION = "That is not valid: {fault}. Answer again, with only the JSON."
 async def evaluate(
     endpoint: Endpoint, model: str | None, cases: Sequence[Case], schema: Schema, settings: Settings, progress: Progress
 ) -> EvalResult:
-    outcomes: dict[Mode, list[Outcome]] = {}
     async with ChatClient(endpoint) as client:
         sampling = {"temperature": settings.temperature}
         builder = await probe_server(client, model, schema, settings.max_tokens, sampling)
@@ -32,12 +31,24 @@ async def evaluate(
             raise ClientError(
                 f"{builder.model} is always constrained; name the model without a schema, or use --way constrained"
             )
-        evaluator = _Evaluator(
-            builder, schema, settings, WITH_CONFIDENCE if await gives_confidence(builder, schema) else {}
-        )
-        for mode in Mode:
-            if mode in settings.ways and (mode is not Mode.THINK or builder.switch):
-                outcomes[mode] = await evaluator.run_mode(cases, mode, outcomes.get(Mode.PROMPT), progress)
+        with_confidence = await gives_confidence(builder, schema)
+        return await evaluate_with(builder, cases, schema, settings, progress, with_confidence=with_confidence)
+
+
+async def evaluate_with(
+    builder: RequestBuilder,
+    cases: Sequence[Case],
+    schema: Schema,
+    settings: Settings,
+    progress: Progress,
+    *,
+    with_confidence: bool = False,
+) -> EvalResult:
+    outcomes: dict[Mode, list[Outcome]] = {}
+    evaluator = _Evaluator(builder, schema, settings, WITH_CONFIDENCE if with_confidence else {})
+    for mode in Mode:
+        if mode in settings.ways and (mode is not Mode.THINK or builder.switch):
+            outcomes[mode] = await evaluator.run_mode(cases, mode, outcomes.get(Mode.PROMPT), progress)
     if not outcomes:
         raise ClientError("the server accepts no request field that turns thinking on")
     paired = Mode.PROMPT in outcomes and Mode.CONSTRAINED in outcomes

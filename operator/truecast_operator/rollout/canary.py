@@ -8,19 +8,22 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from pydantic import BaseModel, ValidationError
 
 from truecast.spec.release import Canary
 from truecast.spec.resource import RolloutStrategy
 from truecast.spec.status import CanaryStatus
-from truecast_operator.kube.kinds import Object, annotation_of
-from truecast_operator.release.comparison import Totals, parse_totals, regressions, requests
-from truecast_operator.status.facts import shortened
-from truecast_operator.status.faults import ended_at, is_held, last_exit_time, pod_fault
+from truecast_operator.kube.kinds import TIME_FORMAT, Object, annotation_of
+from truecast_operator.rollout.comparison import Totals, parse_totals, regressions, requests
+from truecast_operator.status.faults import ended_at, last_exit_time
+from truecast_operator.status.findings import shortened
+from truecast_operator.status.pods import Pod, PodState
 
 BASELINE_ANNOTATION = "truecast.dev/canary-baseline"
+# Each write of the status causes a reconcile, so the counts in it must not change with every request.
+COUNT_SECONDS = 10
 
 
 class _Baseline(BaseModel):
@@ -32,10 +35,9 @@ class _Baseline(BaseModel):
 
 @dataclass(frozen=True, slots=True)
 class Fleet:
-    old_pods: Sequence[Object]
-    new_pods: Sequence[Object]
-    evicted_pods: Sequence[Object]
-    metrics: Mapping[str, bytes]
+    old_pods: Sequence[Pod]
+    new_pods: Sequence[Pod]
+    evicted_pods: Sequence[Pod]
     replicas: int
     strategy: RolloutStrategy
 
@@ -58,14 +60,14 @@ class Progress:
 
 
 def advance(spec: Canary, before: CanaryStatus | None, fleet: Fleet, now: str) -> Progress:
-    held = sum(map(is_held, fleet.new_pods))
+    held = sum(pod.state is PodState.HELD for pod in fleet.new_pods)
     if before is None and held < fleet.pods_for(spec.steps[0]):
         return Progress(None)
     status = before or CanaryStatus(step=1, percent=0, startedAt=now)
     if cause := _interruption(fleet, status):
         return Progress(status, failure=cause)
     baselines: dict[str, str] = {}
-    old, new = (_since_start(pods, fleet.metrics, status, baselines) for pods in (fleet.old_pods, fleet.new_pods))
+    old, new = (_since_start(pods, status, baselines) for pods in (fleet.old_pods, fleet.new_pods))
     if worse := "; ".join(regressions(old, new, spec)):
         return Progress(status, failure=f"With {status.percent}% of the requests, it did worse in {worse}")
 
@@ -81,7 +83,17 @@ def advance(spec: Canary, before: CanaryStatus | None, fleet: Fleet, now: str) -
         changes = {"step": step + 1, "step_started_at": None}
     else:
         return Progress(status, success=f"Its canary did no worse in {requests(new)} requests")
-    updated = status.model_copy(update={"step": step} | changes)
+    deadline = datetime.fromisoformat(status.started_at) + timedelta(
+        seconds=len(spec.steps) * spec.step_seconds + spec.max_wait_seconds
+    )
+    if datetime.fromisoformat(now) >= deadline:
+        counts = f"It had {requests(new)} requests and the old one {requests(old)}"
+        return Progress(status, failure=f"It could not be judged within canary.maxWaitSeconds. {counts}")
+    updated = status.model_copy(update={"step": step, "deadline": deadline.strftime(TIME_FORMAT)} | changes)
+    if updated != status or _seconds(status.counted_at or status.started_at, now) >= COUNT_SECONDS:
+        counted = {"old_requests": requests(old), "new_requests": requests(new)}
+        if any(getattr(status, name) != count for name, count in counted.items()):
+            updated = updated.model_copy(update=counted | {"counted_at": now})
     return Progress(updated, lacks_requests=is_over and not has_requests, baselines=baselines)
 
 
@@ -89,27 +101,23 @@ def _interruption(fleet: Fleet, status: CanaryStatus) -> str | None:
     if not (fleet.replicas and fleet.old_pods):
         return "The old pods were stopped during its canary, so it could not be judged"
     for pod in fleet.new_pods:
-        if last_exit_time(pod) > status.started_at:
-            fault = pod_fault(pod)
-            return "A new pod crashed" + (f". {fault.message}" if fault else "")
+        if last_exit_time(pod.item) > status.started_at:
+            return "A new pod crashed" + (f". {pod.fault.message}" if pod.fault else "")
     for pod in fleet.evicted_pods:
-        if ended_at(pod) > datetime.fromisoformat(status.started_at):
-            return f"The node stopped a new pod: {shortened(pod['status'].get('message', 'it gave no cause'))}"
+        if ended_at(pod.item) > datetime.fromisoformat(status.started_at):
+            return f"The node stopped a new pod: {shortened(pod.item['status'].get('message', 'it gave no cause'))}"
     return None
 
 
-def _since_start(
-    pods: Sequence[Object], metrics: Mapping[str, bytes], status: CanaryStatus, baselines: dict[str, str]
-) -> Totals:
+def _since_start(pods: Sequence[Pod], status: CanaryStatus, baselines: dict[str, str]) -> Totals:
     """Sums what the pods have counted since their baselines. For a pod that has none, one is added to `baselines`."""
     total: Counter[str] = Counter()
     for pod in pods:
-        name = pod["metadata"]["name"]
-        if (current := parse_totals(metrics.get(name, b""))) is None:
+        if (current := parse_totals(pod.metrics or b"")) is None:
             continue
-        baseline = _baseline(pod, status)
+        baseline = _baseline(pod.item, status)
         if baseline is None or any(current.get(key, 0) < value for key, value in baseline.items()):  # it has restarted
-            baselines[name] = json.dumps({"canary": status.started_at, "totals": current})
+            baselines[pod.name] = json.dumps({"canary": status.started_at, "totals": current})
         else:
             total.update({key: value - baseline.get(key, 0) for key, value in current.items()})
     return total

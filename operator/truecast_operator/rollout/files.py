@@ -1,0 +1,33 @@
+"""The files that each revision's pods read beside the schemas. They change without a restart."""
+
+from truecast.spec.adapters import adapters_file
+from truecast.spec.release import RevisionFile, revision_file
+from truecast_operator.children.keys import CONFIG_MAP
+from truecast_operator.children.model import Model
+from truecast_operator.children.pod import adapter_claims_of
+from truecast_operator.children.volumes import adapters_text
+from truecast_operator.rollout.state import Rollout
+from truecast_operator.status.facts import Observed
+
+
+def adapter_lists(model: Model, observed: Observed, rollout: Rollout, *, follows_the_spec: bool) -> dict[str, str]:
+    """By revision. Earlier ones keep their own lists, because the spec's adapters may be for another base model."""
+    live = observed.children.get(CONFIG_MAP, {}).get("data", {})
+    names = rollout.history.in_use(observed.pods)
+    lists = {name: live[adapters_file(name)] for name in names if adapters_file(name) in live}
+    if follows_the_spec and adapter_claims_of((first := rollout.history.revisions[0]).template) is not None:
+        lists[first.name] = adapters_text(model)
+    return lists
+
+
+def revision_files(
+    observed: Observed, rollout: Rollout, adapters: dict[str, str], private_metrics: bool
+) -> dict[str, str]:
+    files = {adapters_file(name): text for name, text in adapters.items()}
+    names = rollout.history.in_use(observed.pods)
+    for each in rollout.history.revisions:
+        if each.name in names:
+            weights = dict(sorted(((each.weights or {}) | (each.adapter_weights or {})).items()))
+            file = RevisionFile(weights=weights, private_metrics=private_metrics)
+            files[revision_file(each.name)] = file.model_dump_json(by_alias=True)
+    return files

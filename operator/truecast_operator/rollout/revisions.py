@@ -1,0 +1,136 @@
+"""Finds the revision that the spec asks for, and records what the pods show about each revision."""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from pydantic import ValidationError
+
+from truecast.spec.serving import Serving
+from truecast.spec.status import FAILED_OUTCOMES, RevisionOutcome
+from truecast_operator.children.model import Model
+from truecast_operator.children.pod import adapter_claims_of, inputs_digest, pod_template, runtime_spec_of
+from truecast_operator.children.volumes import Protection, adapter_sources, waits_for_release
+from truecast_operator.kube.kinds import Object
+from truecast_operator.rollout.history import History, Revision, new_revision
+from truecast_operator.settings import Settings
+from truecast_operator.status.pods import Pod, PodState
+
+_CLAIM_FAULTS = ("ClaimMissing", "ClaimUnbound", "MountFailed")
+
+
+def find_revision(model: Model, history: History, pods: Sequence[Pod], *, tests_an_edit: bool) -> Revision | None:
+    """Returns the stored revision that fits the spec, so that going back restores exactly what ran."""
+    serving = {history.released_name, *_ready_revisions(pods)}
+    for revision in _candidates(model, history, pods):
+        if revision.template is None:
+            continue
+        is_gated = waits_for_release(revision.template)
+        if tests_an_edit and (revision.predates_history or not is_gated):
+            continue
+        is_under_way = revision is history.revisions[0] and revision.approved
+        if is_gated or not model.tests_releases or revision.name in serving or is_under_way:
+            return revision
+    return None
+
+
+def _candidates(model: Model, history: History, pods: Sequence[Pod]) -> Iterator[Revision]:
+    inputs = inputs_digest(model)
+    current = [*history.revisions[:1], *filter(None, [history.released])]
+    yield from (each for each in current[::-1] if inputs.startswith(each.inputs))
+    # Pods that have room for the adapters are kept, unless they cannot start for the claim of one that is removed.
+    if not any(pod.fault and pod.fault.reason in _CLAIM_FAULTS for pod in pods):
+        for each in current:
+            if each.template and inputs_digest(_with_room_of(model, each.template)).startswith(each.inputs):
+                yield each
+    yield from (each for each in history.revisions if each.has_served and inputs.startswith(each.inputs))
+
+
+def _with_room_of(model: Model, template: Object) -> Model:
+    claims = adapter_claims_of(template)
+    has_room = claims is not None and set(claims) >= set(model.adapter_claims or ())
+    return replace(model, kept_adapter_claims=claims) if has_room else model
+
+
+def is_up_to_date(model: Model, template: Object, settings: Settings) -> bool:
+    """The resource's labels, its adapters and its tests can change without new pods, and make none out of date."""
+    newest = pod_template(replace(_with_room_of(model, template), is_gated=waits_for_release(template)), settings)
+    return bool(
+        (newest["spec"], newest["metadata"]["annotations"]) == (template["spec"], template["metadata"]["annotations"])
+    )
+
+
+def as_served(model: Model, revision: Revision | None) -> Model:
+    """Describes the model to its proxies, which must match the pods that serve and not those of the spec."""
+    if revision is None or revision.template is None:
+        return model
+    changes: Object = {"model": revision.model, "served_names": revision.served_names or ()}
+    with contextlib.suppress(ValidationError):  # a newer release has made the revision
+        changes["serving"] = Serving.model_validate(runtime_spec_of(revision.template).get("serving", {}))
+    return Protection.of_pod(revision.template).applied_to(replace(model, spec=model.spec.model_copy(update=changes)))
+
+
+def ask_for(model: Model, history: History, found: Revision | None, settings: Settings, now: str) -> History:
+    """Puts the spec's revision first. Unless it is the released one, a revision that comes back is tested again."""
+    if found is None:
+        made = new_revision(model, pod_template(model, settings), now)
+        last = next(iter(history.revisions), None)
+        if last and last.inputs == made.inputs and last.outcome in FAILED_OUTCOMES and last.template is None:
+            # Only the status remembers this failure, and the revision must not start again because of that.
+            made = made.changed(**last.model_dump(include={"outcome", "time", "message", "failed_criteria"}))
+        return history.led_by(made)
+    is_continued = found is history.revisions[0] and found.outcome is not RevisionOutcome.SUPERSEDED
+    if is_continued or found.name == history.released_name:
+        return history.led_by(found)
+    fresh = dict.fromkeys(("message", "passed_test", "failed_criteria", "fallback"))
+    asked_again = {"outcome": RevisionOutcome.TESTING, "time": now, "generation": model.generation, "approved": False}
+    return history.led_by(found.changed(**fresh, **asked_again))
+
+
+def record_pods(history: History, pods: Sequence[Pod], now: str) -> History:
+    """A revision is released once one of its pods is ready, and pinned to the weights that its first pod loaded."""
+    ready = _ready_revisions(pods)
+
+    def recorded(revision: Revision) -> Revision:
+        reports = [pod.report for pod in pods if pod.revision == revision.name and pod.report]
+        weights = revision.weights or next((each.weights for each in reports if each.weights), None)
+        revision = revision.changed(weights=weights)
+        if revision.name in ready and revision.outcome is not RevisionOutcome.RELEASED:
+            released = {"outcome": RevisionOutcome.RELEASED, "time": now, "failed_criteria": None}
+            return revision.changed(**released, approved=True, has_served=True)
+        return revision
+
+    newest = next((each.name for each in history.revisions if each.name in ready and each.template), None)
+    history = history.having(map(recorded, history.revisions))
+    return history.model_copy(update={"released_name": newest or history.released_name})
+
+
+def pin_adapters(history: History, pods: Sequence[Pod], files: Mapping[str, str]) -> History:
+    """`files` has each revision's list of adapters. One that leaves its list is no longer pinned."""
+
+    def pinned(revision: Revision) -> Revision:
+        if revision.name not in files:
+            return revision
+        reports = [pod.report for pod in pods if pod.revision == revision.name and pod.report]
+        versions = {source: version for each in reports for source, version in each.adapter_weights.items()}
+        versions |= revision.adapter_weights or {}
+        kept = {source: versions[source] for source in adapter_sources(files[revision.name]) if source in versions}
+        return revision.changed(adapter_weights=kept or None)
+
+    return history.having(map(pinned, history.revisions))
+
+
+def supersede(history: History, running: Revision | None, now: str) -> History:
+    """Ends the test of every revision but the one that goes on running."""
+
+    def ended(revision: Revision) -> Revision:
+        if revision.outcome is not RevisionOutcome.TESTING or (running and revision.name == running.name):
+            return revision
+        outcome = RevisionOutcome.RELEASED if revision.has_served else RevisionOutcome.SUPERSEDED
+        return revision.changed(outcome=outcome, time=now)
+
+    return history.having(map(ended, history.revisions))
+
+
+def _ready_revisions(pods: Sequence[Pod]) -> set[str]:
+    return {pod.revision for pod in pods if pod.state is PodState.READY}
