@@ -218,12 +218,13 @@ spec:
                 only one, so name that in gpuResource'
               optionalOldSelf: true
               rule: "!(has(self.pod.resources.requests) && self.pod.resources.requests.exists(name, name.matches('^nvidia[.]com/(mig-.+|gpu[.]shared)$')
-                && (string(self.pod.resources.requests[name]) != '1' || (has(self.gpus) ? self.gpus != 1 : !(self.engine in
-                ['TensorRTLLM', 'VLLM'])) || self.nodes != 1 || has(self.gpuResource) || has(self.gpuClaimTemplateName) ||
-                !self.pod.resources.requests.exists_one(name, name.matches('^nvidia[.]com/(mig-.+|gpu[.]shared)$'))))) ||
-                oldSelf.hasValue() && (has(oldSelf.value().pod.resources.requests) && self.pod.resources.requests.all(name,
-                !name.matches('^nvidia[.]com/(mig-.+|gpu[.]shared)$') || name in oldSelf.value().pod.resources.requests &&
-                (string(oldSelf.value().pod.resources.requests[name]) != '1' || (has(oldSelf.value().gpus) ? oldSelf.value().gpus
+                && (!(type(self.pod.resources.requests[name]) == int ? self.pod.resources.requests[name] == 1 : self.pod.resources.requests[name]
+                == '1') || (has(self.gpus) ? self.gpus != 1 : !(self.engine in ['TensorRTLLM', 'VLLM'])) || self.nodes !=
+                1 || has(self.gpuResource) || has(self.gpuClaimTemplateName) || !self.pod.resources.requests.exists_one(name,
+                name.matches('^nvidia[.]com/(mig-.+|gpu[.]shared)$'))))) || oldSelf.hasValue() && (has(oldSelf.value().pod.resources.requests)
+                && self.pod.resources.requests.all(name, !name.matches('^nvidia[.]com/(mig-.+|gpu[.]shared)$') || name in
+                oldSelf.value().pod.resources.requests && (!(type(oldSelf.value().pod.resources.requests[name]) == int ? oldSelf.value().pod.resources.requests[name]
+                == 1 : oldSelf.value().pod.resources.requests[name] == '1') || (has(oldSelf.value().gpus) ? oldSelf.value().gpus
                 != 1 : !(oldSelf.value().engine in ['TensorRTLLM', 'VLLM'])) || oldSelf.value().nodes != 1 || has(oldSelf.value().gpuResource)
                 || has(oldSelf.value().gpuClaimTemplateName) || !self.pod.resources.requests.exists_one(name, name.matches('^nvidia[.]com/(mig-.+|gpu[.]shared)$')))))"
             - message: 'gpus has no effect while pod.resources.requests has the gpuResource too: remove it there'
@@ -235,14 +236,15 @@ spec:
                 one, so name that in gpuResource'
               optionalOldSelf: true
               rule: "!(has(self.pod.resources.limits) && self.pod.resources.limits.exists(name, name.matches('^nvidia[.]com/(mig-.+|gpu[.]shared)$')
-                && (string(self.pod.resources.limits[name]) != '1' || (has(self.gpus) ? self.gpus != 1 : !(self.engine in
-                ['TensorRTLLM', 'VLLM'])) || self.nodes != 1 || has(self.gpuResource) || has(self.gpuClaimTemplateName) ||
-                !self.pod.resources.limits.exists_one(name, name.matches('^nvidia[.]com/(mig-.+|gpu[.]shared)$'))))) || oldSelf.hasValue()
-                && (has(oldSelf.value().pod.resources.limits) && self.pod.resources.limits.all(name, !name.matches('^nvidia[.]com/(mig-.+|gpu[.]shared)$')
-                || name in oldSelf.value().pod.resources.limits && (string(oldSelf.value().pod.resources.limits[name]) !=
-                '1' || (has(oldSelf.value().gpus) ? oldSelf.value().gpus != 1 : !(oldSelf.value().engine in ['TensorRTLLM',
-                'VLLM'])) || oldSelf.value().nodes != 1 || has(oldSelf.value().gpuResource) || has(oldSelf.value().gpuClaimTemplateName)
-                || !self.pod.resources.limits.exists_one(name, name.matches('^nvidia[.]com/(mig-.+|gpu[.]shared)$')))))"
+                && (!(type(self.pod.resources.limits[name]) == int ? self.pod.resources.limits[name] == 1 : self.pod.resources.limits[name]
+                == '1') || (has(self.gpus) ? self.gpus != 1 : !(self.engine in ['TensorRTLLM', 'VLLM'])) || self.nodes !=
+                1 || has(self.gpuResource) || has(self.gpuClaimTemplateName) || !self.pod.resources.limits.exists_one(name,
+                name.matches('^nvidia[.]com/(mig-.+|gpu[.]shared)$'))))) || oldSelf.hasValue() && (has(oldSelf.value().pod.resources.limits)
+                && self.pod.resources.limits.all(name, !name.matches('^nvidia[.]com/(mig-.+|gpu[.]shared)$') || name in oldSelf.value().pod.resources.limits
+                && (!(type(oldSelf.value().pod.resources.limits[name]) == int ? oldSelf.value().pod.resources.limits[name]
+                == 1 : oldSelf.value().pod.resources.limits[name] == '1') || (has(oldSelf.value().gpus) ? oldSelf.value().gpus
+                != 1 : !(oldSelf.value().engine in ['TensorRTLLM', 'VLLM'])) || oldSelf.value().nodes != 1 || has(oldSelf.value().gpuResource)
+                || has(oldSelf.value().gpuClaimTemplateName) || !self.pod.resources.limits.exists_one(name, name.matches('^nvidia[.]com/(mig-.+|gpu[.]shared)$')))))"
             - message: 'gpus has no effect while pod.resources.limits has the gpuResource too: remove it there'
               optionalOldSelf: true
               rule: '!(has(self.gpuResource) && has(self.pod.resources.limits) && self.gpuResource in self.pod.resources.limits)

@@ -140,8 +140,10 @@ def _gpus(side: str) -> Iterator[Ignored]:
     """The rules for pod.resources.requests or limits."""
     given, is_part = f"self.pod.resources.{side}", f"name.matches('^{GPU_PART}$')"
     with_gpus = [str(engine) for engine in EngineName if PROFILES[engine].default_gpus]
+    # The API server takes string() of a quantity to be unbounded, and would refuse the rule for its cost.
+    is_one = f"(type({given}[name]) == int ? {given}[name] == 1 : {given}[name] == '1')"
     is_surplus = (
-        f"string({given}[name]) != '1' || (has(self.gpus) ? self.gpus != 1 : !(self.engine in {with_gpus})) "
+        f"!{is_one} || (has(self.gpus) ? self.gpus != 1 : !(self.engine in {with_gpus})) "
         "|| self.nodes != 1 || has(self.gpuResource) || has(self.gpuClaimTemplateName)"
     )
     has_several = f"!{given}.exists_one(name, {is_part})"
