@@ -9,6 +9,7 @@ from truecast.constraints.mistakes import closest, meant_keyword
 from truecast.constraints.options import KeyOrder
 from truecast.constraints.schema.cases import Constants, Objects, Strings, conjunction_of
 from truecast.constraints.schema.drafts import BOUNDS, COUNTS, KEYWORDS
+from truecast.constraints.schema.extensions import EXTENSIONS
 from truecast.constraints.schema.formats import FORMATS
 from truecast.constraints.schema.nodes import Node, child_pointer
 from truecast.constraints.schema.simplify import Simplifier
@@ -170,6 +171,11 @@ def _costly_bound(node: Node, context: _AdviceContext) -> Iterator[Advice]:
             yield Advice("costly-bound", pointer, message)
 
 
+def _from_extensions(node: Node, _: _AdviceContext) -> Iterator[Advice]:
+    for name in filter(node.keywords.__contains__, EXTENSIONS):
+        yield from (Advice(code, node.at(name), message) for code, message in EXTENSIONS[name].advise(node))
+
+
 def _words(name: str) -> set[str]:
     return {word.lower() for word in _WORD.findall(name)}
 
@@ -184,4 +190,5 @@ _RULES: tuple[Callable[[Node, _AdviceContext], Iterator[Advice]], ...] = (
     _huge_enum,
     _costly_bound,
     _unbounded_string,
+    _from_extensions,
 )

@@ -30,6 +30,7 @@ from truecast.constraints.schema.cases import (
     conjoin,
     conjunction_of,
 )
+from truecast.constraints.schema.extensions import EXTENSIONS
 from truecast.constraints.schema.formats import FORMATS
 from truecast.constraints.schema.nodes import ALWAYS, NEVER, Node, child_pointer
 from truecast.constraints.schema.resolve import resolve
@@ -192,8 +193,10 @@ class _Comparison:
                     yield from self._broken(new, alone, place, old.at(keyword), f"{_shown(name)} may now be missing")
             elif keyword == "additionalProperties" and "patternProperties" not in old.keywords:
                 yield from self._other_members(new, old, place)
-            elif keyword == drafts.QUOTE:
-                yield from self._quote(new, old, place)
+            elif keyword in EXTENSIONS:
+                if weakening := EXTENSIONS[keyword].compare(old, new, self._simplifier.cases(new)):
+                    description, promise, is_rejected = weakening
+                    yield from self._broken(new, promise, place, old.at(keyword), description, is_rejected)
             elif keyword not in _READ_WITH_ANOTHER:
                 yield from self._keyword(new, old, keyword, place)
 
@@ -288,13 +291,13 @@ class _Comparison:
             return
         yield from self._broken(new, alone, place, old.at(keyword), _description(old, keyword))
 
-    def _quote(self, new: Conjunction, old: Node, place: Place) -> Iterator[Change]:
-        if not all(_is_quote(case) for case in self._simplifier.cases(new) if case.kind == "string"):
-            empty = Node("", {"maxLength": 0})  # the only string that is a quote of every text
-            yield from self._broken(new, empty, place, old.at(drafts.QUOTE), "it need no longer be a quote")
+    def _broken(
+        self, new: Conjunction, old: Node, place: Place, pointer: str, description: str, is_rejected: bool = True
+    ) -> Iterator[Change]:
+        """Yield the change if a value that `new` allows, in this place of an answer, can break `old`.
 
-    def _broken(self, new: Conjunction, old: Node, place: Place, pointer: str, description: str) -> Iterator[Change]:
-        """Yield the change if a value that `new` allows, in this place of an answer, can break `old`."""
+        With `is_rejected`, an example counts only if the old version's validator rejects it.
+        """
         here = conjoin(new, conjunction_of(old, negated_by=pointer))
         if not self._simplifier.cases(here):
             return
@@ -307,8 +310,7 @@ class _Comparison:
         if text is None:
             self._unreachable_places += _example(here) is not None
         else:
-            # No text shows that a string is not a quote, since that depends on the request.
-            is_confirmed = self._accepts.by_new if pointer.endswith(f"/{drafts.QUOTE}") else self._accepts.only_by_new
+            is_confirmed = self._accepts.only_by_new if is_rejected else self._accepts.by_new
             yield Change(pointer, description, text if is_confirmed(text) else None)
 
     def _cases(self, conjunction: Conjunction, kind: type[SomeCase]) -> list[SomeCase]:
@@ -343,12 +345,6 @@ def _holds_for(case: Case, old: Node, keyword: str) -> bool:
     if keyword == "multipleOf" and isinstance(case, Numbers):
         return any(not step.negated and step.size % Fraction(old.keywords[keyword]) == 0 for step in case.steps)
     return False
-
-
-def _is_quote(case: Case) -> bool:
-    if isinstance(case, Strings):
-        return any(not form.negated for form in case.quotes)
-    return any(pointer.endswith(f"/{drafts.QUOTE}") for pointer in case.checked)
 
 
 def _in_member(name: str, place: Place) -> Place:

@@ -3,11 +3,13 @@
 import difflib
 from itertools import islice
 
-from truecast.constraints.schema.drafts import ANNOTATIONS, KEYWORDS, QUOTE
+from truecast.constraints.schema.drafts import ANNOTATIONS, KEYWORDS
+from truecast.constraints.schema.extensions import EXTENSIONS
 
 _MIN_SIMILARITY = 0.75  # low enough to match a four-letter word with two adjacent letters swapped
-_SPELLINGS = {keyword.lower(): keyword for keyword in sorted(KEYWORDS - {QUOTE})}
-_ALIASES = {"min": "minimum", "max": "maximum", "regex": "pattern", "choices": "enum", "ref": "$ref", "x_quote": QUOTE}
+_SPELLINGS = {keyword.lower(): keyword for keyword in sorted(KEYWORDS)}
+_ALIASES = {"min": "minimum", "max": "maximum", "regex": "pattern", "choices": "enum", "ref": "$ref"}
+_ALIASES |= {name.replace("-", "_"): name for name in EXTENSIONS}
 _WRAPPERS = {
     "schema": "give only what is under `schema`",
     "json_schema": "give only what is under `json_schema.schema`",
@@ -36,7 +38,7 @@ def why_no_schema(document: object) -> str | None:
     """
     if isinstance(document, str):
         return "it is only a string; give the schema itself, not its name or its path"
-    if not isinstance(document, dict) or not KEYWORDS.isdisjoint(document):
+    if not isinstance(document, dict) or not KEYWORDS.union(EXTENSIONS).isdisjoint(document):
         return None
     unknown = list(islice(filter(_is_unknown, document), _MAX_COMPARED_KEYS))
     if not unknown or any(map(meant_keyword, unknown)):

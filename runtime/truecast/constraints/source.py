@@ -26,11 +26,6 @@ class Source:
     text: str
 
     @property
-    def may_quote(self) -> bool:
-        """A quick test, which is true for every schema that has the keyword `x-quote`."""
-        return self.kind == "json_schema" and '"x-quote"' in self.text
-
-    @property
     def digest(self) -> str:
         return f"sha256:{hashlib.sha256(self.text.encode(errors='surrogatepass')).hexdigest()}"
 

@@ -1,9 +1,7 @@
 """Validates finished answers, independently of the grammar that produced them."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable
 from decimal import Decimal
 from functools import reduce
 from typing import Any, Protocol
@@ -18,9 +16,9 @@ from truecast.constraints.cfg.regular import CountingRepeater, regular_rules
 from truecast.constraints.cfg.rules import ROOT
 from truecast.constraints.errors import ConstraintError
 from truecast.constraints.limits import MAX_ANSWER_NUMBER_DIGITS, TooComplexError
-from truecast.constraints.regex.engine import ENGINE_OPTIONS, matcher
-from truecast.constraints.schema.drafts import QUOTE
-from truecast.constraints.schema.nodes import leaves, standard_schema
+from truecast.constraints.regex.engine import matcher
+from truecast.constraints.schema.library import library_validator, places_of
+from truecast.constraints.schema.nodes import leaves
 from truecast.constraints.schema.resolve import resolve
 from truecast.constraints.source import (
     RepeatedKeyError,
@@ -30,33 +28,6 @@ from truecast.constraints.source import (
     require_size,
     unique_members,
 )
-
-_quotable: ContextVar[Sequence[str] | None] = ContextVar("quotable", default=None)
-
-
-@contextmanager
-def quoting_from(texts: Sequence[str]) -> Iterator[None]:
-    """Within this block, a string with `x-quote` must be a span of one of the texts. Outside it, any string will do.
-
-    The texts are not an argument, because one validator serves many requests and its library calls back without them.
-    """
-    token = _quotable.set(texts)
-    try:
-        yield
-    finally:
-        _quotable.reset(token)
-
-
-def _is_quote(value: str) -> bool:
-    texts = _quotable.get()
-    return texts is None or not value or any(value in text for text in texts)
-
-
-def library_validator(schema: dict[str, Any]) -> jsonschema_rs.Draft202012Validator:
-    """`schema` comes from `standard_schema`."""
-    return jsonschema_rs.Draft202012Validator(
-        schema, formats={QUOTE: _is_quote}, validate_formats=True, pattern_options=ENGINE_OPTIONS
-    )
 
 
 class Validator(Protocol):
@@ -122,7 +93,7 @@ class SchemaValidator:
     def __init__(self, text: str) -> None:
         self._nodes = resolve(text)
         try:
-            self._library = library_validator(standard_schema(self._nodes))
+            self._library = library_validator(self._nodes)
         except ValueError as error:
             raise ConstraintError(f"the schema cannot be validated against: {str(error).splitlines()[0]}") from None
 
@@ -146,21 +117,14 @@ class SchemaValidator:
             return "the answer holds a number, a character or a depth of nesting that JSON readers refuse"
         return "the answer breaks the schema"
 
-    def quotes(self, text: str) -> dict[str, str]:
-        """The strings of a valid answer to which `x-quote` applies, by their JSON pointers."""
+    def leaves_under(self, extension: str, text: str) -> dict[str, Any]:
+        """The scalars of a valid answer to which the extension of this name applies, by their JSON pointers."""
         document = _DECODER.decode(text)
-        annotations: list[Any] = self._library.evaluate(document).annotations()
-        marked = {
-            each["instanceLocation"]
-            for each in annotations
-            if isinstance(each["annotations"], dict) and QUOTE in each["annotations"]
-        }
-        return {at: value for at, value in leaves(document) if at in marked and isinstance(value, str)}
+        places = set(places_of(extension, self._library, document))
+        return {at: value for at, value in leaves(document) if at in places}
 
     def _pointer(self, path: list[Any]) -> str:
         match path:
-            case ["$defs", number, "allOf", _, "format"]:
-                return self._nodes[int(number)].at(QUOTE)
             case ["$defs", number, keyword, *_]:
                 return self._nodes[int(number)].at(keyword)
             case ["$defs", number]:

@@ -7,12 +7,13 @@ from truecast.constraints.automata.charset import CharSet
 from truecast.constraints.regex.parser import parse_regex
 from truecast.constraints.regex.syntax import Anchor, Capture, Concat, Either, Regex, Repeat
 from truecast.constraints.schema import drafts
+from truecast.constraints.schema.extensions import EXTENSIONS
 from truecast.constraints.schema.nodes import Node
 from truecast.constraints.schema.resolve import resolve
 from truecast.constraints.source import Source
 
 # The work of validating these keywords grows faster than the length of the answer.
-_SUPERLINEAR = frozenset({"uniqueItems", "unevaluatedItems", "unevaluatedProperties", drafts.QUOTE})
+_SUPERLINEAR = frozenset({"uniqueItems", "unevaluatedItems", "unevaluatedProperties"})
 _NUMBER_STEPS = 20
 _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
 # These keywords need exact decimal arithmetic or a parser, and cost as much as this many simple keywords.
@@ -53,6 +54,8 @@ def _schema_steps(node: Node, known: dict[Node, float]) -> float:
 
 def _keyword_steps(node: Node, keyword: str, known: dict[Node, float]) -> float:
     value = node.keywords[keyword]
+    if keyword in EXTENSIONS:
+        return EXTENSIONS[keyword].cost(value)
     if keyword in _SUPERLINEAR or (keyword, value) == ("format", "regex"):
         return math.inf
     if keyword in drafts.ONE_SCHEMA or keyword in drafts.REFERENCES:

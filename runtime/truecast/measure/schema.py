@@ -9,10 +9,12 @@ import jsonschema_rs
 
 from truecast.client.schema_files import declared_name, read_constraint
 from truecast.constraints.errors import ConstraintError
-from truecast.constraints.schema.nodes import Node, standard_schema
+from truecast.constraints.schema.extensions import EXTENSIONS
+from truecast.constraints.schema.library import library_validator
+from truecast.constraints.schema.nodes import Node
 from truecast.constraints.schema.resolve import resolve
 from truecast.constraints.source import Source
-from truecast.constraints.validation import Validator, library_validator, validator_for
+from truecast.constraints.validation import Validator, validator_for
 from truecast.spec.documents import DocumentError
 
 _OPENING = re.compile(r"[{\[]")
@@ -53,8 +55,7 @@ class Schema:
         Unlike the server's message, this one quotes the value and the rule, which a person or a retrying model needs.
         """
         if node not in self._node_validators:
-            rooted = standard_schema(self.nodes) | {"$ref": f"#/$defs/{self.nodes.index(node)}"}
-            self._node_validators[node] = library_validator(rooted)
+            self._node_validators[node] = library_validator(self.nodes, self.nodes.index(node))
         error = next(self._node_validators[node].iter_errors(value), None)
         if error is None:
             return None
@@ -62,8 +63,8 @@ class Schema:
         match error.schema_path:
             case ["$defs", number, "pattern"]:  # The library would quote the translated pattern.
                 message = f"{json.dumps(error.instance)} does not match {self.nodes[int(number)].keywords['pattern']}"
-            case ["$defs", _, "allOf", _, "format"]:
-                message = f"{json.dumps(error.instance)} is not copied exactly from the prompt"
+            case ["$defs", _, keyword] if keyword in EXTENSIONS:
+                message = f"{json.dumps(error.instance)} {error.message}"
         place = "".join(f"/{part}" for part in error.instance_path)
         return f"{place}: {message}" if place else message
 

@@ -8,8 +8,7 @@ from truecast.constraints.limits import MAX_AUTOMATON_STEPS, MAX_SCHEMA_AUTOMATO
 from truecast.constraints.regex.automaton import approximations, search_automaton
 from truecast.constraints.regex.parser import parse_regex
 from truecast.constraints.regex.syntax import whole
-from truecast.constraints.schema.cases import Form
-from truecast.constraints.schema.drafts import QUOTE
+from truecast.constraints.schema.cases import QUOTE, Form
 from truecast.constraints.schema.formats import FORMATS
 from truecast.constraints.xgrammar.cost import Cost
 from truecast.constraints.xgrammar.from_dfa import DfaWriter, Spelling

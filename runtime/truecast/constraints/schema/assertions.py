@@ -35,7 +35,7 @@ def read_assertion(keyword: str, value: Any) -> Any:
         case "enum":
             expect(isinstance(value, list), keyword, "a list")
             expect(len(value) <= MAX_CONSTANTS, keyword, f"at most {MAX_CONSTANTS:,} values", "Use a `pattern`.")
-        case "uniqueItems" | "x-quote":
+        case "uniqueItems":
             expect(isinstance(value, bool), keyword, "true or false")
         case "format":
             expect(isinstance(value, str), keyword, "a string")

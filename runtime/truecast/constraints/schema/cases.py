@@ -11,7 +11,6 @@ from fractions import Fraction
 from typing import ClassVar, NamedTuple, TypeVar
 
 from truecast.constraints.regex.engine import matcher
-from truecast.constraints.schema.drafts import QUOTE
 from truecast.constraints.schema.formats import format_test
 from truecast.constraints.schema.nodes import NEVER, Node
 
@@ -101,6 +100,9 @@ class Numbers(_Case):
             and (not self.integer or value.denominator == 1)
             and all((value % step.size != 0) == step.negated for step in self.steps)
         )
+
+
+QUOTE = "x-quote"
 
 
 class Form(NamedTuple):

@@ -1,6 +1,7 @@
 """Which keywords each draft knows, and what kind of value they take."""
 
 import re
+from collections.abc import Container
 from enum import IntEnum
 
 
@@ -23,11 +24,9 @@ SCHEMA_MAPS = frozenset({"dependentSchemas", "patternProperties", "properties"})
 REFERENCES = frozenset({"$ref", "$dynamicRef", "$recursiveRef"})
 COUNTS = frozenset(f"{end}{what}" for end in ("min", "max") for what in ("Contains", "Items", "Length", "Properties"))
 BOUNDS = frozenset({"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"})
-QUOTE = "x-quote"
-"""Our own keyword: a string must be a span of the user's text."""
 KEYWORDS = frozenset(
     {"const", "dependencies", "dependentRequired", "enum", "format", "pattern", "required", "type", "uniqueItems"}
-).union({QUOTE}, ONE_SCHEMA, SCHEMA_LISTS, SCHEMA_MAPS, REFERENCES, COUNTS, BOUNDS)
+).union(ONE_SCHEMA, SCHEMA_LISTS, SCHEMA_MAPS, REFERENCES, COUNTS, BOUNDS)
 ANNOTATIONS = frozenset(
     {"$anchor", "$comment", "$defs", "$dynamicAnchor", "$id", "$recursiveAnchor", "$schema", "$vocabulary", "id"}
     | {"contentEncoding", "contentMediaType", "contentSchema", "default", "definitions", "deprecated", "description"}
@@ -52,7 +51,7 @@ def draft_of(schema: object) -> Draft:
     return Draft(int(declared[1])) if declared else Draft.UNDECLARED
 
 
-def keywords_in_force(schema: dict[str, object], draft: Draft) -> list[str]:
-    if draft <= Draft.V7 and "$ref" in schema:
-        return ["$ref", QUOTE] if QUOTE in schema else ["$ref"]
-    return [keyword for keyword in schema if keyword in _KNOWN[draft]]
+def keywords_in_force(schema: dict[str, object], draft: Draft, ours: Container[str]) -> list[str]:
+    """Our own keywords hold in every draft, even where it ignores all others beside a reference."""
+    known = {"$ref"} if draft <= Draft.V7 and "$ref" in schema else _KNOWN[draft]
+    return [keyword for keyword in schema if keyword in known or keyword in ours]

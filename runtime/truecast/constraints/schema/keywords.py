@@ -27,7 +27,9 @@ from truecast.constraints.schema.cases import (
     conjoin,
     conjunction_of,
 )
-from truecast.constraints.schema.drafts import BOUNDS, QUOTE
+from truecast.constraints.schema.drafts import BOUNDS
+from truecast.constraints.schema.extensions import EXTENSIONS
+from truecast.constraints.schema.extensions.extension import Extension
 from truecast.constraints.schema.formats import FORMATS
 from truecast.constraints.schema.intersect import intersect
 from truecast.constraints.schema.nodes import ALWAYS, Node
@@ -38,7 +40,7 @@ KEYWORDS_OF_KIND = {
         | {"minProperties", "maxProperties"}
     ),
     "array": frozenset({"items", "prefixItems", "contains", "minItems", "maxItems", "uniqueItems"}),
-    "string": frozenset({"pattern", "format", "minLength", "maxLength", QUOTE}),
+    "string": frozenset({"pattern", "format", "minLength", "maxLength"}),
     "number": BOUNDS,
 }
 _KINDS = {dict: "object", list: "array", str: "string", bool: "boolean", type(None): "null"}
@@ -60,8 +62,14 @@ def own_cases(node: Node) -> list[Case]:
         if case and not node.keywords.keys().isdisjoint(KEYWORDS_OF_KIND.get(kind, ())):
             case = _narrowed(case, node)
         if case:
+            for extension in extensions_of(node, kind):
+                case = extension.compile(case, node)
             cases.append(case)
     return cases
+
+
+def extensions_of(node: Node, kind: str) -> list[Extension]:
+    return [each for name, each in EXTENSIONS.items() if name in node.keywords and kind in each.kinds]
 
 
 def constant_cases(values: Iterable[Any], pointer: str) -> list[Case]:
@@ -92,8 +100,7 @@ def count_of(node: Node, what: str, least: int = 0) -> Count:
 
 
 def forms_of(node: Node) -> tuple[Form, ...]:
-    quotes = (Form(QUOTE, "", node.at(QUOTE)),) if QUOTE in node.keywords else ()
-    return quotes + tuple(
+    return tuple(
         Form(keyword, text, node.at(keyword))
         for keyword in ("format", "pattern")
         if (text := node.keywords.get(keyword)) is not None and (keyword == "pattern" or text in FORMATS)

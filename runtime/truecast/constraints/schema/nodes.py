@@ -1,13 +1,8 @@
-"""A resolved schema is a graph of nodes that follow draft 2020-12. It can be written out as a plain document."""
+"""A resolved schema is a graph of nodes that follow draft 2020-12."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
-
-from truecast.constraints.regex.engine import to_engine_syntax
-from truecast.constraints.regex.parser import parse_regex
-from truecast.constraints.schema import drafts
-from truecast.constraints.schema.formats import FORMATS
 
 
 @dataclass(eq=False, slots=True)
@@ -55,46 +50,3 @@ def leaves(value: Any, pointer: str = "") -> Iterator[tuple[str, Any]]:
         return
     for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
         yield from leaves(inner, child_pointer(pointer, key))
-
-
-def standard_schema(nodes: list[Node]) -> dict[str, Any]:
-    """Return a plain draft 2020-12 document for jsonschema-rs. Each node is in `$defs`, under its index.
-
-    Every keyword keeps its value. Only what the library would read differently is changed: the draft, the references,
-    and the dialect of patterns.
-    """
-    references = {node: {"$ref": f"#/$defs/{number}"} for number, node in enumerate(nodes)}
-    definitions = {str(number): _definition(node, references) for number, node in enumerate(nodes)}
-    return references[nodes[0]] | {"$defs": definitions}
-
-
-def _definition(node: Node, references: dict[Node, dict[str, str]]) -> dict[str, Any] | bool:
-    if node.keywords.get("enum") == []:
-        return False
-    schema: dict[str, Any] = {}
-    for keyword, value in node.keywords.items():
-        if keyword in drafts.REFERENCES:
-            schema.setdefault("allOf", []).append(references[value])
-        elif keyword in drafts.ONE_SCHEMA:
-            schema[keyword] = references[value]
-        elif keyword in drafts.SCHEMA_LISTS:
-            for inner in value:
-                schema.setdefault(keyword, []).append(references[inner])
-        elif keyword == "patternProperties":
-            schema[keyword] = {}
-            for pattern, inner in value.items():
-                schema[keyword].setdefault(_translated(pattern), {"allOf": []})["allOf"].append(references[inner])
-        elif keyword in drafts.SCHEMA_MAPS:
-            schema[keyword] = {key: references[inner] for key, inner in value.items()}
-        elif keyword == "pattern":
-            schema[keyword] = _translated(value)
-        elif keyword == drafts.QUOTE:  # the format tests it, and the annotation shows where it has applied
-            schema[keyword] = value
-            schema.setdefault("allOf", []).append({"format": drafts.QUOTE})
-        elif keyword != "format" or value in FORMATS:
-            schema[keyword] = value
-    return schema
-
-
-def _translated(pattern: str) -> str:
-    return to_engine_syntax(parse_regex(pattern))

@@ -11,6 +11,7 @@ from truecast.constraints.regex.engine import matcher
 from truecast.constraints.schema import drafts
 from truecast.constraints.schema.assertions import expect, read_assertion
 from truecast.constraints.schema.drafts import Draft
+from truecast.constraints.schema.extensions import EXTENSIONS
 from truecast.constraints.schema.nodes import Node, child_pointer
 from truecast.constraints.schema.references import RECURSIVE_ANCHOR, Location, References
 from truecast.constraints.source import read_json
@@ -26,21 +27,18 @@ def resolve(text: str) -> list[Node]:
     for node in nodes:
         _count_applied(node, counts, [])
     for node in nodes:
-        if drafts.QUOTE in node.keywords and not _may_be_a_string(node):
-            hint = "For a list of quotes, put it in `items`."
-            raise ConstraintError("only a string can be a quote", node.at(drafts.QUOTE), hint)
+        for name in filter(node.keywords.__contains__, EXTENSIONS):
+            _check_extension(node, name)
     return nodes
 
 
-def _may_be_a_string(node: Node) -> bool:
-    keywords = node.keywords
-    binding = [*keywords.get("allOf", ()), *filter(None, [keywords.get("$ref")])]
-    unions = [keywords[name] for name in ("anyOf", "oneOf") if name in keywords]
-    return (
-        "string" in keywords.get("type", ["string"])
-        and all(map(_may_be_a_string, binding))
-        and all(any(map(_may_be_a_string, branches)) for branches in unions)
-    )
+def _check_extension(node: Node, name: str) -> None:
+    try:
+        node.keywords[name] = EXTENSIONS[name].check(node.keywords[name], node)
+    except ConstraintError as error:
+        raise ConstraintError(error.reason, error.pointer or node.at(name), error.hint) from None
+    if node.keywords[name] is None:
+        del node.keywords[name]
 
 
 class _Resolver:
@@ -80,7 +78,7 @@ class _Resolver:
             return
         if not isinstance(schema, dict):
             raise ConstraintError("a schema must be an object or a boolean", node.pointer, 'Try {"type": "string"}.')
-        for written in drafts.keywords_in_force(schema, self.draft):
+        for written in drafts.keywords_in_force(schema, self.draft, EXTENSIONS):
             pointer = f"{node.pointer}/{written}"
             try:
                 for keyword, value in _as_draft_2020(written, schema):
@@ -115,7 +113,7 @@ class _Resolver:
             return self._node(self._target(keyword, location, scope), scope)
         if keyword == "pattern":
             self._count_pattern(str(value))
-        return read_assertion(keyword, value)
+        return value if keyword in EXTENSIONS else read_assertion(keyword, value)
 
     def _count_pattern(self, pattern: str) -> None:
         self.patterns.add(pattern)
@@ -169,8 +167,6 @@ def _as_draft_2020(keyword: str, schema: dict[str, Any]) -> Iterator[tuple[str, 
             )
             yield "dependentRequired", {key: each for key, each in value.items() if isinstance(each, list)}
             yield "dependentSchemas", {key: each for key, each in value.items() if not isinstance(each, list)}
-        case drafts.QUOTE if value is False:
-            pass
         case "$recursiveRef":
             yield "$dynamicRef", value
         case _:

@@ -24,7 +24,15 @@ from truecast.constraints.schema.cases import (
     with_checked,
 )
 from truecast.constraints.schema.drafts import BOUNDS
-from truecast.constraints.schema.keywords import constant, containing_of, count_of, forbidding, forms_of, kind_of
+from truecast.constraints.schema.keywords import (
+    constant,
+    containing_of,
+    count_of,
+    extensions_of,
+    forbidding,
+    forms_of,
+    kind_of,
+)
 from truecast.constraints.schema.nodes import ALWAYS, Node
 
 
@@ -39,6 +47,7 @@ def own_violations(node: Node, cause: str) -> Iterator[Case]:
             continue
         if kind in _BY_KIND:
             yield from _BY_KIND[kind](node, cause)
+        yield from (each.compile_negated(anything, node, cause) for each in extensions_of(node, kind))
     if "const" in node.keywords:
         yield from _all_but([node.keywords["const"]], cause)
     if "enum" in node.keywords:

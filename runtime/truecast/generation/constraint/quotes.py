@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from truecast.constraints.schema.extensions.quote import quoting_from
 from truecast.constraints.source import Source
-from truecast.constraints.validation import quoting_from
 from truecast.generation.constraint.spec import OutputSpec
 from truecast.generation.constraint.validation import find_violation
 from truecast.generation.constraint.validator_cache import quotes

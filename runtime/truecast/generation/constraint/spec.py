@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from truecast.constraints.options import JsonStyle
+from truecast.constraints.schema.extensions.quote import Quote
 from truecast.constraints.source import Source
 from truecast.generation.family.syntax import CallSyntax, TurnSyntax
 
@@ -18,10 +19,6 @@ ANY_OBJECT = Source.json_schema({"type": "object"})
 class StructuralTag:
     text: str
     """XGrammar's description of text with constrained parts, as JSON."""
-
-    @property
-    def may_quote(self) -> bool:
-        return Source("json_schema", self.text).may_quote
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +65,11 @@ class Calls:
 
 
 def may_quote(content: Format | None, tools: tuple[Tool, ...]) -> bool:
-    return bool(content and content.source.may_quote) or any(tool.parameters.may_quote for tool in tools)
+    schemas = [tool.parameters for tool in tools]
+    if content:  # a structural tag holds schemas
+        source = content.source
+        schemas.append(source if isinstance(source, Source) else Source("json_schema", source.text))
+    return any(map(Quote.may_be_in, schemas))
 
 
 class GrammarSettings(NamedTuple):

@@ -2,6 +2,7 @@
 
 from cachetools import LRUCache, cached
 
+from truecast.constraints.schema.extensions.quote import Quote
 from truecast.constraints.source import Source
 from truecast.constraints.validation import SchemaValidator, Validator, validator_for
 from truecast.generation.limits import WORKER_VALIDATOR_CACHE_BYTES
@@ -13,7 +14,9 @@ def violation(source: Source, text: str) -> str | None:
 
 def quotes(source: Source, text: str) -> dict[str, str]:
     validator = _validator(source)[0]
-    return validator.quotes(text) if source.may_quote and isinstance(validator, SchemaValidator) else {}
+    if not Quote.may_be_in(source) or not isinstance(validator, SchemaValidator):
+        return {}
+    return {at: value for at, value in validator.leaves_under(Quote.name, text).items() if isinstance(value, str)}
 
 
 # A validator is many times the size of its source.

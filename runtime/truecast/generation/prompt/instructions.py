@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from truecast.constraints.schema.extensions import EXTENSIONS
 from truecast.constraints.source import Kind
 from truecast.generation.constraint.spec import ANY_OBJECT, TEXT_ARGUMENT, Format, StructuralTag, Tool
 from truecast.generation.family.syntax import CallSyntax, TurnSyntax
@@ -24,8 +25,8 @@ def describe_format(content: Format) -> str:
         return "\n".join(filter(None, (content.description, "Answer with a JSON object.")))
     is_json = source.kind in ("json_schema", "choices")
     text = _WRITER.encode(json.loads(source.text)) if is_json else source.text
-    quotes = 'Copy each string that has "x-quote" exactly from the user\'s text.' if source.may_quote else ""
-    return "\n".join(filter(None, (content.description, _INTRODUCTIONS[source.kind], text, quotes)))
+    ours = (each.instruction for each in EXTENSIONS.values() if each.may_be_in(source))
+    return "\n".join(filter(None, (content.description, _INTRODUCTIONS[source.kind], text, *ours)))
 
 
 def ask_to_think(turn: TurnSyntax) -> str:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from truecast.client.chat import ChatClient
 from truecast.client.errors import ClientError
 from truecast.client.requests import Endpoint, Json
-from truecast.constraints.validation import quoting_from
+from truecast.constraints.schema.extensions.quote import quoting_from
 from truecast.measure.cases import Case
 from truecast.measure.progress import Progress
 from truecast.measure.quality.coverage import confidence_curve
