@@ -1,5 +1,9 @@
 """Small random schemas and values. They are built from few parts, so that a value often matches a schema."""
 
+from random import Random
+
+import jsonschema_rs
+
 KEYS = ["a", "ab", "b", "c"]
 TEXTS = ["", "a", "b", "ab", "ba", "abc", "aab", "1", 'a"', "é", "\n"]
 NUMBERS = [-11, -2, -1, 0, 1, 2, 3, 4, 6, 10, 15, 100, -0.5, 0.25, 0.5, 1.5, 2.75, 10.5]
@@ -16,6 +20,13 @@ def random_value(random, depth=2):
     if depth and roll < 0.4:
         return {key: random_value(random, depth - 1) for key in random.sample([*KEYS, "z"], random.randrange(2))}
     return random.choice(SCALARS)
+
+
+def assert_unsatisfiable(schema, refusal):
+    """A random schema may be refused only because no value is valid. Another validator must find none either."""
+    assert "satisfies the schema" in refusal.reason, schema
+    random, is_valid = Random(0), jsonschema_rs.Draft202012Validator(schema).is_valid
+    assert not any(is_valid(random_value(random)) for _ in range(200)), schema
 
 
 def random_schema(random, depth=3, *, is_inner_value=False):

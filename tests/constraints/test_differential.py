@@ -14,7 +14,7 @@ from random import Random
 import pytest
 
 from tests.constraints.enforcer import Enforcer
-from tests.constraints.random_schemas import random_schema
+from tests.constraints.random_schemas import assert_unsatisfiable, random_schema
 from truecast import ConstraintError
 from truecast.constraints.automata.charset import between, chars
 from truecast.constraints.cfg.recognizer import Recognizer
@@ -25,6 +25,7 @@ from truecast.constraints.source import Source
 from truecast.constraints.xgrammar.writer import write_ebnf
 
 SEEDS = int(os.environ.get("TRUECAST_TEST_SEEDS", "300"))
+CORPUS = os.environ.get("TRUECAST_TEST_CORPUS")
 GROUPS = 4
 
 
@@ -42,8 +43,11 @@ class Comparison:
         return self._recognizer.is_complete(self._recognizer.read(self._recognizer.start, text))
 
     def walk(self, random, times):
-        for text in {self._enforcer.walk(random) for _ in range(times)} - {None}:
+        """Return whether any walk reached the end, and so was compared."""
+        texts = {self._enforcer.walk(random) for _ in range(times)} - {None}
+        for text in texts:
             assert self.derives(text), f"the masks admit {text!r} for\n{self.ebnf}"
+        return bool(texts)
 
     def agree_on(self, texts):
         for text in texts:
@@ -86,7 +90,7 @@ def test_an_enum_that_is_too_long_for_one_rule_is_split_and_stays_exact():
     )
     assert max(line.count("|") for line in comparison.ebnf.splitlines()) < 2_500
     comparison.agree_on(f'["value_{n}"]' for n in (0, 999, 5_000, 9_999, 10_000, "00"))
-    comparison.walk(Random(0), 5)
+    assert comparison.walk(Random(0), 5)
 
 
 def test_an_enum_that_no_engine_could_load_is_refused_without_compiling_it():
@@ -158,32 +162,37 @@ def random_names(random):
 @pytest.mark.slow
 @pytest.mark.parametrize("group", range(GROUPS))
 def test_random_schemas(group):
+    walked = []
     for seed in seeds(group):
         random = Random(seed)
         names = random_names(random)
         keys = {"properties": {name: {"const": 1} for name in names}, "required": names[: seed % 2], "type": "object"}
         for schema in (random_schema(random), keys if seed % 3 else {"enum": names}):
-            walk_schema(schema, random, extra_keys=seed % 5 == 0)
+            try:
+                walked.append(compare(Source.json_schema(schema), extra_keys=seed % 5 == 0).walk(random, 6))
+            except ConstraintError as error:
+                assert_unsatisfiable(schema, error)
+    assert len(walked) > 1.5 * len(seeds(group))  # some of the random schemas have no valid value
+    assert sum(walked) > 0.9 * len(walked)
 
 
-def walk_schema(schema, random, **options):
-    try:
-        comparison = compare(Source.json_schema(schema), **options)
-    except ConstraintError:
-        return
-    comparison.walk(random, 6)
-
-
-def corpus():
+def test_the_schemas_of_reported_bugs():
     reported = map(json.loads, Path(__file__).with_name("reported_cases.jsonl").read_text().splitlines())
-    yield from (case["constraint"] for case in reported if case["kind"] == "json_schema")
-    if path := os.environ.get("TRUECAST_TEST_CORPUS"):
-        with (lzma.open if path.endswith(".xz") else open)(path, "rb") as lines:
-            yield from (json.loads(line)["schema"] for line in lines)
+    schemas = [case["constraint"] for case in reported if (case["kind"], case["expect"]) == ("json_schema", "serve")]
+    walked = [compare(Source.json_schema(schema)).walk(Random(seed), 6) for seed, schema in enumerate(schemas)]
+    assert sum(walked) > 0.9 * len(schemas)
 
 
+@pytest.mark.skipif(not CORPUS, reason="TRUECAST_TEST_CORPUS names no file")
 @pytest.mark.timeout(3600)
 @pytest.mark.parametrize("group", range(GROUPS))
 def test_a_corpus_of_schemas(group):
-    for seed, schema in itertools.islice(enumerate(corpus()), group, None, GROUPS):
-        walk_schema(schema, Random(seed))
+    """A real corpus has some malformed schemas, and some whose shortest answer is longer than a walk."""
+    walked = []
+    with (lzma.open if CORPUS.endswith(".xz") else open)(CORPUS, "rb") as lines:
+        for seed, line in itertools.islice(enumerate(lines), group, None, GROUPS):
+            try:
+                walked.append(compare(Source.json_schema(json.loads(line)["schema"])).walk(Random(seed), 6))
+            except ConstraintError:
+                walked.append(False)
+    assert sum(walked) > 0.8 * len(walked)

@@ -12,6 +12,7 @@ from truecast.constraints.constraint import compile_source
 from truecast.constraints.options import JsonStyle, Options
 from truecast.constraints.source import Source
 from truecast.constraints.text import text_through, text_without
+from truecast.constraints.validation import validator_for
 from truecast.constraints.xgrammar.writer import write_ebnf
 from truecast.generation.constraint.composition import Composition
 
@@ -53,6 +54,7 @@ def test_the_engine_and_the_validator_read_a_grammar_alike(seed):
         constraint = Constraint.from_ebnf(grammar)
     except ConstraintError as error:
         assert "no text satisfies" in error.reason
+        assert all(map(validator_for(Source("ebnf", grammar)).violation, texts("abé", 4))), grammar
         return
     enforcer = Enforcer(constraint.ebnf)
     for text in texts("abé", 4):

@@ -9,15 +9,15 @@ from random import Random
 import pytest
 
 from tests.constraints.enforcer import Enforcer
-from tests.constraints.random_schemas import random_schema
+from tests.constraints.random_schemas import assert_unsatisfiable, random_schema
 from truecast import Constraint, ConstraintError
 from truecast.constraints.automata.expressions import NOTHING
 from truecast.constraints.cfg.recognizer import shortest_ending
 from truecast.constraints.cfg.rules import unpack
 from truecast.constraints.constraint import compile_source
-from truecast.constraints.llguidance.writer import write_lark
 from truecast.constraints.options import JsonStyle, Options
 from truecast.constraints.source import Source
+from truecast.constraints.validation import validator_for
 
 SEEDS = range(int(os.environ.get("TRUECAST_TEST_SEEDS", "300")))
 TEXTS = ["".join(letters) for length in range(6) for letters in itertools.product("abé", repeat=length)]
@@ -56,11 +56,13 @@ def random_pattern(random, depth=2):
     return "|".join("".join(item() for _ in range(random.randint(0, 4))) for _ in range(random.randint(1, 2)))
 
 
-def compiled_or_none(compile_one, text, **options):
+def compiled_or_none(source, texts, backend):
+    """It may be refused only if no text matches, and then the validator must reject all of these."""
     try:
-        return compile_one(text, **options)
+        return Constraint.from_source(source, backend=backend)
     except ConstraintError as error:
-        assert re.search("no (text|value)", error.reason), text
+        assert re.search("no (text|value)", error.reason), source
+        assert all(map(validator_for(source).violation, texts)), source
         return None
 
 
@@ -69,7 +71,7 @@ def compiled_or_none(compile_one, text, **options):
 def test_random_grammars(backend):
     for seed in SEEDS[::2]:
         random = Random(seed)
-        if constraint := compiled_or_none(Constraint.from_ebnf, random_grammar(random), backend=backend):
+        if constraint := compiled_or_none(Source("ebnf", random_grammar(random)), TEXTS, backend):
             enforcer = Enforcer(constraint.grammar)
             for text in TEXTS[:40] + random.sample(TEXTS[40:], 20):
                 assert enforcer.writes(text) == constraint.accepts(text), (constraint.source.text, text)
@@ -80,11 +82,8 @@ def test_random_patterns():
         random = Random(seed)
         pattern, least = random_pattern(random), random.choice([0, 0, 2])
         schema = {"type": "string", "pattern": pattern, "minLength": least, "maxLength": random.choice([3, 9])}
-        for compile_one, source, form in (
-            (Constraint.from_regex, pattern, "{}"),
-            (Constraint.from_json_schema, schema, '"{}"'),
-        ):
-            if constraint := compiled_or_none(compile_one, source, backend="llguidance"):
+        for source, form in ((Source("regex", pattern), "{}"), (Source.json_schema(schema), '"{}"')):
+            if constraint := compiled_or_none(source, map(form.format, TEXTS), "llguidance"):
                 enforcer = Enforcer(constraint.grammar)
                 for text in map(form.format, TEXTS[:121]):
                     is_written = enforcer.writes(text)
@@ -96,12 +95,17 @@ def test_every_beginning_of_an_answer_has_an_ending_that_llguidance_accepts():
     for seed in SEEDS:
         random = Random(seed)
         options = Options("llguidance", JsonStyle(random.choice(["schema", "required", "any"])), seed % 2 == 0)
-        if compiled := compiled_or_none(compile_source, Source.json_schema(random_schema(random)), options=options):
-            enforcer, packed = Enforcer(write_lark(compiled.grammar)), compiled.grammar.pack()
-            for text in filter(None, (enforcer.walk(random) for _ in range(3))):
-                assert shortest_ending(packed, text).text == "", (seed, text)
-                for cut in random.sample(range(len(text)), min(len(text), 3)):
-                    assert enforcer.writes(text[:cut] + shortest_ending(packed, text[:cut]).text), (seed, text[:cut])
+        schema = random_schema(random)
+        try:
+            translation = compile_source(Source.json_schema(schema), options)
+        except ConstraintError as error:
+            assert_unsatisfiable(schema, error)
+            continue
+        enforcer, packed = Enforcer(translation.text), translation.grammar.pack()
+        for text in filter(None, (enforcer.walk(random) for _ in range(3))):
+            assert shortest_ending(packed, text).text == "", (seed, text)
+            for cut in random.sample(range(len(text)), min(len(text), 3)):
+                assert enforcer.writes(text[:cut] + shortest_ending(packed, text[:cut]).text), (seed, text[:cut])
 
 
 @pytest.mark.parametrize(("count", "backend"), [("*", "xgrammar"), ("{0,500}", "llguidance")])

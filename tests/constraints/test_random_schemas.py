@@ -9,7 +9,7 @@ import jsonschema_rs
 import pytest
 
 from tests.constraints.enforcer import BACKENDS, Enforcer, repeats_a_key
-from tests.constraints.random_schemas import random_schema, random_value
+from tests.constraints.random_schemas import assert_unsatisfiable, random_schema, random_value
 from truecast import Constraint, ConstraintError
 
 SEEDS = range(int(os.environ.get("TRUECAST_TEST_SEEDS", "300")))
@@ -32,8 +32,7 @@ def test_the_grammar_writes_all_that_is_valid_and_nothing_else(backend, seed):
     try:
         constraint = Constraint.from_json_schema(schema, extra_keys=extra_keys, backend=backend, key_order=key_order)
     except ConstraintError as error:
-        assert "satisfies the schema" in error.reason, schema
-        assert not any(map(is_valid, values)), schema
+        assert_unsatisfiable(schema, error)
         return
     enforcer = Enforcer(constraint.grammar)
     for value in values:
