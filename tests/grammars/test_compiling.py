@@ -2,18 +2,24 @@
 
 import itertools
 import random
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
 import xgrammar
+import zstandard
 
 from tests.grammars.support import BYTES, VOCABULARY, compile_here, vocabulary
+from truecast import Constraint
+from truecast.constraints.llguidance.quotes import with_quotes_from
+from truecast.generation.limits import MAX_QUOTABLE_CHARACTERS
 from truecast.grammars import compaction, limits
 from truecast.grammars import matcher as matcher_module
-from truecast.grammars.backends import tokenizer_info
-from truecast.grammars.compiled import GrammarError, TooCostlyError
+from truecast.grammars.backends import new_masks, tokenizer_info
+from truecast.grammars.compiled import CompiledGrammar, GrammarError, Lifetime, TooCostlyError
 from truecast.grammars.compiler import Compiler
 from truecast.grammars.loading import LoadedGrammars
+from truecast.grammars.matcher import MaskFault
 
 WORDS = tokenizer_info(
     vocabulary([*BYTES, b'",', b'":"', b"ab", b"1,", b"12", b"))", b"((", b"}]", "é".encode()], stop=265)
@@ -107,6 +113,32 @@ class TestLoadedGrammars:
             assert loaded.matcher(compile_here(VOCABULARY, f'root ::= "{letter}"')).accept(letter.encode())
         assert len(loads) == len("abcb")
 
-    def test_a_grammar_larger_than_the_cache_still_loads(self):
-        grammar = compile_here(VOCABULARY, 'root ::= "a"')
-        assert LoadedGrammars(VOCABULARY, max_bytes=1).matcher(grammar).accept(b"a")
+    def test_a_grammar_larger_than_the_cache_loads_once_for_threads_that_ask_together(self):
+        grammar, loads = compile_here(VOCABULARY, MANY_RULES), []
+        loaded = LoadedGrammars(VOCABULARY, max_bytes=1, on_load=loads.append)
+        with ThreadPoolExecutor(4) as pool:
+            assert all(matcher.accept(b"0,") == 2 for matcher in pool.map(loaded.matcher, [grammar] * 8))
+        assert len(loads) == 1
+
+
+def quoting(text):
+    lark = Constraint.from_json_schema({"type": "string", "x-quote": True}, backend="llguidance").grammar
+    narrowed = with_quotes_from(lark, [text])
+    return CompiledGrammar("key", "llguidance", narrowed, zstandard.compress(narrowed.encode()), Lifetime.REQUEST)
+
+
+class TestQuotesFromLongTexts:
+    @pytest.mark.slow
+    def test_the_longest_text_can_be_quoted_although_every_character_is_a_piece(self):
+        rows = "".join(f"|{number:>1000}|\n" for number in range(2000))[:MAX_QUOTABLE_CHARACTERS]
+        matcher = LoadedGrammars(VOCABULARY).matcher(quoting(rows))
+        assert matcher.accept(b'"  1000|\\n| ') == 12 and matcher.fill_mask(new_masks(VOCABULARY)) is None
+        assert not matcher.accept(b"|")
+
+    def test_if_llguidance_gives_up_then_every_choice_fails_by_name_after_one_load(self, monkeypatch):
+        monkeypatch.setattr(limits, "MAX_LEXER_STEPS", 100)
+        monkeypatch.setattr(limits, "QUOTE_LEXER_STEPS", 0)
+        grammar, loads = quoting("- " * 1000), []
+        loaded = LoadedGrammars(VOCABULARY, on_load=loads.append)
+        faults = {loaded.matcher(grammar).fill_mask(new_masks(VOCABULARY)) for _ in range(3)}
+        assert (faults, len(loads)) == ({MaskFault.TOO_COMPLEX}, 1)

@@ -24,7 +24,7 @@ _WORDS = r"[ 0-9A-Za-z\u00A0-\u2027\u202A-\U0010FFFF]"
 _SLICES = [r"[ \n\r\t]+", f"{_WORDS}{{1,10}}", f"{_TEXT}{{1,10}}", f"{_WORDS}{{1,30}}", f"{_TEXT}{{1,30}}", f"{_TEXT}+"]
 
 # llguidance does not report its memory. These were measured.
-_LARK_MEMORY_FACTOR = 40
+_LARK_MEMORY_FACTORS = {Lifetime.SHARED: 40, Lifetime.REQUEST: 90}
 _LLGUIDANCE_OVERHEAD_BYTES = 256 << 10
 
 
@@ -69,33 +69,25 @@ class Backends:
         self._tokenizer = llguidance.LLTokenizer(wrapper, slices=_SLICES)
 
     def load(self, backend: Backend, compiled: str, lifetime: Lifetime = Lifetime.SHARED) -> LoadedGrammar:
-        """`compiled` is XGrammar's serialized form, or Lark. Raises GrammarError if llguidance refuses it."""
+        """`compiled` is XGrammar's serialized form, or Lark. Raises GrammarError if llguidance refuses a shared one."""
         if backend == "xgrammar":
             grammar = xgrammar.CompiledGrammar.deserialize_json(compiled, self.tokenizer_info)
             size = grammar.memory_size_bytes + limits.LOADED_OVERHEAD_BYTES
             return LoadedGrammar(functools.partial(XGrammarParser, grammar), size)
-        start = self._start_of(compiled)
-        if lifetime is Lifetime.REQUEST:
-            self._warm_up_quotes(start)
-        size = _LARK_MEMORY_FACTOR * len(compiled) + _LLGUIDANCE_OVERHEAD_BYTES
+        start = self._start_with_quotes(compiled) if lifetime is Lifetime.REQUEST else self._start(compiled)
+        size = _LARK_MEMORY_FACTORS[lifetime] * len(compiled) + _LLGUIDANCE_OVERHEAD_BYTES
         return LoadedGrammar(functools.partial(_LLGuidanceParser, start, self.vocabulary.end_tokens), size)
 
-    def _start_of(self, lark: str) -> llguidance.LLMatcher:
-        parser_limits = llguidance.LLParserLimits(
-            max_items_in_row=limits.MAX_PARSER_ITEMS,
-            step_max_items=limits.MAX_PARSER_ITEMS_PER_MASK,
-            initial_lexer_fuel=limits.MAX_LEXER_STEPS,
-            step_lexer_fuel=limits.MAX_LEXER_STEPS,
-            max_lexer_states=limits.MAX_LEXER_STATES,
-            verbose_errors=False,  # they would quote the answer
-        )
-        matcher = llguidance.LLMatcher(self._tokenizer, lark, log_level=0, limits=parser_limits)
+    def _start(self, lark: str) -> llguidance.LLMatcher:
+        matcher = self._llguidance_matcher(lark, limits.MAX_LEXER_STEPS)
         if matcher.is_error():
             cause = matcher.get_error().partition("\n")[0][: limits.MAX_MESSAGE_LENGTH]
             raise GrammarError(f"the grammar does not compile: {cause}")
         return matcher
 
-    def _warm_up_quotes(self, matcher: llguidance.LLMatcher) -> None:
+    def _start_with_quotes(self, lark: str) -> llguidance.LLMatcher:
+        """If llguidance gives up, the matcher is still kept. Each choice then fails at once, with TOO_COMPLEX."""
+        matcher = self._llguidance_matcher(lark, limits.MAX_LEXER_STEPS + limits.QUOTE_LEXER_STEPS * len(lark))
         prefixes = (WARM_UP_PREFIX, '"', ANSWER_PREFIX)
         warm_up, quote, answer = (self.vocabulary.tokens.index(each.encode()) for each in prefixes)
         if matcher.validate_tokens([warm_up, quote]) == 2:
@@ -103,6 +95,18 @@ class Backends:
             matcher.compute_bitmask()
             matcher.reset()
         matcher.consume_token(answer)
+        return matcher
+
+    def _llguidance_matcher(self, lark: str, lexer_steps: int) -> llguidance.LLMatcher:
+        parser_limits = llguidance.LLParserLimits(
+            max_items_in_row=limits.MAX_PARSER_ITEMS,
+            step_max_items=limits.MAX_PARSER_ITEMS_PER_MASK,
+            initial_lexer_fuel=lexer_steps,
+            step_lexer_fuel=lexer_steps,
+            max_lexer_states=limits.MAX_LEXER_STATES,
+            verbose_errors=False,  # they would quote the answer
+        )
+        return llguidance.LLMatcher(self._tokenizer, lark, log_level=0, limits=parser_limits)
 
 
 class XGrammarParser:

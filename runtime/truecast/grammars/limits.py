@@ -38,6 +38,8 @@ MAX_PARSER_ITEMS = 50_000
 MAX_PARSER_ITEMS_PER_MASK = 1_000_000
 MAX_LEXER_STEPS = 5_000_000
 MAX_LEXER_STATES = 500_000
+QUOTE_LEXER_STEPS = 10
+"""The further steps that each byte of a grammar with quotes is allowed, since its work grows with the user's text."""
 
 RANDOM_WALK_TOKENS = 32
 
@@ -57,9 +59,7 @@ MEMORY_CACHE_BYTES = 64 * MIB
 """The size of the server's cache of compressed grammars."""
 
 LOADED_CACHE_BYTES = 256 * MIB
-"""The size of the cache of loaded grammars in each process of an engine, for each of the two lifetimes. It has room for
-the largest grammar with quotes, which all choices of a request use.
-"""
+"""The size of the cache of loaded grammars in each process of an engine, for each of the two lifetimes."""
 
 LOADED_OVERHEAD_BYTES = 16 << 10
 """The memory per loaded grammar that XGrammar does not count. It matters when there are many small grammars."""

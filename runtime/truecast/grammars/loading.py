@@ -3,7 +3,6 @@
 import threading
 import time
 from collections.abc import Callable, Sequence
-from operator import attrgetter
 
 import cachetools
 
@@ -32,7 +31,8 @@ class LoadedGrammars:
         self._on_load = on_load
         self._cached = {
             lifetime: cachetools.cached(
-                cachetools.LRUCache(max_bytes, attrgetter("memory_bytes")),
+                # One that is larger than the cache takes all of it, or it would be loaded again for every choice.
+                cachetools.LRUCache(max_bytes, lambda loaded: min(loaded.memory_bytes, max_bytes)),
                 key=lambda key, *_: key,
                 condition=threading.Condition(),
             )(self._load)
