@@ -14,14 +14,14 @@ from huggingface_hub import snapshot_download
 from tests.support.server import ServerProcess
 from truecast.client.requests import Endpoint
 from truecast.measure.cases import Case
-from truecast.measure.quality.result import Mode, Settings
+from truecast.measure.quality.result import EvalSettings, Mode
 from truecast.measure.quality.run import evaluate
 from truecast.measure.schema import Schema
 
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 CASES = 200
 CORPORA = Path(os.environ.get("NLTK_DATA", "nltk_data"), "corpora")
-SETTINGS = Settings(
+SETTINGS = EvalSettings(
     ways=[Mode.CONSTRAINED], max_tokens=96, thinking_tokens=1, retries=1, temperature=0, seed=0, concurrency=16
 )
 NAME = {"type": "string", "x-quote": True, "minLength": 1, "maxLength": 40}

@@ -9,7 +9,7 @@ from truecast.client.replies import Completion, Usage
 from truecast.measure.load import pacing
 from truecast.measure.load.analysis import analyse_window, highest_passing_level, target_concurrency
 from truecast.measure.load.pacing import Sample, hold_concurrency, hold_rate
-from truecast.measure.load.result import Objective, Settings, Sweep
+from truecast.measure.load.result import BenchSettings, Objective, Sweep
 from truecast.measure.schema import Schema
 
 SCHEMA = Schema({"type": "object"})
@@ -53,7 +53,7 @@ def measure(monkeypatch):
         window = loop.run_until_complete(hold(send, load, 60))
         loop.close()
         objective = Objective(percentile=95, first_token=2, per_token=0.1)
-        settings = Settings.model_construct(sweep=sweep, objective=objective)
+        settings = BenchSettings.model_construct(sweep=sweep, objective=objective)
         return analyse_window(window, load, settings, constrained=True, client_cpu=0)
 
     return measure

@@ -9,7 +9,7 @@ from aiohttp import web
 from tests.support.redis import free_port
 from truecast.spec.resource import ModelSpec
 from truecast_operator.activator.server import serving
-from truecast_operator.activator.settings import Settings as ActivatorSettings
+from truecast_operator.activator.settings import ActivatorSettings
 from truecast_operator.children.model import Model
 from truecast_operator.kube.kinds import Key
 from truecast_operator.scaling.autoscaler import parse

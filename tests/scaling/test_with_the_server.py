@@ -17,7 +17,7 @@ from truecast import logs
 from truecast.api import handler
 from truecast.protocol.api_keys import ApiKeys
 from truecast.protocol.http import POST_PATHS
-from truecast_operator.activator.settings import Settings as ActivatorSettings
+from truecast_operator.activator.settings import ActivatorSettings
 from truecast_operator.children.activator import activator as activator_deployment
 from truecast_operator.children.volumes import schemas_text
 from truecast_operator.scaling.autoscaler import parse

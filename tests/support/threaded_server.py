@@ -10,13 +10,13 @@ from tests.support.scripted_engine import ScriptedEngine
 from tests.support.server import manifest, metric
 from truecast.server.lifecycle import Server
 from truecast.server.listening import bind
-from truecast.server.settings import Settings
+from truecast.server.settings import ServerSettings
 from truecast.spec.resource import StructuredModel
 from truecast.spec.schemas import sources_by_name
 
 
 class ThreadedServer:
-    """A context manager. `settings` are fields of Settings."""
+    """A context manager. `settings` are fields of ServerSettings."""
 
     def __init__(self, spec, make_engine=ScriptedEngine, **settings):
         resource = StructuredModel.model_validate(manifest({"engine": "Transformers", **spec}))
@@ -26,7 +26,7 @@ class ThreadedServer:
             self.engine = make_engine(config)
             return self.engine
 
-        self._server = Server(Settings(resource, **settings), remember_engine)
+        self._server = Server(ServerSettings(resource, **settings), remember_engine)
         self._socket = bind("127.0.0.1", 0)
         self.port = self._socket.getsockname()[1]
         self.url = f"http://127.0.0.1:{self.port}"

@@ -16,7 +16,7 @@ from tests.support.threaded_server import ThreadedServer
 from tests.support.waiting import eventually
 from truecast.protocol import http
 from truecast.protocol.api_keys import ApiKeys
-from truecast_operator.shared_endpoint.proxy import Settings, serving
+from truecast_operator.shared_endpoint.proxy import SharedEndpointSettings, serving
 
 HELLO = [{"role": "user", "content": "Hello"}]
 
@@ -37,7 +37,9 @@ def servers(tmp_path_factory):
 
 @contextlib.asynccontextmanager
 async def endpoint(routes):
-    settings = Settings(routes=routes, answer_seconds=60, host="127.0.0.1", port=free_port(), admin_port=free_port())
+    settings = SharedEndpointSettings(
+        routes=routes, answer_seconds=60, host="127.0.0.1", port=free_port(), admin_port=free_port()
+    )
     async with serving(settings):
         yield f"http://127.0.0.1:{settings.port}"
 

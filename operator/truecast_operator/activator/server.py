@@ -10,14 +10,14 @@ from truecast.protocol.api_keys import ApiKeys
 from truecast.protocol.tls import RotatingCertificate
 from truecast_operator.activator.held_requests import HeldRequests
 from truecast_operator.activator.proxy import Metrics, Proxy
-from truecast_operator.activator.settings import MAX_BUFFERED_BYTES, Settings
+from truecast_operator.activator.settings import MAX_BUFFERED_BYTES, ActivatorSettings
 from truecast_operator.activator.upstream import Upstream
 from truecast_operator.forwarding.http import session
 from truecast_operator.forwarding.server import listening
 
 
 @contextlib.asynccontextmanager
-async def serving(settings: Settings) -> AsyncIterator[None]:
+async def serving(settings: ActivatorSettings) -> AsyncIterator[None]:
     """Runs the activator.
 
     On exit it finishes every request. The metrics stay available meanwhile, so that held requests still wake the model.

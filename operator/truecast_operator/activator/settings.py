@@ -8,7 +8,7 @@ from truecast_operator.forwarding.server import ProxySettings
 MAX_BUFFERED_BYTES = 128 << 20
 
 
-class Settings(ProxySettings):
+class ActivatorSettings(ProxySettings):
     upstream: str
     """The URL of a Service that selects only the model's pods."""
 

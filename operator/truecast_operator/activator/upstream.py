@@ -13,7 +13,7 @@ from aiohttp import web
 from yarl import URL
 
 from truecast.protocol.errors import NotReadyError
-from truecast_operator.activator.settings import Settings
+from truecast_operator.activator.settings import ActivatorSettings
 from truecast_operator.forwarding.http import CONNECT_SECONDS, send
 
 PROBE_PAUSE_SECONDS = 0.25
@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 
 class Upstream:
-    def __init__(self, http: aiohttp.ClientSession, settings: Settings) -> None:
+    def __init__(self, http: aiohttp.ClientSession, settings: ActivatorSettings) -> None:
         self._http = http
         self._url = URL(settings.upstream)
         self._tls_folder = settings.tls_dir

@@ -36,13 +36,13 @@ LIST_SECONDS = 5
 _PARSER = ThreadPoolExecutor(1)
 
 
-class Settings(ProxySettings):
+class SharedEndpointSettings(ProxySettings):
     routes: dict[str, str]
     """Maps each name of a model to the URL of its Service."""
 
 
 @contextlib.asynccontextmanager
-async def serving(settings: Settings) -> AsyncIterator[None]:
+async def serving(settings: SharedEndpointSettings) -> AsyncIterator[None]:
     async with (
         session() as client,
         listening(_Proxy(client, settings).handle, settings, CollectorRegistry(), settings.answer_seconds),
@@ -51,7 +51,7 @@ async def serving(settings: Settings) -> AsyncIterator[None]:
 
 
 class _Proxy:
-    def __init__(self, client: aiohttp.ClientSession, settings: Settings) -> None:
+    def __init__(self, client: aiohttp.ClientSession, settings: SharedEndpointSettings) -> None:
         self._client = client
         self._routes = {name: URL(url) for name, url in settings.routes.items()}
         self._seconds = settings.answer_seconds

@@ -22,7 +22,7 @@ from truecast.cli.options import (
     share,
 )
 from truecast.cli.reporting import HtmlFile, JsonFile, check_outputs, write_outputs
-from truecast.measure.load.result import Objective, Settings, Sweep
+from truecast.measure.load.result import BenchSettings, Objective, Sweep
 
 DEFAULT_CONCURRENCY = "1,2,4,8,16,32,64,128"
 # The highest load that may be asked for. It is far more than one client process can generate.
@@ -93,7 +93,7 @@ def bench(
     if percentile > 100:
         raise typer.BadParameter("it cannot exceed 100", param_hint="--percentile")
     kind, loads = _loads(concurrency, rate)
-    settings = Settings(
+    settings = BenchSettings(
         sweep=kind,
         loads=loads,
         seconds=seconds,

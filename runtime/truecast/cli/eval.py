@@ -20,7 +20,7 @@ from truecast.cli.options import (
     share,
 )
 from truecast.cli.reporting import HtmlFile, JsonFile, check_outputs, write_outputs
-from truecast.measure.quality.result import Mode, Settings
+from truecast.measure.quality.result import EvalSettings, Mode
 
 TOO_INACCURATE = 3
 
@@ -75,7 +75,7 @@ def evaluate(
     from truecast.measure.schema import read_schema
 
     check_outputs([json_file, html_file], [cases, schema])
-    settings = Settings(
+    settings = EvalSettings(
         ways=tuple(way or Mode),
         max_tokens=max_tokens,
         thinking_tokens=thinking_tokens,

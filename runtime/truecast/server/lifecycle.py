@@ -45,7 +45,7 @@ from truecast.server.listening import Listener, listening
 from truecast.server.loading import EngineFactory, LoadedModel, open_model
 from truecast.server.release import ReleaseGate
 from truecast.server.revision import RevisionFollower
-from truecast.server.settings import Settings
+from truecast.server.settings import ServerSettings
 from truecast.server.weights import Weights
 from truecast.spec.adapters import adapters_file
 from truecast.spec.documents import DocumentError, read_text
@@ -60,7 +60,7 @@ logger = logging.getLogger(__name__)
 
 
 class Server:
-    def __init__(self, settings: Settings, make_engine: EngineFactory | None = None) -> None:
+    def __init__(self, settings: ServerSettings, make_engine: EngineFactory | None = None) -> None:
         self._settings = settings
         self._make_engine = make_engine
         self._spec = spec = settings.resource.spec
@@ -264,7 +264,7 @@ def _fewer_collections() -> Iterator[None]:
         gc.unfreeze()
 
 
-def run_until_signalled(settings: Settings, api: socket.socket, admin: socket.socket | None) -> None:
+def run_until_signalled(settings: ServerSettings, api: socket.socket, admin: socket.socket | None) -> None:
     """The first SIGTERM or SIGINT drains, and a second one exits at once. Raises StartError."""
     server = Server(settings)
 

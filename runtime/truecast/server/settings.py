@@ -19,7 +19,7 @@ from truecast.spec.resource import StructuredModel
 
 
 @dataclass(frozen=True)
-class Settings:
+class ServerSettings:
     resource: StructuredModel
     schemas: dict[str, Source] | Path = field(default_factory=dict)
     """The declared schemas, or the path of the operator's schemas file, which is polled for changes."""
@@ -58,11 +58,13 @@ class _ServerVariables(Variables):
     shutdown_delay_seconds: NonNegativeInt = 0
 
 
-def read_settings(manifest: Path, schemas: Path | None, redis_url: str | None, release: Path | None = None) -> Settings:
+def read_settings(
+    manifest: Path, schemas: Path | None, redis_url: str | None, release: Path | None = None
+) -> ServerSettings:
     """Raises StartError."""
     try:
         resource, given = load_manifest(manifest), _ServerVariables.from_environment()
-        settings = Settings(
+        settings = ServerSettings(
             resource=resource,
             schemas=schemas or declared_sources(manifest),
             manifest=manifest,
@@ -91,7 +93,7 @@ def _nodes(count: int, given: _ServerVariables) -> Nodes:
     return Nodes(count, given.node_rank, given.leader_address, given.leader_port)
 
 
-def _check_protected(settings: Settings) -> None:
+def _check_protected(settings: ServerSettings) -> None:
     """Refuse to start without the API keys or TLS that the manifest asks for.
 
     Outside a cluster no Secret is mounted.

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from truecast.client.replies import Completion
 from truecast.measure.load.pacing import Window
-from truecast.measure.load.result import Level, Objective, Settings, Sweep
+from truecast.measure.load.result import BenchSettings, Level, Objective, Sweep
 from truecast.measure.report.parts import duration
 from truecast.measure.schema import extract_json
 from truecast.measure.statistics import Percentiles, percent, percentile
@@ -17,7 +17,9 @@ MIN_SHARE_OF_RATE = 0.9
 UTILISATION = 0.8
 
 
-def analyse_window(window: Window, load: float, settings: Settings, *, constrained: bool, client_cpu: float) -> Level:
+def analyse_window(
+    window: Window, load: float, settings: BenchSettings, *, constrained: bool, client_cpu: float
+) -> Level:
     answers = [(sample, sample.completion) for sample in window.samples if sample.completion]
     errors = [sample.error for sample in window.samples if sample.error]
     first_token = [(answer.first_text_at or sample.ended) - sample.due for sample, answer in answers]

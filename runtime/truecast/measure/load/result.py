@@ -27,7 +27,7 @@ class Objective(Record):
     """The share of the answers that must be valid."""
 
 
-class Settings(Record):
+class BenchSettings(Record):
     sweep: Sweep
     loads: tuple[float, ...]
     seconds: float
@@ -86,7 +86,7 @@ class BenchResult(Record):
     kind: Literal["bench"] = "bench"
     version: Literal[1] = 1
     origin: Origin
-    settings: Settings
+    settings: BenchSettings
     counts_tokens: bool
     """False if the server reported no usage, so that chunks were counted."""
 

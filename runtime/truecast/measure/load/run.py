@@ -10,7 +10,7 @@ from truecast.client.errors import ClientError
 from truecast.client.requests import Endpoint
 from truecast.measure.load.analysis import analyse_window, highest_passing_level, target_concurrency
 from truecast.measure.load.pacing import Sample, hold_concurrency, hold_rate
-from truecast.measure.load.result import BenchResult, Level, Settings, Sweep
+from truecast.measure.load.result import BenchResult, BenchSettings, Level, Sweep
 from truecast.measure.load.workload import Workload
 from truecast.measure.progress import Progress
 from truecast.measure.requests import RequestBuilder, probe_server
@@ -22,7 +22,13 @@ _PROGRESS_SECONDS = 0.5
 
 
 async def sweep(
-    endpoint: Endpoint, model: str | None, workload: Workload, settings: Settings, progress: Progress, *, baseline: bool
+    endpoint: Endpoint,
+    model: str | None,
+    workload: Workload,
+    settings: BenchSettings,
+    progress: Progress,
+    *,
+    baseline: bool,
 ) -> BenchResult:
     levels: list[Level] = []
     async with ChatClient(endpoint) as client:
@@ -51,7 +57,7 @@ async def sweep(
 class _Driver:
     builder: RequestBuilder
     workload: Workload
-    settings: Settings
+    settings: BenchSettings
     progress: Progress
 
     async def measure(self, load: float, *, constrained: bool) -> Level:

@@ -11,7 +11,7 @@ from truecast.client.requests import Endpoint
 from truecast.constraints.source import Source
 from truecast.measure.cases import Case, read_cases
 from truecast.measure.quality.expectations import check_expectations
-from truecast.measure.quality.result import EvalResult, Mode, Settings
+from truecast.measure.quality.result import EvalResult, EvalSettings, Mode
 from truecast.measure.quality.run import evaluate_with
 from truecast.measure.requests import RequestBuilder
 from truecast.measure.schema import Schema
@@ -38,7 +38,7 @@ class Subject:
 
 async def run_acceptance(test: AcceptanceTest, file: Path, subject: Subject) -> AcceptanceResult:
     """Each case is sent as a client would send it, so the model's own settings decide whether it thinks."""
-    settings = Settings(
+    settings = EvalSettings(
         ways=(Mode.CONSTRAINED,),
         max_tokens=test.max_tokens,
         thinking_tokens=subject.thinking_tokens,

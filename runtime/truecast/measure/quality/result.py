@@ -27,7 +27,7 @@ class Mistake(StrEnum):
     WRONG = "wrong"
 
 
-class Settings(Record):
+class EvalSettings(Record):
     ways: tuple[Mode, ...]
     max_tokens: int
     thinking_tokens: int
@@ -107,7 +107,7 @@ class EvalResult(Record):
     kind: Literal["eval"] = "eval"
     version: Literal[1] = 1
     origin: Origin
-    settings: Settings
+    settings: EvalSettings
     json_schema: dict[str, Any]
     scores: dict[Mode, Score]
     effects: dict[str, Effect]

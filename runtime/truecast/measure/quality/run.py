@@ -13,7 +13,7 @@ from truecast.constraints.schema.extensions.quote import quoting_from
 from truecast.measure.cases import Case
 from truecast.measure.progress import Progress
 from truecast.measure.quality.coverage import confidence_curve
-from truecast.measure.quality.result import CaseResult, EvalResult, Mode, Outcome, Settings, judged_mode
+from truecast.measure.quality.result import CaseResult, EvalResult, EvalSettings, Mode, Outcome, judged_mode
 from truecast.measure.quality.scoring import confidence_by_field, effects, grade_fields, mistakes, score
 from truecast.measure.requests import WITH_CONFIDENCE, RequestBuilder, gives_confidence, probe_server
 from truecast.measure.schema import Schema, extract_json
@@ -22,7 +22,12 @@ _CORRECTION = "That is not valid: {fault}. Answer again, with only the JSON."
 
 
 async def evaluate(
-    endpoint: Endpoint, model: str | None, cases: Sequence[Case], schema: Schema, settings: Settings, progress: Progress
+    endpoint: Endpoint,
+    model: str | None,
+    cases: Sequence[Case],
+    schema: Schema,
+    settings: EvalSettings,
+    progress: Progress,
 ) -> EvalResult:
     async with ChatClient(endpoint) as client:
         sampling = {"temperature": settings.temperature}
@@ -39,7 +44,7 @@ async def evaluate_with(
     builder: RequestBuilder,
     cases: Sequence[Case],
     schema: Schema,
-    settings: Settings,
+    settings: EvalSettings,
     progress: Progress,
     *,
     with_confidence: bool = False,
@@ -72,7 +77,7 @@ async def evaluate_with(
 class _Evaluator:
     builder: RequestBuilder
     schema: Schema
-    settings: Settings
+    settings: EvalSettings
     confidence_fields: Json
 
     async def run_mode(
