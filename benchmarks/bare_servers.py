@@ -19,7 +19,7 @@ from transformers import AutoTokenizer
 
 from truecast import logs
 from truecast.engines.interface import Capabilities, EngineStats, Finish, Step
-from truecast.grammars.vocabulary import read_vocabulary
+from truecast.grammars.tokenizer_reader import read_vocabulary
 from truecast.server.lifecycle import Server
 from truecast.server.listening import bind, listening
 from truecast.server.settings import read_settings

@@ -9,7 +9,7 @@ from transformers import AutoTokenizer, PreTrainedTokenizerFast
 from tests.support.model import model_folder
 from truecast.generation import tokenizer as generation
 from truecast.generation.tokenizer import Encoder
-from truecast.grammars.vocabulary import read_vocabulary
+from truecast.grammars.tokenizer_reader import read_vocabulary
 
 SENTENCE = "the order ships north with two boxes and a note about the price of each line "
 PARTS = [

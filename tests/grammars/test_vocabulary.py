@@ -11,7 +11,8 @@ from tests.grammars.support import compile_here
 from truecast import Constraint
 from truecast.grammars.backends import new_masks
 from truecast.grammars.loading import LoadedGrammars
-from truecast.grammars.vocabulary import Vocabulary, read_vocabulary
+from truecast.grammars.tokenizer_reader import read_vocabulary
+from truecast.grammars.vocabulary import Vocabulary
 
 CONTROLS = ["<｜end▁of▁turn｜>", "<é>"]
 TEXT = f"a b\né 日本 {CONTROLS[0]}{CONTROLS[1]}"

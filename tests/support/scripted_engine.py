@@ -11,7 +11,7 @@ from transformers import AutoTokenizer
 from truecast.engines.interface import Capabilities, Engine, EngineStats, Finish, Sampling, Step, UnusableGrammarError
 from truecast.grammars.backends import new_masks
 from truecast.grammars.loading import LoadedGrammars
-from truecast.grammars.vocabulary import read_vocabulary
+from truecast.grammars.tokenizer_reader import read_vocabulary
 
 # The tokens that each adversarial sampler picks whenever the grammar allows them.
 ADVERSARIAL_SAMPLERS = {

@@ -15,7 +15,7 @@ from truecast.engines.cpu.sampler import Sampler
 from truecast.engines.interface import Capabilities, Engine, EngineConfig, EngineError, EngineRequest, EngineStats, Step
 from truecast.grammars.compiled import CompiledGrammar
 from truecast.grammars.loading import LoadedGrammars
-from truecast.grammars.vocabulary import read_vocabulary
+from truecast.grammars.tokenizer_reader import read_vocabulary
 
 logger = logging.getLogger(__name__)
 

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from truecast.engines.interface import EngineConfig
-from truecast.grammars.vocabulary import Vocabulary, read_vocabulary
+from truecast.grammars.tokenizer_reader import read_vocabulary
+from truecast.grammars.vocabulary import Vocabulary
 
 _ENGINES_DEFAULT_CONTEXT = 2048
 

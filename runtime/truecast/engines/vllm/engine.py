@@ -38,7 +38,7 @@ from truecast.engines.interface import (
 from truecast.engines.vllm import options, plugin
 from truecast.grammars.compiled import GrammarKeys
 from truecast.grammars.compiler import Compiler
-from truecast.grammars.vocabulary import read_vocabulary
+from truecast.grammars.tokenizer_reader import read_vocabulary
 
 REFRESH_SECONDS = 1.0
 SHUTDOWN_SECONDS = 10.0
