@@ -43,15 +43,15 @@ test-local: .venv/dev tools ## the tests that do not
 test-pinned: .venv/dev tools
 	$(BIN)/pytest -m "not cluster" --durations=10
 
-test-quick: lint tools ## the same without the cluster, the real model's answers and the slow tests
-	$(BIN)/pytest -m "not cluster and not model and not slow"
+test-quick: .venv/dev ## the tests that need only Python packages and a tokenizer, in under two minutes
+	TRUECAST_TEST_WEIGHTS=no OMP_NUM_THREADS=1 $(BIN)/pytest --quiet -m "not (cluster or model or tools or slow)"
 
 test-newest: .tools/xgrammar-0.2.9 ## the compiler's tests on the newest XGrammar
 	PYTHONPATH=$< $(BIN)/pytest --quiet tests/constraints --ignore tests/constraints/test_llguidance.py \
 	  tests/grammars/test_compiling.py::TestCompaction
 
 test-oldest: .tools/oldest-server .tools/oldest-operator .tools/redis ## the tests that use each dependency, on its oldest allowed version
-	PYTHONPATH=.tools/oldest-server $(BIN)/pytest --quiet -m "not slow and not model" tests/spec tests/cli/test_{ask,batch,check,eval}.py \
+	PYTHONPATH=.tools/oldest-server $(BIN)/pytest --quiet tests/spec tests/cli/test_{ask,batch,check,eval}.py \
 	  tests/api/test_{extraction,requests,streaming}.py tests/generation/test_images.py tests/grammars/test_connecting.py tests/server/test_weights.py
 	PYTHONPATH=.tools/oldest-operator $(BIN)/pytest --quiet tests/operator/test_{dynamic_watches,leader,tenants}.py \
 	  tests/scaling/test_activator.py

@@ -1,4 +1,4 @@
-"""Servers that many tests share, since each takes seconds to start."""
+"""Servers that many tests share, and the markers that follow from what a test uses."""
 
 import os
 from pathlib import Path
@@ -11,10 +11,26 @@ from tests.support.prerequisites import unavailable
 from tests.support.server import ServerProcess
 from truecast.profiles.table import PROFILES, EngineName
 
-os.environ["VLLM_NO_USAGE_STATS"] = "1"
+os.environ["VLLM_NO_USAGE_STATS"] = os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+# A test gets the marker if it uses a fixture of that name, or if its module imports that name.
+MARKERS = {
+    "model": {"real_server"},
+    "tools": {"helm", "minio", "redis", "real_templates", "RedisServer", "promtool"},
+    "slow": {"ServerProcess", "ThreadedServer", "WorkerPool", "compilers", "release_tree", "tiny_model"},
+}
 
 # vLLM is installed in a separate virtual environment, in which `make test-vllm` runs these tests.
 collect_ignore = [] if PROFILES[EngineName.VLLM].is_installed else ["engines/vllm/installed"]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        used = {*item.fixturenames, *vars(item.module)}
+        for marker, names in MARKERS.items():
+            if not names.isdisjoint(used):
+                item.add_marker(marker)
 
 
 @pytest.fixture(scope="session")

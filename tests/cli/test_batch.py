@@ -143,6 +143,7 @@ def test_a_file_cut_at_any_byte_is_finished_with_each_row_once(folder):
             assert (batch(server).exit_code, answers(), len(entries())) == (0, TEXTS, 2)
 
 
+@pytest.mark.slow
 def test_a_killed_run_is_finished_with_each_row_once(folder):
     out = folder / "out.jsonl"
     with FakeServer(lambda request: time.sleep(0.02) or echo(request)) as server:

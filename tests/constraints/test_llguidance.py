@@ -77,6 +77,7 @@ def test_random_grammars(backend):
                 assert enforcer.writes(text) == constraint.accepts(text), (constraint.source.text, text)
 
 
+@pytest.mark.slow
 def test_random_patterns():
     for seed in SEEDS:
         random = Random(seed)
@@ -170,6 +171,7 @@ def test_a_packed_grammar_is_read_back_as_the_same_and_can_name_nothing_else():
 
 
 @pytest.mark.parametrize("rule", ['"(" R ")" | "[" R "]"', 'text | "[" (R ("," R)*)? "]"'])
+@pytest.mark.slow
 def test_rules_that_each_use_the_next_several_times_are_not_written_out(rule):
     rules = "".join(f"r{n + 1} ::= {rule.replace('R', f'r{n}')}\n" for n in range(25))
     grammar = f'root ::= r25\nr0 ::= text\ntext ::= "<" [^>]{{0,200}} ">"\n{rules}'

@@ -23,6 +23,7 @@ def shuffled(value, random):
 
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.slow
 def test_the_grammar_writes_all_that_is_valid_and_nothing_else(backend, seed):
     random = Random(seed)
     schema, extra_keys = random_schema(random), seed % 3 > 0

@@ -10,6 +10,8 @@ from tests.support.prerequisites import unavailable
 from truecast_operator.monitoring.rules import shared_groups
 from truecast_operator.settings import Settings
 
+pytestmark = pytest.mark.tools
+
 CRDS = [f"--api-versions=monitoring.coreos.com/v1/{kind}" for kind in ("PodMonitor", "PrometheusRule")]
 VALUES = {
     "labels": {"release": "stack"},

@@ -24,6 +24,7 @@ def activator(held=0):
     return {"truecast_activator_requests_held": f"{held}+0x2"}
 
 
+@pytest.mark.tools
 @pytest.mark.parametrize(
     ("min_replicas", "series", "load"),
     [

@@ -32,11 +32,17 @@ def saved(tmp_path):
 
 
 @pytest.mark.parametrize(("words", "spec"), IGNORED_SPECS)
-def test_a_setting_without_effect_is_refused_unless_it_was_stored(words, spec, saved):
+def test_a_setting_without_effect_is_refused(words, spec, saved):
     (message,) = ignored_settings(parsed(spec))
     assert words in message
     checked = truecast("check", saved(spec))
     assert checked.exit_code == 1 and message in checked.stdout
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("words", "spec"), IGNORED_SPECS)
+def test_the_crd_refuses_it_too_unless_it_was_stored(words, spec):
+    (message,) = ignored_settings(parsed(spec))
     assert crd.refusals(resource(spec)) == crd.refusals(resource(spec), stored=resource({})) == [message]
     assert crd.refusals(resource(spec | {"servedNames": ["edited"]}), stored=resource(spec)) == []
 
@@ -45,6 +51,7 @@ def test_every_rule_has_a_case():
     assert {ignored_settings(parsed(spec))[0] for _, spec in IGNORED_SPECS} == {each.message for each in IGNORED}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spec", EFFECTIVE)
 def test_a_setting_with_an_effect_is_accepted(spec):
     assert ignored_settings(parsed(spec)) == crd.refusals(resource(spec)) == []

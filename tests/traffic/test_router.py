@@ -21,6 +21,8 @@ from tests.support.model import model_folder
 from tests.support.threaded_server import ThreadedServer
 from truecast.protocol.http import RETRY_STATUS
 
+pytestmark = pytest.mark.tools
+
 CHAT = "/v1/chat/completions"
 
 
