@@ -1,6 +1,6 @@
 """How many small requests and streamed tokens the front end carries when the model costs nothing.
 
-python -m benchmarks.front_end [SIDE...] measures only those sides.
+python -m benchmarks.front_end [SIDE...] measures only those sides. Each dialect is timed on those with the free engine.
 """
 
 import contextlib
@@ -13,9 +13,11 @@ from statistics import median
 import orjson
 from transformers import AutoTokenizer
 
+from benchmarks.dialects import A_CALL, DIALECTS
 from benchmarks.load import WORDS, request_body, send_all
 from benchmarks.processes import manifest_file, running, truecast_serve, vllm_serve
 from benchmarks.stand_in import print_table
+from tests.support import api
 from tests.support.model import model_folder
 from tests.support.orders import AN_ORDER, ORDER
 from tests.support.release import ROOT, python_path, release_tree
@@ -24,11 +26,11 @@ VLLM_PYTHON = ROOT / ".venv-vllm/bin/python"
 VLLM_ON_THE_STUB = f"{ROOT}/.tools/vllm-0.35.0:{ROOT}/tests/stand_ins/vllm_stub"
 
 CONNECTIONS = 256
-REQUESTS = 4096
-ROUNDS = int(os.environ.get("ROUNDS", "7"))
+REQUESTS = 1536
+ROUNDS = int(os.environ.get("ROUNDS", "3"))
 NOTE = {"type": "object", "properties": {"note": {"type": "string"}}, "required": ["note"]}
-A_NOTE = json.dumps({"note": " ".join(itertools.islice(itertools.cycle(WORDS), 1000))})
-SCRIPTS = {"STUB_SCRIPTS": json.dumps([AN_ORDER, A_NOTE])}
+A_NOTE = json.dumps({"note": " ".join(itertools.islice(itertools.cycle(WORDS), 250))})
+SCRIPTS = {"STUB_SCRIPTS": json.dumps([AN_ORDER, A_NOTE, A_CALL])}
 TUNING = {"maxBatchSize": CONNECTIONS}
 
 
@@ -70,10 +72,10 @@ SIDES = {
 }
 
 
-def measured(server, bodies, count):
+def measured(server, bodies, count, path=api.CHAT):
     """The replies, then how many of `count` things were done in a second, and the front end's time for each."""
     cpu = server.cpu_seconds()
-    replies, seconds = send_all(server, bodies, CONNECTIONS)
+    replies, seconds = send_all(server, bodies, min(CONNECTIONS, len(bodies)), path)
     return replies, (count / seconds, (server.cpu_seconds() - cpu) / count)
 
 
@@ -105,6 +107,34 @@ def report(title, unit, servers, measure):
     print_table(f"{title}, on {CONNECTIONS} connections, in {ROUNDS} rounds", header, *rows)
 
 
+def dialect_cost(server, dialect, kind, tokens):
+    """The front end's time for one request of this kind, or for one token of a stream."""
+    if kind == "stream":
+        bodies, count = [dialect.small(NOTE) | {"seed": 1, "stream": True} for _ in range(32)], 32 * tokens
+    else:
+        build = {"small": lambda: dialect.small(ORDER), "tools": dialect.with_tools, "history": dialect.long_history}
+        bodies = [build[kind]() for _ in range(256 if kind == "small" else 48)]
+        count = len(bodies)
+    replies, (_, seconds) = measured(server, list(map(orjson.dumps, bodies)), count, dialect.path)
+    for reply in replies:
+        assert (b"please" if kind == "stream" else b"ACME") in reply.body and b'"error":{' not in reply.body, reply
+    return seconds
+
+
+def report_dialects(servers, tokens):
+    kinds = {"small": "Small request", "tools": "20 tools", "history": "Long history", "stream": "Streamed token"}
+
+    def cell(dialect, kind):
+        if kind == "tools" and not dialect.with_tools:
+            return ""
+        rounds = [[dialect_cost(each, dialect, kind, tokens) for each in servers.values()] for _ in range(1 + ROUNDS)]
+        return "; ".join(f"{median(costs) * 1e6:,.0f} µs" for costs in zip(*rounds[1:], strict=True))
+
+    rows = [[name, *(cell(dialect, kind) for kind in kinds)] for name, dialect in DIALECTS.items()]
+    title = f"The front end's processor time: {'; '.join(SIDES[side][0] for side in servers)}"
+    print_table(title, ["Dialect", *kinds.values()], *rows)
+
+
 def main(sides):
     tokens = len(AutoTokenizer.from_pretrained(model_folder()).encode(A_NOTE, add_special_tokens=False))
     with contextlib.ExitStack() as stack:
@@ -112,6 +142,8 @@ def main(sides):
         answering = {side: server for side, server in servers.items() if side != "bare"}
         report("Small constrained requests a second", "request", answering, small_requests)
         report("Streamed tokens a second", "token", servers, lambda server: streams(server, tokens))
+        if on_free_engine := {side: servers[side] for side in ("free", "release") if side in servers}:
+            report_dialects(on_free_engine, tokens)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
-"""A load generator for chat requests. A full HTTP client would cost as much as the servers that it is to measure."""
+"""A load generator for requests. A full HTTP client would cost as much as the servers that it is to measure."""
 
 import asyncio
+import functools
 import random
 import re
 import time
@@ -14,7 +15,7 @@ from tests.support import api
 
 WORDS = ["buy", "sell", "shares", "of", "the", "order", "today", "at", "market", "price", "for", "client", "please"]
 
-_HEAD = b"POST /v1/chat/completions HTTP/1.1\r\nhost: a\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n"
+_HEAD = b"POST %b HTTP/1.1\r\nhost: a\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n"
 _CONTENT = re.compile(rb'"content":"[^"]')
 _chance = random.Random(0)
 
@@ -28,19 +29,24 @@ class Reply(NamedTuple):
         return [orjson.loads(line[6:]) for line in self.body.splitlines() if line.startswith(b"data: {")]
 
 
+def new_text(words=64):
+    """Each request has a text of its own, so that no cache can stand in for the work on a prompt."""
+    return " ".join(_chance.choices(WORDS, k=words))
+
+
 def request_body(schema, **fields):
-    """Each has 64 words of its own, so that no cache can stand in for the work on a prompt."""
-    messages = [{"role": "user", "content": " ".join(_chance.choices(WORDS, k=64))}]
+    messages = [{"role": "user", "content": new_text()}]
     return orjson.dumps(api.body(messages=messages, response_format=api.json_format(schema), **fields))
 
 
-def send_all(server, bodies, connections):
+def send_all(server, bodies, connections, path=api.CHAT):
     """The replies, and the seconds that they took."""
     replies, waiting = [], iter(bodies)
 
     async def keep_sending():
         loop = asyncio.get_running_loop()
-        _, connection = await loop.create_connection(lambda: _Connection(waiting, replies), "127.0.0.1", server.port)
+        connect = functools.partial(_Connection, path, waiting, replies)
+        _, connection = await loop.create_connection(connect, "127.0.0.1", server.port)
         await connection.closed
 
     async def timed():
@@ -56,7 +62,8 @@ def send_all(server, bodies, connections):
 class _Connection(asyncio.Protocol):
     """Sends one body after another."""
 
-    def __init__(self, waiting, replies):
+    def __init__(self, path, waiting, replies):
+        self._path = path.encode()
         self._waiting = waiting
         self._replies = replies
         self.data_received = httptools.HttpResponseParser(self).feed_data
@@ -81,6 +88,6 @@ class _Connection(asyncio.Protocol):
     def _send_next(self):
         self._parts, self._first_token_seconds, self._sent = [], None, time.perf_counter()
         if body := next(self._waiting, None):
-            self._transport.write(_HEAD % len(body) + body)
+            self._transport.write(_HEAD % (self._path, len(body)) + body)
         else:
             self._transport.close()

@@ -10,7 +10,6 @@ import pytest
 
 from tests.isolation import jobs
 from tests.support import api
-from tests.support.orders import ORDER
 from tests.support.waiting import eventually
 from truecast.engines.interface import UnusableGrammarError
 from truecast.generation import answer_validator, grammar_service
@@ -96,7 +95,7 @@ def test_a_declared_schema_needs_no_cache_and_no_worker(server, monkeypatch):
     monkeypatch.setattr(GrammarStore, "get", busy)
     monkeypatch.setattr(WorkerPool, "run", busy)
     assert api.post(server, model="orders/order", max_tokens=1).status_code == 200
-    assert api.post(server, guided_json=ORDER, max_tokens=1).status_code == 429
+    assert api.post(server, regex="not declared", max_tokens=1).status_code == 429
 
 
 @pytest.mark.parametrize(

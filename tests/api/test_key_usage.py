@@ -1,7 +1,9 @@
 """Usage is counted and limited by the name of the API key."""
 
+import asyncio
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -11,24 +13,29 @@ from tests.support import api
 from tests.support.model import model_folder
 from tests.support.threaded_server import ThreadedServer
 from tests.support.waiting import eventually
-from truecast.api.key_usage import KeyUsage
-from truecast.generation.limits import MAX_KEY_LABELS
+from truecast.generation import limits
 from truecast.generation.metrics import Metrics
+from truecast.generation.scheduler.keys import Accounts
 from truecast.protocol.api_keys import ApiKeys
 from truecast.protocol.errors import RateLimitError
+from truecast.server import listening
 from truecast.spec.serving import KeyLimit
 
-LIMITS = [{"name": "single", "maxConcurrentRequests": 1}, {"name": "frugal", "tokensPerMinute": 10}]
+LIMITS = [
+    {"name": "single", "maxConcurrentRequests": 1},
+    {"name": "frugal", "tokensPerMinute": 10},
+    *({"name": name, "tokensPerMinute": 1000} for name in ("bursting", "brief")),
+]
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("keys")
-    for name in ("single", "frugal", "free"):
+    for name in ("single", "frugal", "bursting", "brief", "free"):
         (folder / name).write_text(f"{name}-old\n{name}-new\n")
     keys = ApiKeys(folder)
     keys.reload()
-    serving = {"keyLimits": LIMITS, "maxConnectionAgeSeconds": 1}
+    serving = {"keyLimits": LIMITS, "maxConnectionAgeSeconds": 600}
     with ThreadedServer({"model": str(model_folder()), "serving": serving}, keys=keys) as started:
         yield started
 
@@ -59,6 +66,53 @@ async def test_a_name_gets_its_place_back_when_its_request_ends(server):
     assert [each.status_code for each in (first.result(), refused, post(server, "single-new"))] == [200, 429, 200]
 
 
+async def burst(server, key, script):
+    """Send 20 requests, all of which have arrived before the engine writes a token."""
+    server.engine.reset()
+    server.engine.add_scripts(*[script] * 20)
+    server.engine.frozen = True
+    with ThreadPoolExecutor(20) as threads:
+        replies = [threads.submit(post, server, key, max_tokens=400) for _ in range(20)]
+        await eventually(lambda: server.metric("truecast_requests_in_flight") == 20)
+        server.engine.frozen = False
+    server.engine.reset()
+    return [each.result() for each in replies]
+
+
+async def test_requests_that_arrive_together_overdraw_the_tokens_by_one_request_at_most(server):
+    replies = await burst(server, "bursting-old", "word " * 500)
+    used = [each.json()["usage"]["total_tokens"] for each in replies if each.status_code == 200]
+    assert len(used) == 3 and sum(used[1:]) < 1000 < sum(used)
+    assert {each.json()["error"]["code"] for each in replies if each.status_code != 200} == {"rate_limit_exceeded"}
+
+
+async def test_a_high_token_limit_that_short_answers_do_not_use_gets_no_request_refused(server):
+    assert {each.status_code for each in await burst(server, "brief-old", "word")} == {200}
+
+
+@pytest.mark.parametrize(
+    ("path", "fields"),
+    [("/tokenize", {"prompt": "a"}), ("/detokenize", {"tokens": [9]}), ("/v1/messages/count_tokens", api.body())],
+)
+async def test_a_request_for_tokens_is_limited_counted_and_logged_like_any_other(server, caplog, path, fields):
+    def send():
+        return api.client.post(server.url + path, json=fields, headers={"x-api-key": "single-new"}).status_code
+
+    def counts():
+        return [server.metric("truecast_tokenizer_requests_total", outcome=each) for each in ("limited", "success")]
+
+    caplog.set_level("INFO", "truecast.api")
+    before, server.engine.frozen = counts(), True
+    with ThreadPoolExecutor() as threads:
+        threads.submit(post, server, "single-old")
+        await eventually(lambda: server.engine.running)
+        refused = send()
+        server.engine.frozen = False
+    assert (refused, send(), counts()) == (429, 200, [each + 1 for each in before])
+    logged = [(each.key, each.status) for each in caplog.records if getattr(each, "path", "") == path]
+    assert logged == [("single", 429), ("single", 200)]
+
+
 async def test_a_client_that_leaves_pays_for_what_was_generated(server):
     def paid():
         return server.metric("truecast_key_tokens_total", key="free", kind="answer")
@@ -73,10 +127,10 @@ async def test_a_client_that_leaves_pays_for_what_was_generated(server):
     server.engine.reset()
 
 
-def test_an_old_connection_is_closed_after_a_whole_answer(server):
+def test_an_old_connection_is_closed_after_a_whole_answer(server, monkeypatch):
     with httpx.Client(base_url=server.url, headers={"x-api-key": "free-old"}) as client:
         young = client.get("/healthz")
-        time.sleep(1.4)
+        monkeypatch.setattr(listening, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + 801))
         old = client.post(api.CHAT, json=api.body(stream=True))
         assert (young.headers.get("connection"), old.headers["connection"]) == (None, "close")
         assert api.read(old).finish == "stop" and client.get("/healthz").status_code == 200
@@ -85,17 +139,31 @@ def test_an_old_connection_is_closed_after_a_whole_answer(server):
 def test_an_overdrawn_allowance_is_repaid_at_its_rate_and_never_saved_beyond_a_minute():
     now = 0
     limit = KeyLimit(name="a", tokensPerMinute=60)
-    account = KeyUsage([limit], Metrics(CollectorRegistry()), lambda: now).account("a")
+    account = Accounts([limit], Metrics(CollectorRegistry()), lambda: now).of("a")
     now = 600
-    account.charge_prompt(50)
-    account.charge_answer(39)
+    account.require_tokens()
+    account.charge_prompt(50, set_aside=0)
+    account.charge_answer(39, set_aside=0)
     with pytest.raises(RateLimitError) as raised:
-        account.charge_prompt(1)
+        account.require_tokens()
     assert raised.value.headers == {"retry-after": "30"}
     now += 30
-    account.charge_prompt(1)
+    account.require_tokens()
+
+
+async def test_the_requests_that_wait_for_tokens_are_bounded(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_WAITING_FOR_TOKENS", 1)
+    account = Accounts([KeyLimit(name="a", tokensPerMinute=60)], Metrics(CollectorRegistry()), lambda: 0).of("a")
+    account.charge_prompt(10, set_aside=50)
+    waiting = asyncio.create_task(account.wait_for_tokens())
+    await asyncio.sleep(0)
+    with pytest.raises(RateLimitError, match="wait for its tokens"):
+        await account.wait_for_tokens()
+    assert not waiting.done()
+    account.charge_answer(5, set_aside=50)
+    await waiting
 
 
 def test_the_labels_are_bounded():
-    usage = KeyUsage([], Metrics(CollectorRegistry()))
-    assert len({usage.account(str(number)).label for number in range(1000)}) == MAX_KEY_LABELS + 1
+    usage = Accounts([], Metrics(CollectorRegistry()))
+    assert len({usage.of(str(number)).label for number in range(1000)}) == limits.MAX_KEY_LABELS + 1

@@ -69,7 +69,23 @@ def test_tokens_are_reserved_for_the_answer(server, ask):
     result = ask(model="orders/order", max_tokens=80, **ON)
     assert (result.content, result.finish) == (AN_ORDER, "stop")
     assert result.tokens <= 80
-    assert server.engine.requests[1].prompt.endswith(f"{result.reasoning}\n</think>\n\n")
+    assert server.engine.requests[1].resumed == f"{result.reasoning}\n</think>\n\n"
+
+
+def test_an_engine_that_cannot_resume_starts_the_grammar_of_the_answer_after_the_thinking(server, monkeypatch):
+    planner = server._server._state.loaded().planner
+    monkeypatch.setattr(planner, "_capabilities", planner._capabilities._replace(resumes=False))
+    server.engine.add_scripts(ENDLESS, "Not JSON")
+    result, second = api.ask(server, model="orders/order", max_tokens=200, **ON), server.engine.requests[1]
+    assert "ticker" in json.loads(result.content)
+    assert second.prompt.endswith(f"{result.reasoning}\n</think>\n\n") and not second.resumed
+
+
+@pytest.mark.parametrize("budget", range(1, 6))
+def test_a_budget_that_ends_within_a_character_drops_that_character(server, budget):
+    server.engine.add_scripts("🦜" * 9, "sad")
+    result = api.ask(server, model="orders/mood", thinking_token_budget=budget)
+    assert (result.reasoning.strip("🦜"), result.content) == ("", "sad")
 
 
 def test_the_budget_is_enforced_and_counted(server):

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from tests.support.model import model_folder
 from tests.support.threaded_server import ThreadedServer
-from truecast.api import handler
+from truecast.api import answers
 
 PATCH = "*** Begin Patch\n*** Add File: made.txt\n+hello\n*** End Patch\n"
 SCRIPT = 'await tools.exec_command({cmd: "echo hello > made.txt"})'
@@ -63,8 +63,8 @@ def agents(folder, url, home):
 
 
 def capture(folder):
-    bodies, parse = [], handler.parse
-    handler.parse = lambda raw, *others: bodies.append(json.loads(raw)) or parse(raw, *others)
+    bodies, parse = [], answers.parse
+    answers.parse = lambda raw, *others: bodies.append(json.loads(raw)) or parse(raw, *others)
     spec = {
         "model": str(model_folder()),
         "servedNames": ["gpt-5.5", "gpt-6.3-astra"],

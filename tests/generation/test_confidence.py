@@ -5,8 +5,8 @@ import math
 import pytest
 
 from truecast.engines.interface import Finish
+from truecast.generation.events import Chunk
 from truecast.generation.output.confidence import field_confidence
-from truecast.generation.output.detokenizer import TextChunk
 
 
 def confidence(*tokens, ending=None, is_json=True, markup=0, choices=()):
@@ -16,9 +16,9 @@ def confidence(*tokens, ending=None, is_json=True, markup=0, choices=()):
         spellings += [each.encode() for each in weights if each.encode() not in spellings]
         logprobs = {spellings.index(each.encode()): math.log(weight) for each, weight in weights.items()}
         ids = [spellings.index(text.encode())] if text else []
-        chunks.append(TextChunk(text, ids, None if text else Finish.END, [logprobs]))
+        chunks.append(Chunk(text, ids, None if text else Finish.END, [logprobs]))
     if ending is not None:
-        chunks += [TextChunk(ending, (0,)), TextChunk("", (), Finish.END)]
+        chunks += [Chunk(ending, (0,)), Chunk("", (), Finish.END)]
     return pytest.approx(field_confidence(chunks, markup, spellings, is_json=is_json, choices=choices), abs=1e-5)
 
 

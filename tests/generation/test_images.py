@@ -1,14 +1,19 @@
 """Reading images. tests/engines/vllm/installed/test_images.py shows them to a real model."""
 
+import asyncio
+import itertools
 import threading
+import zlib
+from contextlib import nullcontext
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import pytest
 from PIL import ExifTags, Image
 
 from tests.support import api
 from tests.support.images import data_url, encoded, request_with, showing
-from truecast.generation import limits
+from truecast.generation import images, limits
 from truecast.generation.images import ImageReader, allowed_url, decode_images
 from truecast.generation.prompt.parts import with_content_parts, with_images_from_the_user
 from truecast.generation.request import IMAGE_MARK, Message
@@ -43,6 +48,53 @@ def test_a_damaged_or_unusual_file_is_refused(file):
 def test_too_many_pixels_are_refused_from_the_header():
     with pytest.raises(RequestError, match="pixels"):
         decode_images([encoded(Image.new("1", (9000, 9000)))[:200]])
+
+
+def progressive_jpeg(repeats, before_the_repeats=b""):
+    """A file whose last scan is repeated."""
+    file = encoded(Image.new("L", (64, 64)), "JPEG", progressive=True)[:-2]
+    return file + before_the_repeats + file[file.rindex(b"\xff\xda") :] * repeats + b"\xff\xd9"
+
+
+def test_a_jpeg_of_very_many_scans_is_refused_but_not_a_photo_with_a_video_after_it():
+    with pytest.raises(RequestError, match="image 1 is a JPEG file of more than 64 scans"):
+        decode_images([progressive_jpeg(100)])
+    assert decode_images([progressive_jpeg(0) + b"\xff\xda" * 100])[0].size == (64, 64)
+
+
+HIDDEN_SCANS = progressive_jpeg(50_000, before_the_repeats=b"\xff\xfe\x00\x04\xff\xd9")
+GIF = encoded(Image.new("P", (1, 1)), "GIF", comment=b"a" * 100_000)
+CHUNKS = RED[:33] + (bytes(4) + b"abCd" + zlib.crc32(b"abCd").to_bytes(4)) * 1000 + RED[33:]
+
+
+@pytest.mark.parametrize("file", [HIDDEN_SCANS, GIF, CHUNKS], ids=["JPEG", "GIF", "PNG"])
+def test_a_file_that_keeps_its_decoder_busy_is_stopped(monkeypatch, file):
+    """By this clock, each read of the file takes a hundredth of the time that is allowed."""
+    clock = itertools.count(step=limits.IMAGE_DECODING_SECONDS / 100)
+    monkeypatch.setattr(images, "time", SimpleNamespace(thread_time=clock.__next__))
+    decode_images([RED])
+    with pytest.raises(RequestError, match="image 1 takes more than 3 s to decode"):
+        decode_images([file])
+
+
+async def test_decoding_stops_when_its_request_is_cancelled(monkeypatch):
+    reads, is_decoding, is_cancelled, seen = itertools.count(), threading.Event(), threading.Event(), []
+
+    def clock():
+        if next(reads) == 100:
+            is_decoding.set()
+            is_cancelled.wait()
+        return 0
+
+    monkeypatch.setattr(images, "time", SimpleNamespace(thread_time=clock))
+    reader = ImageReader(Images(), lambda _, decoded: seen.extend(each.size for each in decoded))
+    request = asyncio.create_task(reader.add_to([], [data_url(HIDDEN_SCANS)], nullcontext()))
+    await asyncio.to_thread(is_decoding.wait)
+    request.cancel()
+    await asyncio.wait([request])
+    is_cancelled.set()
+    await reader.add_to([], [data_url(RED)], nullcontext())
+    assert seen == [(8, 4)]
 
 
 @pytest.mark.parametrize(
@@ -93,9 +145,9 @@ async def test_a_url_is_fetched_only_from_an_allowed_host_within_limits(host):
     closed, opened = (ImageReader(Images(allowedHosts=hosts), lambda _, images: images) for hosts in ([], [address]))
     for reader, path, cause in ((closed, "/red", "allowedHosts"), (opened, "/moved", "302"), (opened, "/large", "MiB")):
         with pytest.raises(RequestError, match=cause):
-            await reader.add_to([], [f"http://{address}{path}"])
+            await reader.add_to([], [f"http://{address}{path}"], nullcontext())
     assert asked == ["/moved", "/large"]
-    assert [image.size for image in await opened.add_to([], [f"http://{address}/red"])] == [(8, 4)]
+    assert [image.size for image in await opened.add_to([], [f"http://{address}/red"], nullcontext())] == [(8, 4)]
 
 
 def test_the_images_of_tool_results_follow_them_as_the_user_s():

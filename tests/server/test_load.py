@@ -3,6 +3,9 @@
 import asyncio
 import json
 import socket
+import time
+import tracemalloc
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -14,12 +17,15 @@ from tests.support.threaded_server import ThreadedServer
 from tests.support.waiting import eventually
 from truecast.engines.interface import EngineStats
 from truecast.generation import limits
+from truecast.generation.answer_validator import AnswerValidator
 from truecast.generation.grammar_service import GrammarService
+from truecast.generation.planner import Planner
+from truecast.generation.scheduler import monitor
 from truecast.protocol import http
 
 pytestmark = pytest.mark.slow
 
-SERVING = {"maxQueuedRequests": 1, "requestTimeoutSeconds": 4, "engineStallSeconds": 1}
+SERVING = {"maxQueuedRequests": 1, "engineStallSeconds": 3600}
 
 
 @pytest.fixture(scope="module")
@@ -36,15 +42,21 @@ async def server(small_server):
     await eventually(lambda: small_server.metric("truecast_requests_in_flight") == 0)
 
 
-def send_without_reading(server, **fields):
+@pytest.fixture
+def clock(monkeypatch):
+    """The clock by which the engine is judged to be hung."""
+    clock = SimpleNamespace(ahead=0, monotonic=lambda: time.monotonic() + clock.ahead)
+    monkeypatch.setattr(monitor, "time", clock)
+    return clock
+
+
+def send_without_reading(server, path=api.CHAT, **fields):
     """Open a connection that sends a request and never reads the reply."""
     connection = socket.socket()
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
     connection.connect(("127.0.0.1", server.port))
-    content = json.dumps(body(**fields))
-    connection.sendall(
-        f"POST {api.CHAT} HTTP/1.1\r\nhost: a\r\ncontent-length: {len(content)}\r\n\r\n{content}".encode()
-    )
+    content = json.dumps(body(path, **fields))
+    connection.sendall(f"POST {path} HTTP/1.1\r\nhost: a\r\ncontent-length: {len(content)}\r\n\r\n{content}".encode())
     return connection
 
 
@@ -76,10 +88,10 @@ async def test_requests_that_wait_for_a_grammar_do_not_fill_the_queue(server, en
 
 
 async def test_large_requests_leave_room_for_small_ones(server, endless_compile, monkeypatch):
-    monkeypatch.setattr(limits, "PENDING_REQUEST_BYTES", 1 << 20)
+    monkeypatch.setattr(limits, "HELD_REQUEST_BYTES", 1 << 20)
     large = {"regex": "a", "user": "x" * 300_000}
     with send_without_reading(server, **large):
-        await eventually(lambda: server._server._state.admission.pending.held_bytes > 300_000)
+        await eventually(lambda: server._server._state.scheduler.held_bytes > 300_000)
         refusal(api.post(server, **large), 429)
         assert api.ask(server).finish == "stop"
 
@@ -98,14 +110,71 @@ async def test_a_client_that_disconnects_frees_its_slot_in_the_batch_or_the_queu
     assert server.engine.running == server.metric("truecast_requests_queued") == 0
 
 
-async def test_a_client_that_stops_reading_frees_its_slot(server, monkeypatch):
-    monkeypatch.setattr(limits, "UNREAD_STREAM_SECONDS", 0.1)
-    monkeypatch.setattr(server._server._state, "timeout_seconds", 120)
+async def test_a_client_that_stops_reading_a_stream_frees_its_slot(server, monkeypatch):
+    monkeypatch.setattr(http, "UNREAD_REPLY_SECONDS", 0)
     before = server.metric("truecast_requests_total", outcome="cancelled")
-    server.engine.add_scripts("a " * 100_000)
-    with send_without_reading(server, stream=True, max_tokens=10**6):
+    server.engine.frozen = True
+    with send_without_reading(server, api.RESPONSES, stream=True, metadata={"echoed": "x" * 7_500_000}):
         await eventually(lambda: server.metric("truecast_requests_total", outcome="cancelled") == before + 1)
         assert server.engine.running == 0
+
+
+@pytest.mark.parametrize("stream", [False, True])
+async def test_a_reply_that_is_not_read_counts_against_the_limits_until_its_socket_is_dropped(
+    server, monkeypatch, stream
+):
+    monkeypatch.setattr(http, "UNREAD_REPLY_SECONDS", 3600)
+    scheduler, done = server._server._state.scheduler, server.metric("truecast_requests_total", outcome="success")
+    with send_without_reading(server, api.RESPONSES, stream=stream, metadata={"echoed": "x" * 7_500_000}) as connection:
+        await eventually(lambda: server.metric("truecast_requests_total", outcome="success") > done)
+        assert scheduler.held_bytes > 7_500_000 and scheduler.accounts.of(None)._requests == 1
+        monkeypatch.setattr(http, "UNREAD_REPLY_SECONDS", 0)
+        await eventually(lambda: scheduler.held_bytes == scheduler.accounts.of(None)._requests == 0)
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 20)
+        connection.settimeout(60)
+        assert sum(map(len, iter(lambda: connection.recv(1 << 20), b""))) < 7_500_000
+
+
+@pytest.mark.parametrize(
+    ("path", "fields", "is_kept"),
+    [
+        (api.CHAT, {"user": "x" * 7_500_000}, False),
+        (api.CHAT, {"messages": [{"role": "user", "content": "Hi", "reasoning": "x" * 7_500_000}]}, False),
+        (api.RESPONSES, {"metadata": {"echoed": "x" * 7_500_000}}, True),
+    ],
+    ids=["ignored", "in the history", "echoed"],
+)
+async def test_what_a_request_keeps_while_it_waits_is_counted_and_the_rest_is_freed(server, path, fields, is_kept):
+    scheduler, server.engine.frozen = server._server._state.scheduler, True
+    with send_without_reading(server), send_without_reading(server):
+        await eventually(lambda: server.engine.running == 2)
+        tracemalloc.start()
+        try:
+            with send_without_reading(server, path, **fields):
+                await eventually(lambda: scheduler.slots.queued == 1)
+                await eventually(lambda: tracemalloc.get_traced_memory()[0] < scheduler.held_bytes + (1 << 20))
+                assert (scheduler.held_bytes > 7_500_000) == is_kept
+        finally:
+            tracemalloc.stop()
+
+
+async def test_answers_that_are_being_validated_hold_no_slot(server, monkeypatch):
+    validating = []
+
+    async def endless(*_):
+        validating.append(True)
+        await asyncio.Event().wait()
+
+    monkeypatch.setattr(AnswerValidator, "validate", endless)
+    with send_without_reading(server, regex="a"), send_without_reading(server, regex="a"):
+        await eventually(lambda: len(validating) == 2)
+        assert api.ask(server).finish == "stop"
+
+
+def test_counting_tokens_has_a_deadline(server, monkeypatch):
+    monkeypatch.setattr(Planner, "count", lambda *_: asyncio.Event().wait())
+    monkeypatch.setattr(server._server._state, "timeout_seconds", 0)
+    assert refusal(client.post(f"{server.url}/tokenize", json={"prompt": "a"}), 504)["code"] == "deadline_exceeded"
 
 
 def test_a_body_that_never_arrives_times_out(server, monkeypatch):
@@ -115,21 +184,27 @@ def test_a_body_that_never_arrives_times_out(server, monkeypatch):
         assert connection.recv(4096).startswith(b"HTTP/1.1 408")
 
 
-async def test_a_hung_engine_fails_liveness_and_its_requests_time_out(server):
+def test_the_requests_of_a_hung_engine_time_out(server, monkeypatch):
+    monkeypatch.setattr(server._server._state, "timeout_seconds", 0)
     server.engine.frozen = True
-    plain, streamed = await asyncio.gather(
-        asyncio.to_thread(api.post, server), asyncio.to_thread(api.ask, server, stream=True)
-    )
-    assert refusal(plain, 504)["code"] == streamed.error["code"] == "deadline_exceeded"
+    assert refusal(api.post(server), 504)["code"] == api.ask(server, stream=True).error["code"] == "deadline_exceeded"
+
+
+async def test_a_hung_engine_fails_liveness_even_after_its_clients_have_left(server, clock):
+    server.engine.frozen = True
+    with send_without_reading(server):
+        await eventually(lambda: server.engine.running)
+        clock.ahead += SERVING["engineStallSeconds"] + 1
+    await eventually(lambda: not server.engine.running)
     assert (status(server, "/healthz"), status(server, "/readyz")) == (503, 503)
     server.engine.frozen = False
     api.ask(server)
     assert status(server, "/healthz") == 200
 
 
-async def test_an_idle_engine_is_not_reported_as_hung(server):
+def test_an_idle_engine_is_not_reported_as_hung(server, clock):
     api.ask(server)
-    await asyncio.sleep(SERVING["engineStallSeconds"] * 1.2)
+    clock.ahead += SERVING["engineStallSeconds"] + 1
     assert status(server, "/healthz") == 200
 
 

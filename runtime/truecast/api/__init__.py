@@ -1,1 +1,1 @@
-"""The HTTP API. Each dialect parses a GenerationRequest and formats Answers as a reply. `handler` runs the request."""
+"""The HTTP API. `handler` runs every request. Each dialect parses a body into a Request, and writes the Answers."""

@@ -1,7 +1,8 @@
 """The API's routes, and the headers that every response has."""
 
+import functools
 import json
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 
 from starlette.applications import Starlette
 from starlette.requests import Request
@@ -10,10 +11,11 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from truecast.api import tokens
+from truecast.api.answers import Answering
 from truecast.api.chat import ChatBody
 from truecast.api.completions import CompletionBody
 from truecast.api.fields import common
-from truecast.api.handler import Endpoint
+from truecast.api.handler import Exchange, Handler
 from truecast.api.messages.request import MessagesBody
 from truecast.api.reply import error_response, json_response
 from truecast.api.responses.request import ResponsesBody
@@ -30,17 +32,17 @@ _DIALECTS: dict[str, type[common.RequestBody]] = {
     http.RESPONSES_PATH: ResponsesBody,
     http.MESSAGES_PATH: MessagesBody,
 }
-_TOKEN_ROUTES = {
-    http.COUNT_TOKENS_PATH: tokens.count_tokens,
-    http.TOKENIZE_PATH: tokens.tokenize,
-    http.DETOKENIZE_PATH: tokens.detokenize,
+_EXCHANGES: dict[str, Callable[[ServerState], Exchange]] = {
+    **{path: functools.partial(Answering, dialect) for path, dialect in _DIALECTS.items()},
+    http.COUNT_TOKENS_PATH: tokens.CountingTokens,
+    http.TOKENIZE_PATH: tokens.Tokenizing,
+    http.DETOKENIZE_PATH: tokens.Detokenizing,
 }
 _ID_HEADER = http.REQUEST_ID_HEADER.encode()
 
 
 def api_app(state: ServerState, probes: list[Route]) -> ASGIApp:
-    endpoints: dict[str, ASGIApp] = {path: Endpoint(state, dialect) for path, dialect in _DIALECTS.items()}
-    endpoints |= {path: tokens.TokenEndpoint(state, answer) for path, answer in _TOKEN_ROUTES.items()}
+    endpoints: dict[str, ASGIApp] = {path: Handler(state, exchange) for path, exchange in _EXCHANGES.items()}
     post_routes = [Route(path, endpoint, methods=["POST"]) for path, endpoint in endpoints.items()]
     app = Starlette(
         routes=[*post_routes, *_model_routes(state), *probes],

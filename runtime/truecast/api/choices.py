@@ -18,6 +18,7 @@ class ChoicesReply(ABC):
     whole_object: ClassVar[str]
     chunk_object: ClassVar[str]
     calls_reason: ClassVar[str] = "tool_calls"
+    size = 0
 
     def __init__(self, context: ResponseContext, usage: StreamedUsage) -> None:
         self._context = context

@@ -25,6 +25,7 @@ def _as_prompts(given: object) -> object:
 
 
 class CompletionBody(ChoicesBody):
+    operation: ClassVar = "text_completion"
     unsupported: ClassVar = ChoicesBody.unsupported | {"suffix": (("",), "text cannot be inserted")}
     prompt: Annotated[Any, BeforeValidator(_as_prompts)]
     max_tokens: TokenLimit = None

@@ -1,46 +1,43 @@
-"""The client's connection for one HTTP request. It handles oversized bodies, disconnects and stalled reads."""
+"""The client's side of one HTTP request: its body, its deadline, its going away, and the sending of its reply."""
 
 import asyncio
 import contextlib
 import time
 from collections.abc import AsyncIterator, Callable
 
-from starlette.types import Receive, Send
+import orjson
+from starlette.types import Receive, Scope, Send
 
-from truecast.api.streaming import EventStream, WriteScheduler
+from truecast.api.streaming import EventStream, StreamWriter, send_body
 from truecast.protocol import http
 from truecast.protocol.api_keys import KEY_HEADERS, Credentials
 from truecast.protocol.body import read_body
-from truecast.protocol.errors import (
-    ClientDisconnectedError,
-    DeadlineError,
-    RequestError,
-)
+from truecast.protocol.errors import ClientDisconnectedError, DeadlineError, OverloadedError, RequestError
 
 _KEY_HEADERS = [name.encode() for name in KEY_HEADERS]
 _ROUTER_HEADER = http.ROUTER_HEADER.encode()
 
 
 class Connection:
-    def __init__(self, headers: list[tuple[bytes, bytes]], receive: Receive, send: Send) -> None:
-        by_name = dict(headers)
-        self.credentials = Credentials(*(by_name.get(name, b"").decode("latin-1") for name in _KEY_HEADERS))
-        self.is_from_router = _ROUTER_HEADER in by_name
-        self._length = int(by_name.get(b"content-length", 0))
+    def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self._headers: dict[bytes, bytes] = dict(scope["headers"])
+        self._path: str = scope["path"]
         self._receive = receive
         self._send = send
+        self._stream: EventStream | None = None
         self._deadline: asyncio.Timeout | None = None
         self._interruption: RequestError | None = None
 
-    async def body(self, reserve: Callable[[int], None]) -> bytearray:
-        return await read_body(self._parts(), self._length, reserve)
+    @property
+    def credentials(self) -> Credentials:
+        return Credentials(*[self._headers.get(name, b"").decode("latin-1") for name in _KEY_HEADERS])
 
-    async def _parts(self) -> AsyncIterator[bytes]:
-        while (message := await self._receive())["type"] != "http.disconnect":
-            yield message.get("body", b"")
-            if not message.get("more_body"):
-                return
-        raise ClientDisconnectedError("the client disconnected")
+    @property
+    def is_streaming(self) -> bool:
+        return self._stream is not None
+
+    async def body(self, reserve: Callable[[int], None]) -> bytearray:
+        return await read_body(self._parts(), int(self._headers.get(b"content-length", 0)), reserve)
 
     @contextlib.asynccontextmanager
     async def deadline(self, seconds: float, since: float) -> AsyncIterator[None]:
@@ -60,12 +57,37 @@ class Connection:
             self._interruption = error
             self._deadline.reschedule(0)
 
-    def open_stream(self, scheduler: WriteScheduler) -> EventStream:
-        return EventStream(
-            self._send, scheduler, lambda: self.interrupt(ClientDisconnectedError("the client stopped reading"))
-        )
+    def start_stream(self, writer: StreamWriter) -> EventStream:
+        self._stream = EventStream(self._send, writer, self._on_disconnect)
+        return self._stream
+
+    def refusal(self, error: RequestError) -> bytes:
+        return orjson.dumps(http.error_body(error, self._path))
+
+    async def end(self, body: bytes, error: RequestError | None) -> None:
+        """Send the reply, or the rest of its stream. It returns once the client has taken nearly all, or has gone."""
+        if self._stream:
+            await self._stream.end(body)
+            return
+        status, headers = 200, [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
+        if error:
+            is_for_router = isinstance(error, OverloadedError) and _ROUTER_HEADER in self._headers
+            status = http.RETRY_STATUS if is_for_router else error.status
+            headers += [(name.encode(), value.encode()) for name, value in error.headers.items()]
+        await self._send({"type": "http.response.start", "status": status, "headers": headers})
+        await send_body(self._send, body, is_last=True)
+
+    async def _parts(self) -> AsyncIterator[bytes]:
+        while (message := await self._receive())["type"] != "http.disconnect":
+            yield message.get("body", b"")
+            if not message.get("more_body"):
+                return
+        raise ClientDisconnectedError("the client disconnected")
 
     async def _watch_for_disconnect(self) -> None:
         while (await self._receive())["type"] != "http.disconnect":
             pass
+        self._on_disconnect()
+
+    def _on_disconnect(self) -> None:
         self.interrupt(ClientDisconnectedError("the client disconnected"))

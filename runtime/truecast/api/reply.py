@@ -1,7 +1,7 @@
 """The interface that each dialect's reply implements, and the parts that all dialects write alike."""
 
 import time
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from enum import Enum, auto
 from typing import Any, Protocol
 
@@ -9,43 +9,39 @@ import orjson
 from starlette.responses import Response
 
 from truecast.generation.events import Answer, Delta, TokenLogprob
+from truecast.generation.plan import Plan
 from truecast.protocol.errors import RequestError
 from truecast.protocol.http import error_body
 
 Json = dict[str, Any]
 
 
-@dataclass(frozen=True, slots=True)
 class ResponseContext:
     """The parts of a reply that are known before its first token."""
 
-    model: str
-    revision: str
-    choices: int
-    choices_per_prompt: int
-    prompt_tokens: int
-    checked: tuple[str, ...] | None
-    """The keywords that only the validator enforces, or None if the request has no constraint."""
-
-    ignored_keywords: tuple[str, ...] = ()
-    ignored_tools: tuple[str, ...] = ()
-    schema_digest: str | None = None
-    created: int = field(default_factory=lambda: int(time.time()))
+    def __init__(self, model: str, revision: str, plans: Sequence[Plan]) -> None:
+        self.model = model
+        self.revision = revision
+        self.created = int(time.time())
+        self._request, self._guide = plans[0].request, plans[0].guide
+        self.choices = len(plans) * self._request.choices_per_prompt
+        self.prompt_tokens = sum(len(plan.prompt) for plan in plans)
 
     def cached_tokens(self, answers: list[Answer]) -> int:
         """The total over the prompts. A prompt's choices may reuse each other's work, so their lowest count is used."""
-        starts = range(0, len(answers), self.choices_per_prompt)
-        return sum(min(each.cached_tokens for each in answers[at : at + self.choices_per_prompt]) for at in starts)
+        size = self._request.choices_per_prompt
+        return sum(min(each.cached_tokens for each in answers[at : at + size]) for at in range(0, len(answers), size))
 
     @property
     def constraint_fields(self) -> Json:
         """The fields that say which declared schema applies, and what the grammar does not enforce."""
+        guide, tools, content = self._guide, self._request.tool_settings, self._request.format
         others = {
-            "ignored_keywords": self.ignored_keywords,
-            "ignored_tools": self.ignored_tools,
-            "schema_digest": self.schema_digest,
+            "ignored_keywords": tools.ignored + (guide.ignored if guide else ()),
+            "ignored_tools": tools.hosted,
+            "schema_digest": content and content.digest,
         }
-        checked = {} if self.checked is None else {"checked_keywords": self.checked}
+        checked = {"checked_keywords": guide.checked} if guide else {}
         return checked | {name: value for name, value in others.items() if value}
 
 
@@ -57,6 +53,9 @@ class StreamedUsage(Enum):
 
 class Reply(Protocol):
     """`whole` returns the body of a non-streaming reply. The other methods return server-sent events."""
+
+    size: int
+    """How many bytes of the request it keeps, to repeat them."""
 
     def whole(self, answers: list[Answer]) -> Json: ...
 

@@ -8,18 +8,14 @@ from opentelemetry.trace import Span, StatusCode
 from truecast.api.reply import Json, ResponseContext
 from truecast.constraints.source import Source
 from truecast.generation.events import Answer
-from truecast.generation.request import GenerationRequest
+from truecast.generation.request import Request
+from truecast.logs import request_id
 from truecast.protocol.errors import RequestError
-from truecast.protocol.http import COMPLETIONS_PATH
 
 _CONTENT_VARIABLE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 
 
-def operation_name(path: str) -> str:
-    return "text_completion" if path == COMPLETIONS_PATH else "chat"
-
-
-def describe_request(span: Span, request: GenerationRequest, context: ResponseContext) -> None:
+def describe_request(span: Span, request: Request, context: ResponseContext) -> None:
     sampling = request.sampling
     source = request.format and request.format.source
     is_json = isinstance(source, Source) and source.kind == "json_schema"
@@ -41,7 +37,15 @@ def describe_request(span: Span, request: GenerationRequest, context: ResponseCo
         span.set_attribute("gen_ai.input.messages", orjson.dumps([_message(*turn) for turn in turns]).decode())
 
 
-def describe_result(span: Span, result: list[Answer] | RequestError) -> None:
+def describe_result(span: Span, operation: str, model: str, result: list[Answer] | RequestError) -> None:
+    span.set_attributes(
+        {
+            "gen_ai.operation.name": operation,
+            "gen_ai.provider.name": "truecast",
+            "gen_ai.response.model": model,
+            "truecast.request_id": request_id.get() or "",
+        }
+    )
     if isinstance(result, RequestError):
         span.set_attribute("error.type", result.code)
         if result.status >= 500:

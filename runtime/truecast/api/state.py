@@ -1,4 +1,4 @@
-"""The state that the routes share: model names, API keys and the queue. The server fills it in while loading."""
+"""The state that the routes share: model names, API keys and the scheduler. The server fills it in while loading."""
 
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -7,16 +7,15 @@ from typing import NamedTuple
 from truecast.api.connection import Connection
 from truecast.api.fields.common import RequestBody
 from truecast.api.ignored import IgnoredFields
-from truecast.api.key_usage import KeyUsage
-from truecast.api.streaming import WriteScheduler
+from truecast.api.streaming import StreamWriter
 from truecast.constraints.source import Source
 from truecast.engines.interface import LoraAdapter
-from truecast.generation.admission import Admission
 from truecast.generation.constraint.spec import Format
-from truecast.generation.metrics import INLINE_SCHEMA, NO_SCHEMA, Metrics
+from truecast.generation.metrics import Metrics
 from truecast.generation.planner import Planner
-from truecast.generation.request import GenerationRequest
+from truecast.generation.request import Request
 from truecast.generation.responder import Responder
+from truecast.generation.scheduler.scheduler import Scheduler
 from truecast.protocol.api_keys import ApiKey, ApiKeys, Credentials
 from truecast.protocol.errors import NotReadyError, PolicyError
 from truecast.protocol.http import model_names, schema_named_in, unknown_model
@@ -47,19 +46,15 @@ class ServedModels:
         except LookupError:
             raise unknown_model(model, self.names) from None
 
-    def generation_request(self, body: RequestBody, api_key: ApiKey | None) -> tuple[GenerationRequest, str]:
-        """The request, and the value of the `schema` label under which it is counted."""
+    def request(self, body: RequestBody, api_key: ApiKey | None) -> Request:
+        """The request that a body makes of the model, the schema and the adapter that it names."""
         schema = self.schema_named_in(body.model)
         if self.spec.serving.declared_schemas_only and (not schema or body.tool_settings().tools):
             names = ", ".join(self.names) or "none is declared"
             raise PolicyError(f"this model allows only its declared schemas, and no tools: {names}", "model")
-        request = body.generation_request(
-            declared_format(self.schemas[schema]) if schema else None, api_key.secret if api_key else None
-        )
-        name = body.model.removesuffix(f"/{schema}") if schema else body.model
-        if name in self.adapters:
-            request = request._replace(adapter=self.adapters[name])
-        return request, schema or (INLINE_SCHEMA if request.format or request.tool_settings.callable else NO_SCHEMA)
+        declared = declared_format(self.schemas[schema]) if schema else None
+        adapter = self.adapters.get(body.model.removesuffix(f"/{schema}") if schema else body.model)
+        return body.request(schema, declared, adapter, api_key.secret if api_key else None)
 
 
 class Pipeline(NamedTuple):
@@ -71,15 +66,14 @@ class Pipeline(NamedTuple):
 class ServerState:
     models: ServedModels
     metrics: Metrics
-    admission: Admission
+    scheduler: Scheduler
     ignored_fields: IgnoredFields
     timeout_seconds: float
-    usage: KeyUsage
     revision: str
     keys: ApiKeys | None = None
     pipeline: Pipeline | None = None
     connections: set[Connection] = field(default_factory=set)
-    writes: WriteScheduler = field(default_factory=WriteScheduler)
+    stream_writer: StreamWriter = field(default_factory=StreamWriter)
     stopping: bool = False
 
     def authorize(self, credentials: Credentials) -> ApiKey | None:

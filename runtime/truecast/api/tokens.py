@@ -1,23 +1,21 @@
-"""The routes that turn text into tokens and back, and generate nothing."""
+"""The exchanges of the routes that turn text into tokens and back, and generate nothing."""
 
 import asyncio
-import contextlib
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from typing import Annotated
 
+import orjson
+from opentelemetry.trace import Span
 from pydantic import Field
-from starlette.types import Receive, Scope, Send
 
 from truecast.api.chat import ChatBody, Messages
 from truecast.api.connection import Connection
-from truecast.api.fields.base import Fields, Tolerant, parse
-from truecast.api.fields.common import RequestBody
+from truecast.api.fields.base import Tolerant, parse
+from truecast.api.handler import Exchange
 from truecast.api.messages.request import MessagesBody
-from truecast.api.reply import Json, error_response, json_response
-from truecast.api.state import ServerState
+from truecast.api.reply import Json
 from truecast.generation.limits import MAX_COUNTED_TOKENS
 from truecast.generation.request import Conversation, PromptOptions, RawPrompt
+from truecast.generation.scheduler.scheduler import Reservation
 from truecast.protocol.api_keys import ApiKey
 from truecast.protocol.errors import RequestError
 
@@ -42,52 +40,54 @@ class _DetokenizeBody(Tolerant):
     tokens: list[Annotated[int, Field(ge=0)]] = Field(max_length=MAX_COUNTED_TOKENS, fail_fast=True)
 
 
-@dataclass(frozen=True)
-class TokenEndpoint:
-    """An ASGI application. Its requests count towards the same limits as others do while they are read."""
+class _Tokens(Exchange):
+    """They have a counter of their own, so that they do not count towards the objectives for answers."""
 
-    state: ServerState
-    answer: Callable[[ServerState, bytearray, ApiKey | None], Awaitable[Json]]
+    _reply: Json
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        connection = Connection(scope["headers"], receive, send)
-        try:
-            api_key = self.state.authorize(connection.credentials)
-            self.state.loaded()
-            with contextlib.closing(self.state.admission.pending.enter()) as pending:
-                response = json_response(await self.answer(self.state, await connection.body(pending.reserve), api_key))
-        except RequestError as error:
-            response = error_response(error, scope["path"])
-        await response(scope, receive, send)
+    def record(self, outcome: str, error: RequestError | None, span: Span) -> Json:
+        self.state.metrics.tokenizer_requests.labels(outcome).inc()
+        return {}
+
+    def ending(self, error: RequestError | None) -> bytes:
+        return orjson.dumps(self._reply)
 
 
-async def count_tokens(state: ServerState, raw: bytearray, api_key: ApiKey | None) -> Json:
-    body = await _parsed(state, raw, MessagesBody)
-    return {"input_tokens": len(await _tokens(state, body, api_key))}
+class CountingTokens(_Tokens):
+    operation = "count_tokens"
+
+    def parse(self, body: bytearray, api_key: ApiKey | None) -> None:
+        self._request = self.state.models.request(parse(body, MessagesBody, self.state.ignored_fields.count), api_key)
+
+    async def respond(self, connection: Connection, reservation: Reservation, span: Span) -> None:
+        self._reply = {"input_tokens": len(await self.state.loaded().planner.count(self._request, reservation))}
 
 
-async def tokenize(state: ServerState, raw: bytearray, api_key: ApiKey | None) -> Json:
-    body, planner = await _parsed(state, raw, _TokenizeBody), state.loaded().planner
-    tokens = [] if body.prompt == "" and not body.messages else await _tokens(state, body, api_key)
-    texts = None
-    if body.return_token_strs:
-        texts = await asyncio.to_thread(lambda: [planner.tokenizer.decode([token]) for token in tokens])
-    return {"count": len(tokens), "max_model_len": planner.context_length, "tokens": tokens, "token_strs": texts}
+class Tokenizing(_Tokens):
+    operation = "tokenize"
+
+    def parse(self, body: bytearray, api_key: ApiKey | None) -> None:
+        fields = parse(body, _TokenizeBody, self.state.ignored_fields.count)
+        self._request, self._returns_texts = self.state.models.request(fields, api_key), fields.return_token_strs
+
+    async def respond(self, connection: Connection, reservation: Reservation, span: Span) -> None:
+        planner, texts = self.state.loaded().planner, None
+        tokens = [] if self._request.prompts == ("",) else await planner.count(self._request, reservation)
+        if self._returns_texts:
+            texts = await asyncio.to_thread(lambda: [planner.tokenizer.decode([token]) for token in tokens])
+        self._reply = {"count": len(tokens), "max_model_len": planner.context_length}
+        self._reply |= {"tokens": tokens, "token_strs": texts}
 
 
-async def detokenize(state: ServerState, raw: bytearray, _: ApiKey | None) -> Json:
-    body, tokenizer = await _parsed(state, raw, _DetokenizeBody), state.loaded().planner.tokenizer
-    state.models.schema_named_in(body.model)
-    if max(body.tokens, default=0) >= tokenizer.vocabulary_size:
-        raise RequestError("tokens: one of them is not in the model's vocabulary", "tokens")
-    return {"prompt": await asyncio.to_thread(tokenizer.decode, body.tokens)}
+class Detokenizing(_Tokens):
+    operation = "detokenize"
 
+    def parse(self, body: bytearray, api_key: ApiKey | None) -> None:
+        fields = parse(body, _DetokenizeBody, self.state.ignored_fields.count)
+        self.state.models.schema_named_in(fields.model)
+        if max(fields.tokens, default=0) >= self.state.loaded().planner.tokenizer.vocabulary_size:
+            raise RequestError("tokens: one of them is not in the model's vocabulary", "tokens")
+        self._tokens = fields.tokens
 
-async def _parsed(state: ServerState, raw: bytearray, model: type[Fields]) -> Fields:
-    return await asyncio.to_thread(parse, raw, model, state.ignored_fields.count)
-
-
-async def _tokens(state: ServerState, body: RequestBody, api_key: ApiKey | None) -> list[int]:
-    request, _ = await asyncio.to_thread(state.models.generation_request, body, api_key)
-    (tokens,) = await state.loaded().planner.count(request)
-    return tokens
+    async def respond(self, connection: Connection, reservation: Reservation, span: Span) -> None:
+        self._reply = {"prompt": await asyncio.to_thread(self.state.loaded().planner.tokenizer.decode, self._tokens)}

@@ -1,5 +1,5 @@
-"""Turns a GenerationRequest into validated answers, independently of the HTTP dialect and the engine.
+"""Turns a Request into validated answers, whatever the HTTP dialect and the engine.
 
-`constraint` builds an answer's grammar and validates it, `prompt` builds the prompt, and `output` parses the tokens
-that the model generates.
+`planner` prepares a request with `prompt` and `constraint`, and `responder` passes its tokens through the stages in
+`output`. Both take what they share with other requests from `scheduler`.
 """

@@ -1,9 +1,22 @@
-"""An answer, and the events through which it is streamed."""
+"""An answer, and the events that pass through its stages while it is written."""
 
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from truecast.engines.interface import Finish
 from truecast.generation.request import Call
+
+
+class Chunk(NamedTuple):
+    """Text made of complete characters, and the tokens that spell it."""
+
+    text: str
+    tokens: Sequence[int] = ()
+    finish: Finish | None = None
+    """Set only on the last chunk, which has no text."""
+
+    logprobs: Sequence[Mapping[int, float]] = ()
 
 
 class TokenLogprob(NamedTuple):
@@ -21,16 +34,25 @@ class QuotedSpan(NamedTuple):
     end: int
 
 
-class Answer(NamedTuple):
-    reasoning: str
-    content: str
-    calls: tuple[Call, ...]
-    truncated: bool
-    force_closed: bool
-    tokens: int
-    reasoning_tokens: int
-    cached_tokens: int
+@dataclass(slots=True)
+class Answer:
+    """One sample. Each stage fills in its own fields."""
+
+    reasoning: str = ""
+    content: str = ""
+    calls: tuple[Call, ...] = ()
+    truncated: bool = False
+    force_closed: bool = False
+    tokens: int = 0
+    reasoning_tokens: int = 0
+    cached_tokens: int = 0
     """The number of prompt tokens that the engine found in its prefix cache."""
+
+    markup_length: int = 0
+    """How many characters the model wrote to open the content."""
+
+    is_well_formed: bool = True
+    """False if the text ended in the middle of a call."""
 
     stop_string: str | None = None
     """The request's stop string that ended the answer."""
@@ -77,6 +99,8 @@ class TokenCount(NamedTuple):
 
 
 Delta = ReasoningDelta | ContentDelta | CallStart | ArgumentsDelta | TokenCount
+
+Events = AsyncGenerator[Chunk | Delta, None]
 
 Emit = Callable[[Delta], None]
 

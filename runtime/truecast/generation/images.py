@@ -2,25 +2,27 @@
 
 import asyncio
 import base64
-import contextlib
 import io
-from collections.abc import AsyncIterator, Sequence
+import threading
+import time
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractAsyncContextManager
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
 
 import httpx
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, JpegImagePlugin
 
 from truecast.engines.interface import EngineError, ImageProcessor
 from truecast.generation import limits
-from truecast.generation.request import GenerationRequest
-from truecast.protocol.errors import OverloadedError, RequestError
+from truecast.protocol.errors import RequestError
 from truecast.spec.serving import Images
 
 _FORMATS = ("PNG", "JPEG", "WEBP", "GIF")
-_NO_IMAGES = contextlib.nullcontext()
+_BLOCK_BYTES = 2048  # how much a decoder is given at once, and so how soon it can be stopped
+_START_OF_SCAN, _END_OF_IMAGE = b"\xff\xda", b"\xff\xd9"
 
 
 class ImageReader:
@@ -28,49 +30,37 @@ class ImageReader:
         self._settings = settings
         self._processor = processor
         self._thread = ThreadPoolExecutor(1, "images")
-        self._flex_turn = asyncio.Lock()
-        self._room = {is_flex: (asyncio.Lock(), asyncio.Semaphore(limits.MAX_HELD_IMAGES)) for is_flex in (False, True)}
 
     def close(self) -> None:
         self._thread.shutdown(wait=False, cancel_futures=True)
 
-    def check(self, request: GenerationRequest) -> None:
-        """Raises RequestError."""
-        if (count := len(request.image_urls)) and self._processor is None:
+    def check(self, count: int) -> None:
+        """Raise RequestError unless a request may have this many images."""
+        if self._processor is None:
             cause = "images need the engine VLLM, a model that reads them, and serving.images.maxCount above 0"
             raise RequestError(f"this server takes no images: {cause}", "messages")
         if count > self._settings.max_count:
             cause = f"the request has {count} images, and serving.images.maxCount is {self._settings.max_count}"
             raise RequestError(cause, "messages")
 
-    def room_for(self, request: GenerationRequest) -> contextlib.AbstractAsyncContextManager[None]:
-        """Waits until the server may hold the request's decoded images. Raises RequestError."""
-        if not request.image_urls:
-            return _NO_IMAGES
-        self.check(request)
-        turn, room = self._room[request.is_flex]
-        if request.is_flex and room.locked():  # while it waited, its body would take memory from other requests
-            raise OverloadedError("the server holds too many images of flex requests")
-        return self._holding(len(request.image_urls), turn, room)
-
-    @contextlib.asynccontextmanager
-    async def _holding(self, count: int, turn: asyncio.Lock, room: asyncio.Semaphore) -> AsyncIterator[None]:
-        async with contextlib.AsyncExitStack() as held:
-            async with turn:  # otherwise several requests could each hold a part of what they need, for ever
-                for _ in range(count):
-                    await held.enter_async_context(room)
-            yield
-
-    async def add_to(self, prompt: list[int], urls: Sequence[str], is_flex: bool = False) -> tuple[list[int], Any]:
-        """Return the prompt with the images' tokens, and the engine's inputs."""
+    async def add_to(
+        self, prompt: list[int], urls: Sequence[str], turn: AbstractAsyncContextManager[None]
+    ) -> tuple[list[int], Any]:
+        """Return the prompt with the images' tokens, and the engine's inputs. `turn` is held while the thread works."""
         files = [url if url[:5].lower() == "data:" else await self._fetch(url) for url in urls]
-        async with self._flex_turn if is_flex else contextlib.nullcontext():  # so others wait behind one at most
-            return await asyncio.wrap_future(self._thread.submit(self._process, prompt, files))
+        abandoned = threading.Event()
+        try:
+            async with turn:
+                return await asyncio.wrap_future(self._thread.submit(self._process, prompt, files, abandoned))
+        finally:
+            abandoned.set()
 
-    def _process(self, prompt: list[int], files: list[str | bytes]) -> tuple[list[int], Any]:
+    def _process(
+        self, prompt: list[int], files: list[str | bytes], abandoned: threading.Event
+    ) -> tuple[list[int], Any]:
         assert self._processor
         try:
-            return self._processor(prompt, decode_images(files))
+            return self._processor(prompt, decode_images(files, abandoned.is_set))
         except EngineError as error:
             raise RequestError(str(error), "messages") from None
 
@@ -117,17 +107,41 @@ def allowed_url(text: str, allowed_hosts: Sequence[str]) -> httpx.URL:
     return url
 
 
-def decode_images(files: Sequence[str | bytes]) -> list[Image.Image]:
+class _TooCostlyError(BaseException):
+    """It is no Exception, since a decoder would take that for a damaged file and might go on."""
+
+
+class _StoppableFile(io.BytesIO):
+    """A thread cannot be interrupted, but a decoder can be stopped whenever it asks for more of its file."""
+
+    def __init__(self, content: bytes, must_stop: Callable[[], bool]) -> None:
+        super().__init__(content)
+        self._must_stop = must_stop
+
+    def read(self, size: int | None = -1) -> bytes:
+        if self._must_stop():
+            raise _TooCostlyError(f"takes more than {limits.IMAGE_DECODING_SECONDS} s to decode")
+        return super().read(size)
+
+
+def decode_images(files: Sequence[str | bytes], is_abandoned: Callable[[], bool] = lambda: False) -> list[Image.Image]:
     """Each file is a data URL or an image's bytes. Raises RequestError."""
-    images, pixels = [], 0
+    images, pixels, deadline = [], 0, time.thread_time() + limits.IMAGE_DECODING_SECONDS
     for number, file in enumerate(files, 1):
         try:
             content = base64.b64decode(file.partition(";base64,")[2] + "==") if isinstance(file, str) else file
-            image = Image.open(io.BytesIO(content), formats=_FORMATS)
+            stream = _StoppableFile(content, lambda: is_abandoned() or time.thread_time() > deadline)
+            image = Image.open(stream, formats=_FORMATS)
             pixels += image.width * image.height
             if pixels > limits.MAX_IMAGE_PIXELS:  # only the header has been read so far
                 raise Image.DecompressionBombError
+            if isinstance(image, JpegImagePlugin.JpegImageFile):
+                if content[stream.tell() :].partition(_END_OF_IMAGE)[0].count(_START_OF_SCAN) >= limits.MAX_JPEG_SCANS:
+                    raise _TooCostlyError(f"is a JPEG file of more than {limits.MAX_JPEG_SCANS} scans")
+                image.decodermaxblock = _BLOCK_BYTES
             images.append(_as_seen(image))
+        except _TooCostlyError as error:
+            raise RequestError(f"image {number} {error}", "messages") from None
         except Image.DecompressionBombError:
             raise RequestError(f"the images have more than {limits.MAX_IMAGE_PIXELS:,} pixels", "messages") from None
         except Exception:  # decoders fail in many ways on a damaged file

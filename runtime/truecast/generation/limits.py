@@ -22,9 +22,13 @@ MAX_QUOTABLE_CHARACTERS = 1 << 20
 MAX_IMAGE_BYTES = 8 << 20
 MAX_IMAGE_PIXELS = 40_000_000
 """The most pixels in all the images of one request."""
+MAX_JPEG_SCANS = 64
+"""Each scan is a pass over all the pixels, however few bytes it has. Encoders write about ten."""
+IMAGE_DECODING_SECONDS = 3
+"""The CPU time for decoding all the images of one request."""
 IMAGE_FETCH_SECONDS = 15
 MAX_HELD_IMAGES = 64
-"""How many decoded images the server holds, since each takes tens of MiB. Flex requests may have as many again."""
+"""How many decoded images the server holds, since each takes tens of MiB. Each priority has that many."""
 MAX_LISTED_TOKENS = 1024
 """The most tokens in each of `logit_bias`, `stop_token_ids` and `allowed_token_ids`."""
 MAX_TEMPLATE_VARIABLE_CHARACTERS = 32 << 10
@@ -34,19 +38,15 @@ MAX_UNKNOWN_FIELDS = 64
 """The most different names of unknown fields in a request, and the most that get a label of their own in metrics."""
 MAX_KEY_LABELS = 300
 """The most names of API keys that get a label of their own in metrics. It is above the most that may have limits."""
+MAX_WAITING_FOR_TOKENS = 256
+"""How many requests of one key's name may wait for the tokens that its running requests have set aside."""
 
 BATCH_RESERVE = 0.25
-"""The share of the batch that the second and later choices of requests leave to first choices, and that flex
-requests leave to all others.
-"""
-
-FLEX_QUEUE_SHARE = 0.25
-"""The share of the queue's size that flex requests may have waiting. They are not counted against other requests."""
-FLEX_PREFILL_TOKENS = 2048
-"""How many tokens of flex prompts a GPU reads at once. A CPU reads one such prompt at a time."""
-
-UNREAD_STREAM_SECONDS = 15
-"""How long a stream may stay blocked on a client that does not read."""
+"""The share of the batch that is left to first choices by later ones, and to all others by requests of low priority."""
+LOW_PRIORITY_QUEUE_SHARE = 0.25
+"""The share of the queue's size that such requests may have waiting. They are not counted against other requests."""
+LOW_PRIORITY_PREFILL_TOKENS = 2048
+"""How many tokens of their prompts a GPU reads at once. A CPU reads one such prompt at a time."""
 
 WRITE_PAUSE_FACTOR = 3
 """The pause after a round of writes to streams, as a multiple of the round's duration."""
@@ -61,8 +61,8 @@ WORKER_MEMORY_BYTES = 1 << 30
 SHARED_BUILD_SECONDS = 0.02
 """A guide is published in Redis if it took longer than this to build."""
 
-PENDING_REQUEST_BYTES = 256 << 20
-"""The total size of the requests that are being read or wait for their grammar: bodies plus a fixed overhead each."""
+HELD_REQUEST_BYTES = 256 << 20
+"""The memory for all requests together. Each counts as its body, then its plans, then its reply, plus an overhead."""
 REQUEST_OVERHEAD_BYTES = 32 << 10
 SMALL_REQUEST_BYTES = 128 << 10
 PENDING_CONSTRAINT_BYTES = 32 << 20

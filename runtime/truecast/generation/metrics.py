@@ -38,6 +38,7 @@ class Metrics:
             return Histogram(f"truecast_{name}_seconds", help_text, buckets=buckets, registry=registry)
 
         self.requests = counter("requests", "Requests for an answer, by how they ended.", "schema", "outcome")
+        self.tokenizer_requests = counter("tokenizer_requests", "Requests that count or convert tokens.", "outcome")
         self.validation_failures = counter("validation_failures", "Answers that the validator rejected.", "schema")
         self.resamples = counter("resamples", "Answers sampled again after a validation failure.", "schema")
         self.constraint_refusals = counter("constraint_refusals", "Requests whose constraint cannot be enforced.")
@@ -53,12 +54,15 @@ class Metrics:
         self.in_flight = gauge("requests_in_flight", "Admitted requests that are not waiting for the batch.")
         self.queued = gauge("requests_queued", "Requests waiting for a place in the batch.")
         self.queue_capacity = gauge("queue_capacity", "How many requests may wait before further ones get a 429.")
+        self.waiting_loads = gauge("grammar_waiting_loads", "Large grammars that are queued to be loaded.")
         self.duration = seconds("request_duration", "From a request's arrival to the end of its answer.")
         self.queue_wait = seconds("queue_wait", "Time spent waiting for a place in the batch.")
         self.first_token = seconds("time_to_first_token", "From a request's arrival to its first token.")
         self.per_token = seconds("time_per_token", "Mean time between the tokens of an answer.", _TOKEN_BUCKETS)
         for backend in get_args(Backend):
             self.backends.labels(backend)
+        for outcome in OUTCOMES:
+            self.tokenizer_requests.labels(outcome)
         self.start_counting(INLINE_SCHEMA)
         self.start_counting(NO_SCHEMA)
 

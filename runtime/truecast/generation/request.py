@@ -1,4 +1,4 @@
-"""A generation request, in a form that is independent of the API dialect."""
+"""What a client asks for, in one record that is built once and is the same for every dialect."""
 
 import secrets
 from collections.abc import Mapping
@@ -111,7 +111,7 @@ Conversation = tuple[Message, ...]
 RawPrompt = str | list[int]
 
 
-class GenerationRequest(NamedTuple):
+class Request(NamedTuple):
     prompts: tuple[Conversation | RawPrompt, ...]
     sampling: Sampling
     """Its `max_tokens` is zero when the request sets none."""
@@ -138,10 +138,16 @@ class GenerationRequest(NamedTuple):
     user_texts: tuple[UserText, ...] = ()
     """They are listed only if a schema of the request may have quotes."""
 
-    is_flex: bool = False
-    """Whether the request gives way to all others."""
+    priority: int = 0
+    """A request gives way to those with a lower number."""
 
     image_urls: tuple[str, ...] = ()
     """Those of all its messages, in their order."""
 
     adapter: LoraAdapter | None = None
+    schema_label: str = ""
+    """The value of the label `schema`, under which the metrics count it."""
+
+    @property
+    def is_scored(self) -> bool:
+        return self.logprobs is not None or self.confidence

@@ -61,15 +61,18 @@ class Tokenizer:
             text = _SURROGATE.sub("\N{REPLACEMENT CHARACTER}", text)
         marker = self._split_marker
         text = self._control.sub(lambda match: match[0][0] + marker + match[0][1:], text)
-        return (
-            marker * (text in self._cores or text.startswith(self._tails)) + text + marker * text.endswith(self._heads)
-        )
+        before = marker if text in self._cores or text.startswith(self._tails) else ""
+        return before + text + (marker if text.endswith(self._heads) else "")
 
     def without_control_tokens(self, text: str) -> str:
         return self._control.sub("", text)
 
     def decode(self, tokens: Iterable[int]) -> str:
         return b"".join(self.all_spellings[token] for token in tokens).decode(errors="replace")
+
+    def encode_markup(self, text: str) -> list[int]:
+        """Tokens that continue an answer with this text, without the space that SentencePiece puts after a tag."""
+        return [token for token in self.encode(text) if " " in text or self.spellings[token] != b" "]
 
     def encode(
         self, text: str, *, limit: int = sys.maxsize, with_start_token: bool = False, cache_salt: str | None = None

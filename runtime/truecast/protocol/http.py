@@ -45,6 +45,8 @@ KEEP_ALIVE_SECONDS = 620
 MAX_BODY_BYTES = 8 << 20
 BODY_SECONDS = 30
 """The time that a client has to send the whole body."""
+UNREAD_REPLY_SECONDS = 15
+"""How long a client may take none of a reply that waits for it, before its connection is dropped."""
 MAX_BODY_SEPARATORS = 1_000_000
 """The most commas and opening brackets in a body. Parsing holds the GIL for longer the more values there are."""
 MAX_JSON_OBJECTS = 100_000

@@ -19,22 +19,17 @@ from starlette.applications import Starlette
 from truecast import tasks, tracing
 from truecast.api.app import api_app
 from truecast.api.ignored import IgnoredFields
-from truecast.api.key_usage import KeyUsage
 from truecast.api.probes import HealthGauges, PickerGauges, probe_routes
 from truecast.api.state import Pipeline, ServedModels, ServerState
 from truecast.engines.interface import EngineError
-from truecast.generation.admission import Admission
 from truecast.generation.answer_validator import AnswerValidator
 from truecast.generation.ending_finder import EndingFinder
-from truecast.generation.engine_monitor import EngineMonitor
 from truecast.generation.grammar_service import GrammarService
-from truecast.generation.limits import FLEX_PREFILL_TOKENS
 from truecast.generation.metrics import Metrics
 from truecast.generation.planner import Planner
-from truecast.generation.prefill_gate import PrefillGate
 from truecast.generation.responder import Responder
+from truecast.generation.scheduler.scheduler import Scheduler
 from truecast.generation.workers import ending_pool, grammar_pool, validation_pool
-from truecast.grammars.pacing import LoadPacer
 from truecast.grammars.store import GrammarStore
 from truecast.protocol.errors import NotReadyError
 from truecast.protocol.report import Phase, PodReport
@@ -73,18 +68,17 @@ class Server:
         self._state = ServerState(
             models=ServedModels(settings.resource.metadata.name, spec),
             metrics=metrics,
-            admission=Admission(spec.tuning.max_batch_size, spec.serving.max_queued_requests, metrics),
+            scheduler=Scheduler(spec, metrics, spec.serving.key_limits, settings.cache.load_percent / 100),
             ignored_fields=IgnoredFields(metrics.ignored_fields),
             timeout_seconds=spec.serving.request_timeout_seconds,
             keys=settings.keys,
             revision=revision,
-            usage=KeyUsage(spec.serving.key_limits, metrics),
         )
         for name in sorted(
             {each.name for each in spec.serving.key_limits} - (settings.keys.names if settings.keys else set())
         ):
             logger.warning("serving.keyLimits has a name that no API key has", extra={"key": name})
-        self._running: tuple[LoadedModel, EngineMonitor, DeclaredSchemas] | None = None
+        self._running: tuple[LoadedModel, DeclaredSchemas] | None = None
         self._phase = Phase.DOWNLOADING
         self._revision = RevisionFollower(settings.revision_file)
         self._weights = Weights(self._revision.reload().weights)
@@ -104,7 +98,7 @@ class Server:
         private_metrics = self._revision.file.private_metrics
         if self._running is None:
             return PodReport(phase=self._phase, private_metrics=private_metrics)
-        model, monitor, declared = self._running
+        (model, declared), monitor = self._running, self._state.scheduler.monitor
         stats, limit = model.engine.stats(), self._spec.serving.engine_stall_seconds
         stall = f"the engine made no progress for {limit} s" if monitor.stalled_seconds > limit else None
         fault = stats.fault or stall or self._revision.mismatch(self._weights.versions)
@@ -175,9 +169,9 @@ class Server:
 
     async def _start_pipeline(self, stack: contextlib.AsyncExitStack, model: LoadedModel) -> None:
         state, serving, engine = self._state, self._spec.serving, model.engine
-        monitor = EngineMonitor(engine, state.metrics, PrefillGate(FLEX_PREFILL_TOKENS if self._spec.gpu_count else 0))
-        pacer = LoadPacer(self._settings.cache.load_percent / 100, lambda: monitor.busy, self._registry)
-        store = GrammarStore(engine.vocabulary, self._settings.cache, self._registry, admit_load=pacer.admit)
+        store = GrammarStore(
+            engine.vocabulary, self._settings.cache, self._registry, admit_load=state.scheduler.grammar_loads.admit
+        )
         await stack.enter_async_context(store)
         grammars = GrammarService(store, await stack.enter_async_context(grammar_pool()))
         validator = AnswerValidator(await stack.enter_async_context(validation_pool()))
@@ -187,20 +181,11 @@ class Server:
         for grammar in await store.popular():
             with contextlib.suppress(EngineError):  # the requests that use this grammar will report the error
                 await engine.preload(grammar)
-        planner = Planner(serving, engine, model.tokenizer, model.writer, grammars, endings)
+        planner = Planner(serving, engine.capabilities, model.tokenizer, model.writer, grammars, endings)
         stack.callback(planner.close)
-        responder = Responder(
-            monitor,
-            model.tokenizer,
-            grammars,
-            validator,
-            endings,
-            state.admission,
-            state.metrics,
-            serving.max_resamples,
-        )
+        responder = Responder(engine, model.tokenizer, validator, endings, state.metrics, serving.max_resamples)
         state.pipeline = Pipeline(planner, responder)
-        self._running = (model, monitor, declared)
+        self._running = (model, declared)
         thinks = bool(model.writer and model.writer.thinks_by_default)
         stack.callback(
             tasks.keep_running("release", lambda: self._gate.follow(state, self.health, thinks=thinks)).cancel

@@ -8,7 +8,7 @@ import socket
 import ssl
 import time
 from collections.abc import AsyncIterator, Iterator
-from typing import Any
+from typing import Any, cast
 
 import httptools
 import uvicorn
@@ -16,11 +16,12 @@ from starlette.types import ASGIApp
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from truecast import tasks
-from truecast.protocol.http import KEEP_ALIVE_SECONDS
+from truecast.protocol import http
 from truecast.server.failures import Reason, StartError
 
 BACKLOG = 4096
 GRACEFUL_SHUTDOWN_SECONDS = 2
+_TICKS_PER_SECOND = 10
 
 
 def bind(host: str, port: int) -> socket.socket:
@@ -48,6 +49,14 @@ class _Http(HttpToolsProtocol):
         self._old_at = time.monotonic() + (max_age_seconds * random.uniform(2 / 3, 4 / 3) or math.inf)
         self.declined_head = b""
         self.parser = _Parser(self)
+        self._unsent, self._unsent_since = 0, 0.0
+
+    def drop_if_unread(self, now: float) -> None:
+        """A transport would otherwise keep its socket and its buffer for ever, even after it is closed."""
+        if (unsent := self.transport.get_write_buffer_size()) != self._unsent:
+            self._unsent, self._unsent_since = unsent, now
+        elif unsent and now - self._unsent_since >= http.UNREAD_REPLY_SECONDS:
+            self.transport.abort()
 
     def on_headers_complete(self) -> None:
         if not self.parser.should_upgrade() or self.parser.get_method() == b"CONNECT":
@@ -86,6 +95,13 @@ class Listener(uvicorn.Server):
     def capture_signals(self) -> Iterator[None]:
         yield  # the process has one handler, for all its listeners
 
+    async def on_tick(self, counter: int) -> bool:
+        if counter % _TICKS_PER_SECOND == 0:
+            now = time.monotonic()
+            for connection in list(self.server_state.connections):
+                cast(_Http, connection).drop_if_unread(now)
+        return await super().on_tick(counter)
+
     def stop_accepting(self) -> None:
         for server in self.servers:
             server.close()
@@ -107,7 +123,7 @@ async def listening(
         server_header=False,
         proxy_headers=False,
         backlog=BACKLOG,
-        timeout_keep_alive=KEEP_ALIVE_SECONDS,
+        timeout_keep_alive=http.KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=GRACEFUL_SHUTDOWN_SECONDS,
     )
     config.load()

@@ -11,12 +11,11 @@ import httpx
 from prometheus_client import CollectorRegistry
 
 from truecast.api.app import api_app
-from truecast.api.key_usage import KeyUsage
 from truecast.api.state import Pipeline, ServerState
 from truecast.client.requests import Endpoint
 from truecast.constraints.source import Source
-from truecast.generation.admission import Admission
 from truecast.generation.metrics import Metrics
+from truecast.generation.scheduler.scheduler import Scheduler
 from truecast.measure.quality.acceptance import Subject, run_acceptance
 from truecast.protocol.report import AcceptanceResult, PodReport
 from truecast.spec.documents import read_text
@@ -99,14 +98,12 @@ def _edited(test: AcceptanceTest) -> Source:
 def _private(state: ServerState) -> ServerState:
     """The same server with no keys and with metrics of its own, so that no alert or canary counts the cases."""
     metrics, spec = Metrics(CollectorRegistry()), state.models.spec
-    admission = Admission(spec.tuning.max_batch_size, spec.serving.max_queued_requests, metrics)
     planner, responder = state.loaded()
-    pipeline = Pipeline(planner, replace(responder, metrics=metrics, admission=admission))
+    pipeline = Pipeline(planner, replace(responder, metrics=metrics))
     return replace(
         state,
         metrics=metrics,
-        admission=admission,
-        usage=KeyUsage((), metrics),
+        scheduler=Scheduler(spec, metrics, monitor=state.scheduler.monitor),
         keys=None,
         pipeline=pipeline,
     )

@@ -11,20 +11,22 @@ from pydantic import BeforeValidator, Field
 from truecast.api.fields.base import Tolerant, one_or_many
 from truecast.api.fields.formats import FormatFields, single_format
 from truecast.api.reply import Reply, ResponseContext, StreamedUsage
-from truecast.engines.interface import Sampling
+from truecast.engines.interface import LoraAdapter, Sampling
 from truecast.generation import limits
 from truecast.generation.constraint.spec import Format, may_quote
+from truecast.generation.metrics import INLINE_SCHEMA, NO_SCHEMA
 from truecast.generation.request import (
     Conversation,
-    GenerationRequest,
     OutputOptions,
     PromptOptions,
     RawPrompt,
+    Request,
     Stop,
     Thinking,
     ToolSettings,
     UserText,
 )
+from truecast.generation.scheduler.slots import FLEX
 from truecast.protocol.errors import RequestError
 
 # Dividing logits by a lower temperature overflows, and the result would equal greedy sampling anyway.
@@ -68,6 +70,9 @@ class _StreamOptions(Tolerant):
 
 
 class RequestBody(FormatFields):
+    operation: ClassVar[str] = "chat"
+    """OpenTelemetry's name for what the dialect does."""
+
     ignored = frozenset(
         {"user", "metadata", "store", "safety_identifier", "verbosity", "prediction", "priority"}
         | {"prompt_cache_key", "prompt_cache_retention", "request_id", "separate_reasoning"}
@@ -157,8 +162,10 @@ class RequestBody(FormatFields):
     def wanted_logprobs(self) -> int | None:
         return None
 
-    def generation_request(self, declared: Format | None, api_key: str | None) -> GenerationRequest:
-        """`declared` is the schema that the model's name selects, if any."""
+    def request(
+        self, schema: str | None, declared: Format | None, adapter: LoraAdapter | None, api_key: str | None
+    ) -> Request:
+        """The model's name selects the first three: a declared schema's name and constraint, and an adapter."""
         prompts = self.prompts()
         if len(prompts) * self.n > limits.MAX_CHOICES:
             raise RequestError(f"n: a request may ask for {limits.MAX_CHOICES} answers at most", "n")
@@ -183,7 +190,7 @@ class RequestBody(FormatFields):
             logit_bias=self.logit_bias,
         )
         content, tool_settings = single_format([*filter(None, [declared]), *self.formats()]), self.tool_settings()
-        return GenerationRequest(
+        return Request(
             prompts=prompts,
             sampling=sampling,
             choices_per_prompt=self.n,
@@ -203,7 +210,9 @@ class RequestBody(FormatFields):
             image_urls=tuple(
                 url for each in prompts if isinstance(each, tuple) for turn in each for url in turn.images
             ),
-            is_flex=self.service_tier == "flex",
+            priority=FLEX if self.service_tier == "flex" else 0,
+            adapter=adapter,
+            schema_label=schema or (INLINE_SCHEMA if content or tool_settings.callable else NO_SCHEMA),
         )
 
 

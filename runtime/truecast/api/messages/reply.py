@@ -15,6 +15,8 @@ _STOP_REASONS = {"stop": "end_turn", "length": "max_tokens", "tool_calls": "tool
 
 
 class MessageReply:
+    size = 0
+
     def __init__(self, context: ResponseContext) -> None:
         self._context = context
         self._message = {

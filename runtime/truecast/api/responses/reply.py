@@ -40,6 +40,9 @@ class ResponseReply:
         self._reasoning_item = SealedReasoningItem if seals_reasoning else ReasoningItem
         self._items: list[Item] = []
         self._sequence = itertools.count()
+        # A schema may hold an integer that is too large for orjson.
+        repeated = {name: to_json(value, inf_nan_mode="null") for name, value in settings.items()}
+        self.size = sum(map(len, repeated.values()))
         self._response: Json = {
             "id": new_id("resp_"),
             "object": "response",
@@ -51,8 +54,7 @@ class ResponseReply:
             "incomplete_details": None,
             "usage": None,
             "store": False,
-            # A schema may hold an integer that is too large for orjson.
-            **{name: orjson.Fragment(to_json(value, inf_nan_mode="null")) for name, value in settings.items()},
+            **{name: orjson.Fragment(text) for name, text in repeated.items()},
             **context.constraint_fields,
         }
 

@@ -1,1 +1,1 @@
-"""Parses the model's output as its tokens arrive."""
+"""Turns an engine's tokens into an answer as they arrive. Start at `stages`."""

@@ -93,3 +93,10 @@ class Buffer:
         if (delimiter := (yield from self.until(delimiters, pieces.append))) is None:
             raise EOFError
         return "".join(pieces), delimiter
+
+
+def drop_leading(prefix: str, text: str) -> tuple[str, str]:
+    """Drop as much of `prefix` as the text starts with. Return what the next piece may lose, and the rest of this."""
+    while prefix and text:
+        prefix, text = (prefix[1:], text[1:]) if text[0] == prefix[0] else ("", text)
+    return prefix, text

@@ -14,7 +14,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from truecast.constraints.schema.nodes import child_pointer
-from truecast.generation.output.detokenizer import TextChunk
+from truecast.generation.events import Chunk
 from truecast.protocol.json_lexer import lexer
 
 ALTERNATIVES = 10
@@ -38,7 +38,7 @@ class _Value(NamedTuple):
 
 
 def field_confidence(
-    chunks: Sequence[TextChunk],
+    chunks: Sequence[Chunk],
     markup_length: int,
     spellings: Sequence[bytes],
     *,
@@ -68,7 +68,7 @@ def field_confidence(
     return found
 
 
-def _tokens(chunks: Sequence[TextChunk], spellings: Sequence[bytes]) -> Iterator[_Token]:
+def _tokens(chunks: Sequence[Chunk], spellings: Sequence[bytes]) -> Iterator[_Token]:
     """The last one is the end token, which spells nothing."""
     for chunk in chunks:
         if chunk.finish:

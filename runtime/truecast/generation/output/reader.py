@@ -27,17 +27,14 @@ class ReaderSettings(NamedTuple):
 
 
 class Reader:
-    """Reads content that has no markup and no stop strings. `emit` is None unless the reply is streamed."""
+    """Reads content that has no markup and no stop strings. `emit` gets each delta, if any are wanted."""
 
     def __init__(self, emit: Emit | None) -> None:
         self._emit = emit
         self._content: list[str] = []
         self.obeys_stop = True
         self.opening_length = 0
-        """The length of the markup before the content."""
-
-        self.on_opening: Callable[[int], None] | None = None
-        """It is told that length as soon as it is known."""
+        """How many characters of markup come before the content."""
 
         self.stopped_at: str | None = None
         """The text at which the answer has ended, although the model would have gone on."""
@@ -109,8 +106,6 @@ class MarkupReader(Reader):
         openings = (*output.turn.answer_openings, *filter(None, [calls.syntax.preamble if calls else None]))
         opening = yield from source.take(*openings)
         self.opening_length = len(opening or "")
-        if opening and self.on_opening:
-            self.on_opening(len(opening))
         if not opening and any(each.startswith(source.text) for each in openings):
             source.read()  # the answer was cut off within its opening
         if output.format is not None:

@@ -1,4 +1,4 @@
-"""Rate-limits the loading of large grammars.
+"""The engine's time for loading large grammars.
 
 An engine's whole batch waits while it loads a grammar. MAX_SERIALIZED_BYTES limits the length of one such wait, and
 this module limits how often it happens. Only requests with a large grammar that the engine has not loaded are delayed.
@@ -10,7 +10,6 @@ from collections import Counter
 from collections.abc import Callable
 
 import cachetools
-from prometheus_client import CollectorRegistry, Gauge
 
 from truecast.grammars import limits
 from truecast.grammars.compiled import CompiledGrammar, Lifetime
@@ -19,12 +18,10 @@ from truecast.isolation.errors import BusyError
 POLL_SECONDS = 0.02
 
 
-class LoadPacer:
+class GrammarLoads:
     """Limits large loads to `share` of a busy engine's time, with bursts of up to LOAD_BURST_SECONDS."""
 
-    def __init__(
-        self, share: float, engine_is_busy: Callable[[], bool], registry: CollectorRegistry | None = None
-    ) -> None:
+    def __init__(self, share: float, engine_is_busy: Callable[[], bool]) -> None:
         self._share = share
         self._engine_is_busy = engine_is_busy
         # This counts serialized sizes, which exceed loaded sizes, so it evicts a grammar before the engine does.
@@ -33,9 +30,6 @@ class LoadPacer:
         }
         self._queue: Counter[str] = Counter()  # waiting requests by grammar key, in order of arrival
         self._reserved_until = 0.0
-        Gauge(
-            "truecast_grammar_waiting_loads", "Large grammars that are queued to be loaded.", registry=registry
-        ).set_function(lambda: self.waiting)
 
     @property
     def waiting(self) -> int:

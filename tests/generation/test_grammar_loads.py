@@ -6,7 +6,8 @@ from types import SimpleNamespace
 import pytest
 import zstandard
 
-from truecast.grammars import limits, pacing
+from truecast.generation.scheduler import grammar_loads
+from truecast.grammars import limits
 from truecast.grammars.compiled import CompiledGrammar
 from truecast.isolation.errors import BusyError
 
@@ -20,11 +21,11 @@ class LoadQueue:
         self.busy = True
         self.admitted = []
         self.requests = {}
-        self.pacer = pacing.LoadPacer(0.01, lambda: self.busy)
+        self.loads = grammar_loads.GrammarLoads(0.01, lambda: self.busy)
 
     async def arrive(self, keys, compressed=COSTLY):
         async def call(key):
-            await self.pacer.admit(CompiledGrammar(key, "xgrammar", "", compressed))
+            await self.loads.admit(CompiledGrammar(key, "xgrammar", "", compressed))
             self.admitted.append(key)
 
         self.requests |= {key: asyncio.create_task(call(key)) for key in keys}
@@ -40,8 +41,8 @@ class LoadQueue:
 @pytest.fixture
 def queue(monkeypatch):
     queue = LoadQueue()
-    monkeypatch.setattr(pacing, "time", SimpleNamespace(monotonic=lambda: queue.now))
-    monkeypatch.setattr(pacing, "POLL_SECONDS", 0)
+    monkeypatch.setattr(grammar_loads, "time", SimpleNamespace(monotonic=lambda: queue.now))
+    monkeypatch.setattr(grammar_loads, "POLL_SECONDS", 0)
     return queue
 
 
@@ -74,12 +75,12 @@ async def test_requests_for_one_grammar_share_a_load_and_a_cancelled_request_lea
     await queue.arrive("abcddd")
     queue.requests["c"].cancel()
     assert await queue.after(7) == "abddd"
-    assert queue.pacer.waiting == 0
+    assert queue.loads.waiting == 0
 
 
 async def test_an_evicted_grammar_is_queued_again(queue, monkeypatch):
     monkeypatch.setattr(limits, "LOADED_CACHE_BYTES", len(zstandard.decompress(COSTLY)) * 1.5)
-    queue.pacer = pacing.LoadPacer(0.01, lambda: True)
+    queue.loads = grammar_loads.GrammarLoads(0.01, lambda: True)
     assert await queue.arrive("aba") == "ab"
 
 

@@ -1,0 +1,115 @@
+"""The first stage: asks the engine for tokens, from any point of an answer on, and decodes them into chunks of text."""
+
+import codecs
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from contextlib import aclosing
+
+from truecast.constraints.cfg.recognizer import PackedProgress
+from truecast.engines.interface import EngineRequest, Finish, Step
+from truecast.generation.ending_finder import EndingFinder
+from truecast.generation.events import Answer, Chunk
+from truecast.generation.output.confidence import ALTERNATIVES
+from truecast.generation.plan import Plan
+from truecast.generation.tokenizer import Tokenizer
+
+Generate = Callable[[EngineRequest], AsyncGenerator[Step, None]]
+
+
+class Decoder:
+    def __init__(
+        self, plan: Plan, answer: Answer, generate: Generate, tokenizer: Tokenizer, endings: EndingFinder
+    ) -> None:
+        self.is_thinking = False
+        """While it is set, any end token ends the chunks, whether or not the grammar is complete."""
+
+        self._plan = plan
+        self._answer = answer
+        self._generate = generate
+        self._tokenizer = tokenizer
+        self._endings = endings
+        self._has_begun = False
+        self._parsed: tuple[int, PackedProgress | None] = (0, None)
+
+    async def resume(self, kept: Sequence[int]) -> AsyncGenerator[Chunk, None]:
+        """The chunks that follow these tokens of the answer, with one engine request. The last chunk has a finish.
+
+        The grammar must allow the tokens. They may end within a character, which the first chunk then completes.
+        """
+        plan, tokenizer = self._plan, self._tokenizer
+        if len(kept) >= plan.sampling.max_tokens:
+            yield Chunk("", (), Finish.LENGTH)
+            return
+        spellings, whole_texts, other_ends = tokenizer.spellings, tokenizer.texts, tokenizer.other_end_tokens
+        # A thinking budget, a forced close and stop strings each need exact token counts.
+        by_token = bool(plan.output.thinking or plan.shortest_answer or plan.request.stop.strings)
+        undecoded = b"".join(map(spellings.__getitem__, kept))
+        before, used = codecs.utf_8_decode(undecoded, "replace", False)
+        texts, undecoded, self._parsed = [before], undecoded[used:], (0, None)
+        tokens: tuple[int, ...] = ()
+        logprobs: tuple[Mapping[int, float], ...] = ()
+        is_first, self._has_begun = not self._has_begun, True
+        async with aclosing(self._generate(self._engine_request(kept))) as steps:
+            async for token_ids, finish, cached_tokens, step_logprobs in steps:
+                if cached_tokens and is_first:  # a later engine request hits the cache that the first has filled
+                    self._answer.cached_tokens = cached_tokens
+                text = None if undecoded or step_logprobs else _joined(token_ids, whole_texts, by_token)
+                if text is not None:
+                    texts.append(text)
+                    yield Chunk(text, token_ids)
+                    token_ids = ()
+                for index, token in enumerate(token_ids):
+                    if token in other_ends and not undecoded and await self._may_end("".join(texts)):
+                        yield Chunk("", tokens, Finish.END, step_logprobs[index : index + 1])
+                        return
+                    undecoded += spellings[token]
+                    tokens += (token,)
+                    logprobs += tuple(step_logprobs[index : index + 1])
+                    text, used = codecs.utf_8_decode(undecoded, "replace", False)
+                    if used == len(undecoded):
+                        texts.append(text)
+                        yield Chunk(text, tokens, None, logprobs)
+                        undecoded, tokens, logprobs = b"", (), ()
+                if finish:
+                    if tokens:  # the last character is incomplete, but those before it are not
+                        yield Chunk(codecs.utf_8_decode(undecoded, "replace", False)[0], tokens, None, logprobs)
+                    yield Chunk("", (), finish, step_logprobs[len(token_ids) :])
+
+    def _engine_request(self, kept: Sequence[int]) -> EngineRequest:
+        plan, request, sampling = self._plan, self._plan.request, self._plan.sampling
+        prompt, grammar = plan.prompt.tolist(), plan.grammar
+        if kept:
+            left = sampling.max_tokens - len(kept)
+            sampling = sampling._replace(max_tokens=left, min_tokens=min(max(sampling.min_tokens - len(kept), 0), left))
+            if plan.grammar_after_thinking:
+                prompt, grammar, kept = [*prompt, *kept], plan.grammar_after_thinking, ()
+        return EngineRequest(
+            prompt,
+            sampling,
+            grammar,
+            request.cache_salt,
+            max(request.logprobs or 0, ALTERNATIVES) if request.confidence else request.logprobs,
+            request.priority,
+            plan.images,
+            request.adapter,
+            tuple(kept),
+        )
+
+    async def _may_end(self, text: str) -> bool:
+        """Whether an end token that the engine passed on ends the text. If not, it is text, as it is to the grammar."""
+        guide, (length, progress) = self._plan.guide, self._parsed
+        if self._plan.sampling.ignore_eos or guide is None or self.is_thinking:
+            return not self._plan.sampling.ignore_eos
+        ending = await self._endings.shortest(guide.rules, text[length:], progress)
+        if ending is not None:
+            self._parsed = len(text), ending.progress
+        return ending is not None and not ending.text
+
+
+def _joined(token_ids: Sequence[int], whole_texts: list[str | None], by_token: bool) -> str | None:
+    """The step's text, in the usual case where it needs no decoding."""
+    if len(token_ids) == 1:
+        return whole_texts[token_ids[0]]
+    if by_token or not token_ids:
+        return None
+    texts = [text for token in token_ids if (text := whole_texts[token]) is not None]
+    return "".join(texts) if len(texts) == len(token_ids) else None

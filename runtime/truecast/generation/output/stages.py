@@ -1,0 +1,54 @@
+"""An answer is a stream of events that passes through stages, each of which does one thing:
+
+    decoding -> thinking -> closing -> reading -> scoring
+
+A stage handles the events that it knows, passes on the others, and fills in its own fields of the Answer. An answer
+gets only the stages that its request needs. A stage that wants other tokens than the model wrote closes its input, and
+asks the decoder to resume from any earlier token.
+"""
+
+from contextlib import aclosing
+
+from truecast.generation.ending_finder import EndingFinder
+from truecast.generation.events import Answer, Chunk, Emit, Events, TokenCount
+from truecast.generation.output.buffer import drop_leading
+from truecast.generation.output.closing import Closer
+from truecast.generation.output.decoding import Decoder, Generate
+from truecast.generation.output.reading import reading
+from truecast.generation.output.scoring import scoring
+from truecast.generation.output.thinking import thinking
+from truecast.generation.plan import Plan
+from truecast.generation.tokenizer import Tokenizer
+
+
+async def sample(
+    plan: Plan, generate: Generate, tokenizer: Tokenizer, endings: EndingFinder, emit: Emit | None
+) -> Answer:
+    """One answer, which has yet to be validated. `emit` gets its deltas if the reply is streamed."""
+    answer, request = Answer(), plan.request
+    decoder = Decoder(plan, answer, generate, tokenizer, endings)
+    events: Events = thinking(decoder, plan, answer) if plan.output.thinking else decoder.resume(())
+    if plan.drops_leading_space:
+        events = _without_leading_space(events)
+    if plan.shortest_answer:
+        events = Closer(plan, answer, tokenizer, endings).closing(events)
+    events = reading(events, plan, answer, tokenizer, is_streamed=emit is not None)
+    if request.is_scored:
+        events = scoring(events, plan, answer, tokenizer)
+    async with aclosing(events):
+        async for event in events:
+            if emit and not isinstance(event, Chunk):
+                if request.streams_token_counts:
+                    emit(TokenCount(answer.tokens))
+                emit(event)
+    return answer
+
+
+async def _without_leading_space(events: Events) -> Events:
+    space = " "
+    async with aclosing(events):
+        async for event in events:
+            if space and isinstance(event, Chunk):
+                space, text = drop_leading(space, event.text)
+                event = event._replace(text=text)
+            yield event

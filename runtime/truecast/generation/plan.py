@@ -1,0 +1,53 @@
+"""What the planner works out for each of a request's prompts."""
+
+from array import array
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from truecast.engines.interface import Sampling
+from truecast.generation.constraint.guide import Guide
+from truecast.generation.constraint.spec import OutputSpec
+from truecast.generation.events import Chunk
+from truecast.generation.output.reader import ReaderSettings
+from truecast.generation.request import Request
+from truecast.grammars.compiled import CompiledGrammar
+
+
+class Plan(NamedTuple):
+    """How to answer one prompt. It adds to the request, and repeats none of it."""
+
+    request: Request
+    """Its conversation has been dropped, since a plan may wait for long and needs only the tokens."""
+
+    prompt: "array[int]"
+    images: Any
+    sampling: Sampling
+    """The request's, with the token limit that this prompt leaves."""
+
+    output: OutputSpec
+    reading: ReaderSettings
+    guide: Guide | None = None
+    grammar: CompiledGrammar | None = None
+    grammar_after_thinking: CompiledGrammar | None = None
+    """Only for an engine that cannot resume a grammar, and must start a new one when the thinking budget runs out."""
+
+    thinking_budget: int = 0
+    end_of_thinking: Sequence[int] = ()
+    shortest_answer: Chunk | None = None
+    """It is set only if the answer is to be force-closed at the token limit."""
+
+    echo: str = ""
+    """The text that is put before the answer's content."""
+
+    drops_leading_space: bool = False
+    skips_control_tokens: bool = False
+
+
+def size_of(plans: Sequence[Plan]) -> int:
+    """About how many bytes one request's plans hold that no other request shares."""
+    request, guide, grammar = plans[0].request, plans[0].guide, plans[0].grammar
+    size = sum(plan.prompt.itemsize * len(plan.prompt) + len(plan.echo) for plan in plans)
+    size += sum(tool.size for tool in request.tool_settings.tools) + sum(len(each.text) for each in request.user_texts)
+    if request.format and not request.format.declared:
+        size += OutputSpec(request.format).size
+    return size + (len(grammar.text) + len(grammar.compressed) if guide and grammar and guide.has_quotes else 0)

@@ -1,0 +1,1 @@
+"""What requests share, so that none can hurt another. Start at `scheduler`; each other file has one shared thing."""
