@@ -16,13 +16,13 @@ class Helm:
     def __init__(self, version):
         self._program = ROOT / f".tools/helm{version}/bin/helm"
 
-    def run(self, command, *options, values=None):
-        arguments = [self._program, command, ROOT / "charts/truecast", "--values=-", "--kube-version=1.34.0", *options]
+    def run(self, command, *options, values=None, chart=ROOT / "charts/truecast"):
+        arguments = [self._program, command, chart, "--values=-", "--kube-version=1.34.0", *options]
         return subprocess.run(arguments, input=json.dumps(values or {}), capture_output=True, text=True)
 
-    def render(self, values=None, *, release="truecast"):
+    def render(self, values=None, *, release="truecast", chart=ROOT / "charts/truecast"):
         """Return the objects by (kind, name), or by (kind, name, namespace) outside the release's namespace."""
-        done = self.run("template", f"--name-template={release}", "--namespace=system", values=values)
+        done = self.run("template", f"--name-template={release}", "--namespace=system", values=values, chart=chart)
         assert done.returncode == 0, done.stderr
         objects = {}
         for item in filter(None, YAML(typ="safe").load_all(done.stdout)):

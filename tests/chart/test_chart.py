@@ -1,10 +1,12 @@
 """Tests the objects that the chart renders. tests/cluster/test_release.py installs it."""
 
+import shutil
+
 import pytest
 from ruamel.yaml import YAML
 
 from tests.support.environment import settings_of
-from tests.support.release import ROOT
+from tests.support.release import RELEASES, ROOT, release_tree
 from truecast.environment import SettingsError
 from truecast_operator import master_secret
 from truecast_operator.children.keys import CHILD_KINDS
@@ -62,6 +64,15 @@ def test_values_that_are_reused_from_a_release_without_vllm_get_its_images(helm)
     objects = helm.render(older)
     assert operator_settings(objects).runtime_images["vllm"].startswith("truecast-vllm:")
     assert pre_pulled(objects) == ["truecast-tensorrt"]
+
+
+@pytest.mark.parametrize("version", RELEASES)
+def test_the_values_of_a_release_can_be_reused(helm, version, tmp_path):
+    """With --reuse-values, Helm takes even the defaults from the release that it replaces."""
+    chart = shutil.copytree(ROOT / "charts/truecast", tmp_path / "chart")
+    shutil.copy(release_tree(version) / "charts/truecast/values.yaml", chart)
+    reused, new = (operator_settings(each) for each in (helm.render(chart=chart), helm.render()))
+    assert reused == new
 
 
 def test_the_chosen_images_are_pre_pulled(helm):

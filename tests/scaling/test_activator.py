@@ -141,6 +141,23 @@ async def test_a_client_that_disconnects_after_forwarding_cancels_the_pods_reque
         await eventually(cancelled.is_set)
 
 
+async def test_a_client_that_stops_reading_loses_its_connection(activator, monkeypatch):
+    monkeypatch.setattr(http, "UNREAD_REPLY_SECONDS", 0.1)
+    ended = asyncio.Event()
+
+    async def endless(request):
+        response = web.StreamResponse()
+        await response.prepare(request)
+        try:
+            while True:
+                await response.write(b"x" * 65_536)
+        finally:
+            ended.set()
+
+    async with listening(endless, activator.upstream_port), activator.client.stream("POST", CHAT):
+        await eventually(ended.is_set)
+
+
 async def test_holding_is_bounded_in_time():
     async with Activator(hold_seconds=0.1).running() as activator:
         response = await activator.send()

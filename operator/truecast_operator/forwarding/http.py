@@ -1,5 +1,6 @@
 """Sends a client's request on with its body unchanged, and streams the response back."""
 
+import asyncio
 import logging
 import ssl
 
@@ -105,7 +106,8 @@ async def stream_back(
     try:
         await response.prepare(request)
         async for chunk in pod_response.content.iter_any():
-            await response.write(chunk)
+            async with asyncio.timeout(http.UNREAD_REPLY_SECONDS):  # or the client would keep its share of memory
+                await response.write(chunk)
     except (aiohttp.ClientError, ConnectionError, TimeoutError) as error:
         logger.warning("a response was interrupted", extra={"error": repr(error)})
         if request.transport:
