@@ -72,8 +72,9 @@ class SimulatedPod:
         if self.stage == "unschedulable":
             conditions.append({"type": "PodScheduled", "reason": "Unschedulable", "message": "Insufficient a.b/gpu"})
         running = {"state": {"running": {"startedAt": "2030-01-01T00:00:00Z"}}, "started": self.stage != "loading"}
+        ended = {"exitCode": 1, "finishedAt": "2030-01-01T00:00:00Z"}
         container = {
-            "crashed": {"lastState": {"terminated": {"exitCode": 1}}},
+            "crashed": {"lastState": {"terminated": ended}, "restartCount": 9 if "broken" in str(self.template) else 0},
             "unmounted": {"state": {"waiting": {"reason": "ContainerCreating"}}},
             **dict.fromkeys(("loading", "held", "ready"), running),
         }.get(self.stage, {})
@@ -273,6 +274,11 @@ class Simulation:
         if kind is kinds.POD:
             labels = [(pod, pod.template["metadata"]["labels"]) for pod in self.pods]
             return [pod.item for pod, each in labels if labelSelector.endswith(f"={each[COMPONENT_LABEL]}")]
+        if kind is kinds.REPLICA_SET:
+            return [
+                {"spec": {"template": copy.deepcopy(pod.template)}, "status": {"readyReplicas": 1}}
+                for pod in self.serving[:1]
+            ]
         name = fieldSelector.partition("=")[2]
         if kind is kinds.EVENT:
             return [{"reason": "FailedMount", "message": 'secret "missing" not found'}]

@@ -91,7 +91,7 @@ async def test_a_deleted_history_restarts_no_pod_and_releases_none(started, edit
     await world.settle(3)
     del world.objects[keys.HISTORY.kind, keys.HISTORY.of(KEY)]
     await world.settle()
-    assert world.serving == [pod]
+    assert world.model_pods == [pod]
 
 
 @pytest.mark.parametrize("in_mid_test", [False, True])
@@ -113,6 +113,74 @@ async def test_the_revisions_of_an_earlier_release_are_taken_over(started, in_mi
     del world.objects[keys.HISTORY.kind, keys.HISTORY.of(KEY)]
     world.settings = NEWER_CHART
     assert (await world.settle(), world.model_pods) == ("AcceptanceFailed" if in_mid_test else "RolledOut", [old])
+
+
+async def test_a_revision_that_failed_under_an_earlier_release_is_not_tried_again(started):
+    world = await started(schemas=schemas("a"), **ACCEPTANCE)
+    world.edit(model="org/wrong")
+    await world.settle(until=lambda: world.reason("RolledOut") == "AcceptanceFailed")
+    failed = world.model_pods[-1].template["metadata"]["annotations"]["truecast.dev/inputs"][:10]
+    await world.settle()
+    world.status["revisions"][0]["name"] = failed
+    del world.objects[keys.HISTORY.kind, keys.HISTORY.of(KEY)]
+    assert (await world.settle(2), len(world.model_pods)) == ("AcceptanceFailed", 1)
+
+
+async def test_going_back_to_a_revision_from_before_the_tests_keeps_its_weights(started):
+    world = await started(schemas=schemas("a"))
+    world.branch = "commit-2"
+    for name in ("org/second", "org/first"):
+        world.edit(model=name, **ACCEPTANCE)
+        assert await world.settle() == "RolledOut"
+    assert [(pod.weights, pod.result.passed) for pod in world.serving] == [("commit-1", True)]
+
+
+async def test_a_null_in_a_users_container_or_volume_stops_no_reconcile(started):
+    sidecars = [{"name": "a", "image": "a", "env": None}, {"name": "b", "image": "b", "env": [{"valueFrom": None}]}]
+    await started(pod={"sidecars": sidecars, "volumes": [{"name": "c", "secret": None}, {"name": "d", "secret": "x"}]})
+
+
+async def test_an_idle_model_with_one_gpu_gets_the_correction_of_a_broken_edit(started):
+    world = await idle(await started(gpus=1, **FROM_ZERO))
+    world.edit(model="org/broken")
+    await world.settle()
+    world.edit(model="org/good")
+    assert (await world.settle(), world.reason("Ready")) == ("NoSpareGpu", "Serving")
+    world.autoscale(0)
+    assert await world.settle() == "RolledOut"
+
+
+async def test_a_canary_that_lacks_a_gpu_for_its_first_step_ends_at_its_deadline(started):
+    world = await started(gpus=5, replicas=4, **CANARY)
+    world.edit(model="org/second")
+    assert (await world.settle(70), len(world.model_pods)) == ("CanaryFailed", 4)
+
+
+async def test_a_removed_peer_is_shut_out_although_the_new_one_must_wait(started):
+    kept, removed, added = ({"podSelector": {"matchLabels": {"team": name}}} for name in "abc")
+    world = await started(access={"allowFrom": [kept, removed]})
+    for wanted, allowed in (([kept, added], [[kept]]), ([added], [])):
+        world.edit(access=MISSPELT["access"] | {"allowFrom": wanted})
+        await world.settle(3)
+        rules = world.child(keys.NETWORK_POLICY)["spec"]["ingress"]
+        assert [rule.get("from") for rule in rules if rule["ports"][0]["port"] == 8000] == allowed
+
+
+async def test_an_edit_that_drops_the_keys_closes_the_service_first_and_is_not_rolled_out_meanwhile(started):
+    world = await started(**NODE_PORT, **WITH_KEYS)
+    template = world.child(keys.DEPLOYMENT)["spec"]["template"]
+    world.edit(access=None, service=None)
+    assert (await world.settle(1), is_open(world)[0]) == ("RollingOut", False)
+    assert world.child(keys.DEPLOYMENT)["spec"]["template"] == template
+    assert await world.settle() == "RolledOut"
+
+
+async def test_a_lost_schemas_file_does_not_let_an_edit_past_its_test(started):
+    world = await started(schemas=schemas("first"), **ACCEPTANCE)
+    world.edit(schemas=schemas("wrong"))
+    await world.reconcile()
+    world.child(keys.CONFIG_MAP)["metadata"]["managedFields"] = []  # as after an edit by hand
+    assert (await world.settle(), "wrong" in world.schemas) == ("AcceptanceFailed", False)
 
 
 async def test_a_woken_model_has_the_weights_of_its_revision_until_it_is_asked_to_move_on(started):
@@ -380,7 +448,10 @@ async def test_an_edit_of_the_tested_adapter_is_a_new_revision(started):
 
     tested = {"acceptance": ACCEPTANCE["acceptance"] | {"adapter": "legal"}}
     world = await started(schemas=schemas("first"), adapters=adapters("v1"), **tested)
-    world.edit(adapters=adapters("v2"))
+    [pod] = world.serving
+    world.edit(acceptance=None)
+    assert (await world.settle(), world.model_pods) == ("RolledOut", [pod])
+    world.edit(adapters=adapters("v2"), **tested)
     assert await world.settle(2) == "RunningAcceptance"
     lists = [text for name, text in world.child(keys.CONFIG_MAP)["data"].items() if name.startswith("adapters-")]
     assert sorted(json.loads(text)["adapters"][0]["revision"] for text in lists) == ["v1", "v2"]

@@ -16,7 +16,7 @@ from truecast_operator.children.volumes import schemas_text
 from truecast_operator.children.workload import workload_for
 from truecast_operator.reconcile.desired import desired_state
 from truecast_operator.rollout.criteria import criteria
-from truecast_operator.rollout.history import read_history
+from truecast_operator.rollout.history import History, read_history
 from truecast_operator.schemas.selection import Selection
 from truecast_operator.status.conditions import conditions
 from truecast_operator.status.facts import Observed, Outcome
@@ -146,7 +146,9 @@ def test_an_idle_model_can_still_wake_while_the_crd_is_missing():
 @pytest.mark.parametrize(("before", "after"), [({}, TWO_NODES), (TWO_NODES, {})], ids=["to groups", "from groups"])
 def test_a_failed_test_goes_back_to_the_old_kind(before, after, strategy):
     old, new = (model(**ACCEPTANCE, **each, rolloutStrategy=strategy) for each in (before, after))
-    judged_by = criteria(new, {"cases": {"data": {"cases.jsonl": "one"}}}, schemas_text(new.spec.schemas), None, None)
+    judged_by = criteria(
+        new, {"cases": {"data": {"cases.jsonl": "one"}}}, schemas_text(new.spec.schemas), None, History()
+    )
     [old_kind], state = live(old), observed(new, live(old, 1), pods=[pod(old)])
 
     def reconcile():

@@ -98,11 +98,16 @@ def test_old_pods_are_stopped_first_only_if_none_can_be_serving():
     old = model()
     crashed = pod(old, ready=False, lastState={"terminated": {"exitCode": 1}})
 
-    def unavailable(*pods):
-        steps = decide(model(revision="fixed"), running(old, pods), None, GOOD, SETTINGS)
+    fixed = model(revision="fixed")
+    no_gpu = {"type": "PodScheduled", "reason": "Unschedulable", "message": "1 Insufficient nvidia.com/gpu"}
+
+    unscheduled = pod(fixed, ready=False, conditions=[no_gpu])
+
+    def unavailable(*pods, waiting=unscheduled):
+        steps = decide(fixed, running(old, [*pods, waiting]), None, GOOD, SETTINGS)
         return steps.to_apply[DEPLOYMENT]["spec"]["strategy"]["rollingUpdate"]["maxUnavailable"]
 
-    assert unavailable(crashed) == 1
+    assert (unavailable(crashed), unavailable(crashed, waiting=pod(fixed, ready=False))) == (1, 0)
     assert unavailable(crashed, pod(old)) == unavailable(pod(old, ready=False)) == 0
     missed_probes = pod(old, ready=False, state={"running": {"startedAt": "2030-01-01T00:00:00Z"}})
     assert unavailable(missed_probes) == unavailable(crashed, missed_probes) == 0

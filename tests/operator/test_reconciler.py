@@ -70,6 +70,8 @@ class Cluster:
     async def find(self, kind, _, labelSelector="", **__):  # noqa: N803
         if kind is POD:
             return [each for each in self.pods if labelSelector.endswith(each["metadata"]["labels"][COMPONENT_LABEL])]
+        if kind is kinds.REPLICA_SET:
+            return []
         key = child_key(kind, KEY)
         if error := self.failing.get(("find", key)):
             raise error

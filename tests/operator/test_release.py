@@ -18,7 +18,7 @@ from truecast_operator.kube.kinds import condition_of
 from truecast_operator.reconcile.desired import desired_state
 from truecast_operator.rollout.canary import BASELINE_ANNOTATION
 from truecast_operator.rollout.criteria import criteria
-from truecast_operator.rollout.history import read_history
+from truecast_operator.rollout.history import History, read_history
 from truecast_operator.schemas.selection import Selection
 from truecast_operator.status.facts import Outcome
 from truecast_operator.status.findings import Finding
@@ -71,7 +71,10 @@ class Rollout:
         counts = observed.children[DEPLOYMENT]["status"]
         observed = replace(observed, children=self._children(observed), pods=list(map(self._record, self.pods)))
         schemas = schemas_text(of.spec.schemas) if self.has_schemas else "{}"
-        judged_by, history = criteria(of, {"cases": self.cases}, schemas, None, None), read_history(of, observed, now)
+        judged_by, history = (
+            criteria(of, {"cases": self.cases}, schemas, None, History()),
+            read_history(of, observed, now),
+        )
         desired = desired_state(of, observed, history, None, Selection("{}"), SETTINGS, judged_by, now, invalid)
         self.desired, self.stored = desired, desired.children[HISTORY]
         if applied := desired.children.get(DEPLOYMENT):

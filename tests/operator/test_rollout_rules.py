@@ -129,6 +129,7 @@ class Checked(Simulation):
                 *[lambda: edit(**choose((with_keys, with_keys, CLOSED)))] * 2,
                 lambda: edit(schemas=schemas(choose(("second", "third", "wrong")))),
                 *[revert] * 3,
+                lambda: edit(suspend=choose((True, None, None))),
                 lambda: self.resource["metadata"]["labels"].update(team=str(number)),
                 upgrade_chart,
                 lambda: self.annotate(UPGRADE_ANNOTATION, str(number)),
@@ -161,7 +162,11 @@ async def test_the_rules_hold_and_a_good_spec_always_rolls_out(monkeypatch, seed
 
     world.writes_left, world.has_traffic = None, True
     world.edit(
-        model="org/last", schemas=schemas("last"), access={"apiKeysSecretName": "keys"}, service={"type": "NodePort"}
+        suspend=None,
+        model="org/last",
+        schemas=schemas("last"),
+        access={"apiKeysSecretName": "keys"},
+        service={"type": "NodePort"},
     )
     for _ in range(45):
         world.autoscale(1)

@@ -151,7 +151,8 @@ def test_a_folder_keeps_its_version_when_it_is_copied_and_not_when_its_model_cha
     pinned = Weights(first.versions)
 
     shutil.copytree(model.rename(tmp_path / "old"), model, copy_function=shutil.copyfile)
-    (model / "results.json").write_text("{}")
+    for note in ("results.json", "eval_config.json", "token_counts.csv", "plot.py", "training_args.bin"):
+        (model / note).write_text("{}")
     assert pinned.model(spec) == model
     (model / "chat_template.jinja").write_text("other")
     assert reason_of(pinned.model, spec) is Reason.WEIGHTS_CHANGED

@@ -1560,6 +1560,13 @@ spec:
                     message:
                       description: Its score in the acceptance test, and the verdict of its canary.
                       type: string
+                    passedTest:
+                      description: A hash of the last acceptance test that it passed.
+                      type: string
+                    failedCriteria:
+                      description: A hash of the settings and cases under which it failed. It is tested again if they
+                        change.
+                      type: string
               canary:
                 description: The progress of the canary, while there is one.
                 required:

@@ -14,6 +14,10 @@
   resources: [{{ $resources }}]
   verbs: [get, list, watch, create, patch, delete]
 {{- end }}
+# If a model's history is missing, the template that serves is recovered from its ReplicaSet.
+- apiGroups: [apps]
+  resources: [replicasets]
+  verbs: [list]
 - apiGroups: [apps]
   resources: [deployments/scale]
   verbs: [patch]

@@ -1,12 +1,14 @@
 """The settings that decide who can reach a model, and the part of an edit that only narrows them."""
 
 from dataclasses import replace
-from typing import Self
+from typing import Self, TypeVar
 
 from truecast.spec.access import Route, ServiceSettings, ServiceType
 from truecast.spec.pod import KubernetesValue
 from truecast.spec.status import StatusPart
 from truecast_operator.children.model import Model
+
+Item = TypeVar("Item")
 
 
 class Exposure(StatusPart):
@@ -34,19 +36,18 @@ class Exposure(StatusPart):
         fields = {"service": self.service, "route": self.route, "shared_endpoint": self.shared_endpoint}
         return replace(model, spec=model.spec.model_copy(update=fields | {"access": access}))
 
-    def narrowed_towards(self, wanted: Self) -> Self:
-        """Takes each wanted setting that is sure to let nobody in who cannot get in now."""
-        order = list(ServiceType)
-        service_type = min(self.service.type, wanted.service.type, key=order.index)
-        # An annotation can make a load balancer public or private, and so can its absence.
+    def narrowed_towards(self, wanted: Self, *, drops_keys: bool) -> Self:
+        """Returns what both let in. Its `allow_from` is empty if they have no peer in common."""
+        # An annotation can make a load balancer public or private, so the old ones stay, unless they meant keys.
+        service_type = min(self.service.type, wanted.service.type, key=list(ServiceType).index)
+        service = ServiceSettings(type=service_type, annotations=self.service.annotations)
         is_plain = service_type is ServiceType.CLUSTER_IP and not wanted.service.annotations
-        service = ServiceSettings(type=service_type, annotations={} if is_plain else self.service.annotations)
-        peers = wanted.allow_from
-        has_fewer_peers = self.allow_from is None or (peers and all(each in self.allow_from for each in peers))
+        if is_plain or (drops_keys and service.annotations != wanted.service.annotations):
+            service = ServiceSettings()
         return type(self)(
             service=service,
-            route=wanted.route if _is_within(wanted.route, self.route) else self.route,
-            allowFrom=peers if has_fewer_peers else self.allow_from,
+            route=_common_route(self.route, wanted.route),
+            allowFrom=_common(self.allow_from, wanted.allow_from),
             sharedEndpoint=self.shared_endpoint and wanted.shared_endpoint,
         )
 
@@ -57,8 +58,20 @@ class Exposure(StatusPart):
         return [f"spec.{name}" for field, name in names.items() if getattr(self, field) != getattr(other, field)]
 
 
-def _is_within(route: Route | None, other: Route | None) -> bool:
-    if route is None or other is None:
-        return route is None
-    has_fewer_hosts = not other.hostnames or (route.hostnames and set(route.hostnames) <= set(other.hostnames))
-    return bool(has_fewer_hosts) and all(parent in other.parent_refs for parent in route.parent_refs)
+def _common(old: tuple[Item, ...] | None, new: tuple[Item, ...] | None) -> tuple[Item, ...] | None:
+    """None stands for everything."""
+    if old is None or new is None:
+        return new if old is None else old
+    return tuple(each for each in new if each in old)
+
+
+def _common_route(old: Route | None, new: Route | None) -> Route | None:
+    if old is None or new is None:
+        return None
+    parents, hostnames = (
+        _common(old.parent_refs, new.parent_refs),
+        _common(old.hostnames or None, new.hostnames or None),
+    )
+    if not parents or hostnames == ():
+        return None
+    return new.model_copy(update={"parent_refs": parents, "hostnames": hostnames or ()})

@@ -63,12 +63,13 @@ def network_policy(
     if peers is None and not has_workers:
         return None
     own = [{"podSelector": {"matchLabels": pod_selector(name, component)}} for component in proxies]
-    ingress = [
-        omit_empty(ports=[{"protocol": "TCP", "port": API_PORT}], **{"from": peers and [*peers, *own]}),
-        {"ports": [{"protocol": "TCP", "port": ADMIN_PORT}]},
-    ]
-    if peers is None and is_isolated:
-        ingress = []
+    api = {"ports": [{"protocol": "TCP", "port": API_PORT}]}
+    admin = {"ports": [{"protocol": "TCP", "port": ADMIN_PORT}]}
+    ingress: list[Object]
+    if peers is None:
+        ingress = [] if is_isolated else [api, admin]
+    else:  # a rule with an empty list of peers would let everybody in
+        ingress = [api | {"from": [*peers, *own]}, admin] if peers or own else [admin]
     if has_workers:  # the engine's ports between the nodes have no authentication, and accept pickled objects
         ingress.append({"from": [{"podSelector": replica_selector(name)}]})
     # With peers it also selects the proxies, which could otherwise be used to bypass it.

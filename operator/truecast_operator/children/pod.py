@@ -61,10 +61,8 @@ def inputs_digest(model: Model) -> str:
     """
     fields = model.spec.model_dump(mode="json", by_alias=True, include=_POD_FIELDS, exclude_defaults=True)
     lora = [] if model.adapter_claims is None else [model.adapter_claims]
-    tested = model.spec.acceptance and model.spec.acceptance.adapter
-    adapter = [each.model_dump() for each in model.spec.adapters if each.name == tested]
     settings = {name: value for name, value in fields.items() if value != {}}
-    return digest([settings, model.upgrade_request, *lora, *adapter])
+    return digest([settings, model.upgrade_request, *lora])
 
 
 def adapter_claims_of(pod: Object | None) -> tuple[str, ...] | None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
-from truecast.spec.adapters import AdapterSet
+from truecast.spec.adapters import Adapter, AdapterSet
 from truecast.spec.location import CLAIM, Location
 from truecast.spec.pod import ADAPTER_VOLUME_PREFIX
 from truecast.spec.release import weights_source
@@ -43,12 +43,16 @@ def adapters_text(model: Model) -> str:
     return AdapterSet(adapters=tuple(adapters)).model_dump_json(by_alias=True, exclude_none=True)
 
 
+def listed_adapters(text: str) -> tuple[Adapter, ...]:
+    try:
+        return AdapterSet.model_validate_json(text).adapters
+    except ValidationError:
+        return ()
+
+
 def adapter_sources(text: str) -> list[str]:
     """Returns the names under which the adapters of this file are pinned."""
-    try:
-        return [weights_source(each.model, each.revision) for each in AdapterSet.model_validate_json(text).adapters]
-    except ValidationError:
-        return []
+    return [weights_source(each.model, each.revision) for each in listed_adapters(text)]
 
 
 def config_map(model: Model, text: str, other_files: Mapping[str, str] | None = None) -> Object:
@@ -101,7 +105,8 @@ class Protection(NamedTuple):
     @classmethod
     def of_pod(cls, pod: Object) -> "Protection":
         """It takes a template too."""
-        secrets = {each["name"]: each.get("secret", {}).get("secretName") for each in pod["spec"].get("volumes", ())}
+        own = (each for each in pod["spec"].get("volumes", ()) if each["name"] in (KEYS_VOLUME, TLS_VOLUME))
+        secrets = {each["name"]: each["secret"]["secretName"] for each in own}
         return cls(secrets.get(KEYS_VOLUME), secrets.get(TLS_VOLUME))
 
     def is_met_by(self, pod: Object) -> bool:
@@ -114,19 +119,24 @@ class Protection(NamedTuple):
 
 def needed_secrets(template: Object) -> set[str]:
     """Returns the names of the user's Secrets without which a pod of this template does not start."""
-    spec = template["spec"]
-    containers = (*spec.get("initContainers", ()), *spec["containers"])
-    references = (
-        *(each.get("secret") for each in spec.get("volumes", ())),
-        *(each.get("secretRef") for container in containers for each in container.get("envFrom", ())),
-        *(
-            each.get("valueFrom", {}).get("secretKeyRef")
-            for container in containers
-            for each in container.get("env", ())
-        ),
-    )
-    required = (each for each in references if isinstance(each, dict) and not each.get("optional"))
-    return {name for each in required if (name := each.get("secretName", each.get("name")))} - {TENANT_SECRET}
+    return set(_secret_names(template["spec"])) - {TENANT_SECRET}
+
+
+def _secret_names(value: object) -> Iterator[str]:
+    """The user's containers and volumes are not checked by the CRD, so any field may have any type."""
+    match value:
+        case (
+            {"secret": {"secretName": str(name)} as reference}
+            | {"secretRef": {"name": str(name)} as reference}
+            | {"secretKeyRef": {"name": str(name)} as reference}
+        ) if not reference.get("optional"):
+            yield name
+        case dict():
+            parts = ("initContainers", "containers", "volumes", "envFrom", "env", "valueFrom")
+            yield from _secret_names([value[part] for part in parts if part in value])
+        case list():
+            for each in value:
+                yield from _secret_names(each)
 
 
 def access_volumes(model: Model) -> Iterator[Volume]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pydantic import ValidationError
 
 from truecast.spec.resource import ModelSpec, RolloutStrategy
+from truecast.spec.status import RevisionOutcome
 from truecast_operator.children import keys
 from truecast_operator.children.exposure import Exposure
 from truecast_operator.children.keys import (
@@ -91,7 +92,7 @@ def desired_state(
     invalid: Finding | None = None,
 ) -> Desired:
     """If the spec was rejected, `invalid` gives the reason and `model.spec` is only the `operating_spec`."""
-    found = find_revision(model, history, observed.pods, tests_an_edit=criteria.has_edit)
+    found = find_revision(model, history, observed, tests_an_edit=criteria.has_edit)
     is_old = bool(found and found.template and not is_up_to_date(model, found.template, settings))
     if model.spec.paused:
         return Desired(pod_blocker=_PAUSED, upgrade_available=is_old, schemas_text=schemas.text)
@@ -99,15 +100,22 @@ def desired_state(
         return Desired(pod_blocker=invalid)
 
     refusal = invalid or forbidden_pod(model, settings)
-    rollout = blocked(history, observed, now) if refusal else decide(model, observed, history, criteria, settings, now)
+    rollout = (
+        blocked(history, observed, now) if refusal else decide(model, observed, history, found, criteria, settings, now)
+    )
     permitted, forbidden = permitted_exposure(Exposure.of(model), settings)
     exposure, unprotected = allowed_exposure(model, permitted, observed, rollout)
     adapters = adapter_lists(model, observed, rollout, follows_the_spec=not refusal)
-    history = pin_adapters(rollout.history, observed.pods, adapters).model_copy(update={"exposure": exposure})
+    allows_edit = rollout.allows_edit(criteria)
+    tested_schema = criteria.schema_digest if allows_edit and not invalid else history.tested_schema
+    history = pin_adapters(rollout.history, observed.pods, adapters)
+    history = history.model_copy(update={"exposure": exposure, "tested_schema": tested_schema})
     rollout = replace(rollout, history=history)
 
     served = as_served(exposure.applied_to(model), history.released or rollout.running)
     routes, route_blocker = route_children(served, observed, rollout.template, wanted=model)
+    # The user did not ask for a PodMonitor, so it is not an error if the cluster lacks Prometheus Operator.
+    monitor = None if keys.POD_MONITOR in observed.missing_crds else pod_monitor(model, settings.monitoring)
     wanted: Children = {
         SECRET: tenant_secret(model, settings, secret),
         HISTORY: history_config(model, history),
@@ -115,13 +123,10 @@ def desired_state(
         **traffic_children(served, observed, rollout, settings),
         **routes,
         **scaling_children(served, observed, settings, needs_a_pod=rollout.needs_a_pod),
-        # The user did not ask for a PodMonitor, so it is not an error if the cluster lacks Prometheus Operator.
-        keys.POD_MONITOR: None
-        if keys.POD_MONITOR in observed.missing_crds
-        else pod_monitor(model, settings.monitoring),
+        keys.POD_MONITOR: monitor,
         **({} if invalid else {keys.PROMETHEUS_RULE: prometheus_rule(model, settings.monitoring)}),
     }
-    if (text := schemas.text if rollout.allows_edit(criteria) else criteria.schemas_without_edit) is not None:
+    if (text := schemas.text if allows_edit else criteria.schemas_without_edit) is not None:
         private_metrics = exposure.is_external or permitted.is_external
         wanted[CONFIG_MAP] = config_map(model, text, revision_files(observed, rollout, adapters, private_metrics))
     if refusal:
@@ -164,8 +169,9 @@ def _pod_children(model: Model, observed: Observed, rollout: Rollout, criteria: 
         keys.RELEASE_CONFIG: release_config(model, rollout.file, criteria) if has_gate else None,
         keys.DISRUPTION_BUDGET: disruption_budget(model),
     }
-    if template is None:  # a ready pod here is one whose history was deleted
-        return children if observed.ready_pods else children | dict.fromkeys(WORKLOADS)
+    if template is None:  # if a revision was released all the same, its template is lost and its pods must stay
+        has_served = any(each.outcome is RevisionOutcome.RELEASED for each in rollout.history.revisions)
+        return children if has_served else children | dict.fromkeys(WORKLOADS)
     own = workload_for(template)
     others = dict.fromkeys(WORKLOADS if _other_workload_may_go(model, observed, own) else ())
     return children | others | {own: _workload(model, observed, template, rollout)}
@@ -176,7 +182,10 @@ def _other_workload_may_go(model: Model, observed: Observed, own: ChildKey) -> b
     workloads = observed.workloads
     if not model.wanted_replicas or (new := workloads.pop(own, None)) is None:
         return not model.wanted_replicas
-    is_needed = any(map(available_replicas, workloads.values())) and available_replicas(new) < new["spec"]["replicas"]
+    # Old replicas that are down for a moment may come back, so they go only if the new ones need their room.
+    lacks_room = any(pod.lacks_room for pod in (*observed.pods, *observed.workers))
+    may_serve = any(map(available_replicas, workloads.values())) or not lacks_room
+    is_needed = may_serve and available_replicas(new) < new["spec"]["replicas"]
     return not is_needed or model.spec.rollout_strategy is RolloutStrategy.REPLACE_FIRST
 
 

@@ -19,6 +19,7 @@ from truecast_operator.children.keys import (
     CHILDREN,
     DIRECT_SERVICE,
     EXIST_ONLY_WITH,
+    HISTORY,
     HTTP_ROUTE,
     LEADER_WORKER_SET,
     POD_SERVICE,
@@ -27,7 +28,7 @@ from truecast_operator.children.keys import (
 )
 from truecast_operator.children.model import pod_selector_text
 from truecast_operator.kube.api import Api, ApiError
-from truecast_operator.kube.kinds import EVENT, NETWORK_POLICY, POD, SECRET, Key, Object, key_of
+from truecast_operator.kube.kinds import EVENT, NETWORK_POLICY, POD, REPLICA_SET, SECRET, Key, Object, key_of
 from truecast_operator.names import (
     ACTIVATOR_COMPONENT,
     ADMIN_PORT,
@@ -78,8 +79,17 @@ async def observe(api: Api, http: aiohttp.ClientSession, resource: Object) -> Ob
         routers=[each for each in routers if not _has_ended(each)],
         missing_crds=frozenset(child for child, code in errors.items() if code == HTTPStatus.NOT_FOUND),
         unreadable=frozenset(child for child, code in errors.items() if code != HTTPStatus.NOT_FOUND),
+        serving_templates=await _serving_templates(api, key) if listed and HISTORY not in children else [],
         other_policies=[each for each in policies if not _is_controlled_by(each, resource)],
     )
+
+
+async def _serving_templates(api: Api, model: Key) -> list[Object]:
+    found = await api.find(REPLICA_SET, model.namespace, labelSelector=pod_selector_text(model.name))
+    templates = [each["spec"]["template"] for each in found if each.get("status", {}).get("readyReplicas")]
+    for template in templates:
+        template["metadata"]["labels"].pop("pod-template-hash", None)  # the Deployment's controller adds it
+    return templates
 
 
 async def other_routes(api: Api, observed: Observed, scopes: Sequence[str | None]) -> list[Object]:

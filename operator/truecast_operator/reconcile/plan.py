@@ -16,16 +16,15 @@ from truecast_operator.children.keys import (
     ChildKey,
 )
 from truecast_operator.children.model import Model, omit_empty
-from truecast_operator.children.volumes import Protection
 from truecast_operator.digests import digest
 from truecast_operator.kube.drift import is_current, with_digest
 from truecast_operator.kube.hand_edits import takeover_patch
 from truecast_operator.kube.kinds import Object, annotation_of
 from truecast_operator.reconcile.desired import Desired
 from truecast_operator.rollout.canary import BASELINE_ANNOTATION
+from truecast_operator.rollout.protection import drops_keys
 from truecast_operator.scaling.plan import handed_over_replicas
 from truecast_operator.status.facts import Observed
-from truecast_operator.status.faults import LACKS_ROOM
 from truecast_operator.status.pods import PodState
 
 SCHEMAS_ANNOTATION = "truecast.dev/schemas"
@@ -65,10 +64,10 @@ def plan(model: Model, desired: Desired, observed: Observed, secret: Object | No
     to_apply = {
         key: with_digest(item) for key, item in kept.items() if key in takeovers or not is_current(item, live.get(key))
     }
-    if _EXPOSING & {*to_apply, *unwanted}:  # pods without keys start only after the ways to them are closed
-        to_apply = {
-            key: item for key, item in to_apply.items() if not (key in WORKLOADS and _drops_keys(item, observed))
-        }
+    closes = any(key in observed.children or key == NETWORK_POLICY for key in _EXPOSING & {*to_apply, *unwanted})
+    if closes and model.wanted_replicas and drops_keys(model, observed):
+        # Pods without keys start only after the ways to them are closed, which the next reconcile sees.
+        to_apply = {key: item for key, item in to_apply.items() if key not in WORKLOADS}
     return Plan(
         handed_over_replicas=handed_over_replicas(model, observed),
         takeovers=takeovers,
@@ -76,13 +75,6 @@ def plan(model: Model, desired: Desired, observed: Observed, secret: Object | No
         to_delete={key: observed.children[key] for key in reversed(unwanted)},
         pods_to_annotate=tuple((pod, changes) for pod, changes in lacking if changes and pod["spec"].get("nodeName")),
     )
-
-
-def _drops_keys(workload: Object, observed: Observed) -> bool:
-    group = workload["spec"].get("leaderWorkerTemplate", {})
-    template = group.get("leaderTemplate") or workload["spec"]["template"]
-    had_keys = observed.workload and Protection.of_pod(observed.workload["spec"]["template"]).keys
-    return bool(had_keys) and not Protection.of_pod(template).keys
 
 
 def _pod_annotations(desired: Desired, observed: Observed) -> Iterator[tuple[Object, dict[str, str]]]:
@@ -113,5 +105,6 @@ def _why_no_pod_starts(desired: Desired, observed: Observed) -> str:
         return "SecretMissing" if observed.missing_secrets else ""
     running = desired.rollout and desired.rollout.running
     has_running = running and any(pod.revision == running.name for pod in observed.pods)
-    reasons = [pod.fault.reason if pod.fault and pod.state is PodState.PENDING else "" for pod in observed.pods]
-    return min(reasons) if has_running and not set(reasons) & {*LACKS_ROOM, "ClaimUnbound", "Evicted"} else ""
+    stuck = [pod.fault.reason for pod in observed.pods if pod.fault and pod.cannot_start and not pod.lacks_room]
+    is_down = len(stuck) == len(observed.pods) == len(observed.pods_in(PodState.PENDING))
+    return min(stuck) if has_running and is_down and not set(stuck) & {"ClaimUnbound", "MountFailed"} else ""

@@ -134,7 +134,7 @@ class Reconciler:
         schemas = [resolved(schema, config_maps) for schema in model.spec.schemas]
         statuses, selection = ((), Selection(None, invalid)) if invalid else self._select(model, schemas, observed)
         secret = await self.api.get(SECRET.kind, SECRET.of(model.key))
-        judged_by = criteria(model, config_maps, selection.text, last_good(observed), history.released)
+        judged_by = criteria(model, config_maps, selection.text, last_good(observed), history)
         desired = desired_state(model, observed, history, secret, selection, self.settings, judged_by, now, invalid)
         observed, errors = await act(self.api, plan(model, desired, observed, secret), observed)
         rollout = desired.rollout.report if desired.rollout and HISTORY not in errors else None
@@ -246,7 +246,7 @@ def _requeue_delay(observed: Observed, outcome: Outcome, errors: Mapping[ChildKe
     if outcome.schemas_loading and PODS not in errors:
         return SCHEMA_POLL_SECONDS
     is_tested = outcome.rollout and outcome.rollout.state in (RolloutState.CANARY, RolloutState.TESTING_SCHEMA)
-    if is_tested or observed.pods_in(PodState.HELD):
+    if (is_tested and observed.pods) or observed.pods_in(PodState.HELD):
         return RELEASE_POLL_SECONDS
     if (
         any(is_being_created(pod.item) for pod in (*observed.pods, *observed.workers))

@@ -50,7 +50,7 @@ class Fleet:
 @dataclass(frozen=True, slots=True)
 class Progress:
     status: CanaryStatus | None
-    """None until the pods for the first step have loaded the model."""
+    """None until the first new pod has loaded the model."""
 
     failure: str | None = None
     success: str | None = None
@@ -61,7 +61,7 @@ class Progress:
 
 def advance(spec: Canary, before: CanaryStatus | None, fleet: Fleet, now: str) -> Progress:
     held = sum(pod.state is PodState.HELD for pod in fleet.new_pods)
-    if before is None and held < fleet.pods_for(spec.steps[0]):
+    if before is None and not held:
         return Progress(None)
     status = before or CanaryStatus(step=1, percent=0, startedAt=now)
     if cause := _interruption(fleet, status):
@@ -74,7 +74,7 @@ def advance(spec: Canary, before: CanaryStatus | None, fleet: Fleet, now: str) -
     step = min(status.step, len(spec.steps))
     percent, since = spec.steps[step - 1], status.step_started_at
     is_over = since is not None and _seconds(since, now) >= spec.step_seconds
-    has_requests = min(requests(old), requests(new)) >= spec.min_requests
+    has_requests = bool(fleet.old_pods) and min(requests(old), requests(new)) >= spec.min_requests
     if held < fleet.pods_for(percent):
         changes: Object = {"step_started_at": None}
     elif not (is_over and has_requests):
@@ -98,8 +98,8 @@ def advance(spec: Canary, before: CanaryStatus | None, fleet: Fleet, now: str) -
 
 
 def _interruption(fleet: Fleet, status: CanaryStatus) -> str | None:
-    if not (fleet.replicas and fleet.old_pods):
-        return "The old pods were stopped during its canary, so it could not be judged"
+    if not fleet.replicas:
+        return "The model was stopped during its canary, so it could not be judged"
     for pod in fleet.new_pods:
         if last_exit_time(pod.item) > status.started_at:
             return "A new pod crashed" + (f". {pod.fault.message}" if pod.fault else "")

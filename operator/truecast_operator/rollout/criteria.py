@@ -12,7 +12,7 @@ from truecast_operator.children.model import Model, child
 from truecast_operator.children.volumes import schemas_text
 from truecast_operator.digests import digest
 from truecast_operator.kube.kinds import Object
-from truecast_operator.rollout.history import Revision
+from truecast_operator.rollout.history import History
 from truecast_operator.status.findings import Finding, info
 
 # kubectl stores a file that is not UTF-8 in the second.
@@ -33,6 +33,9 @@ class Criteria:
     problem: Finding | None = None
     """Why the test cannot start."""
 
+    schema_digest: str | None = None
+    """That of the schema that the test names."""
+
     schemas_without_edit: str | None = None
     """If the schema that the test names is edited: the schemas file with that one schema as the pods have it now."""
 
@@ -46,7 +49,7 @@ def criteria(
     config_maps: Mapping[str, Object | None],
     wanted: str | None,
     given: str | None,
-    released: Revision | None,
+    history: History,
 ) -> Criteria:
     """`wanted` is the newest valid schemas file. `given` is the one that requests get, or None if that is lost."""
     acceptance = model.spec.acceptance
@@ -57,7 +60,11 @@ def criteria(
     schemas, served = (_by_name(text) for text in (wanted, given))
     schema = schemas.get(acceptance.schema_name)
     without_edit = None
-    if schema and released and (given is not None or released.failed_edit) and served.get(schema.name) != schema:
+    schema_digest = digest(schema.model_dump()) if schema else None
+    is_edited = (
+        served.get(acceptance.schema_name) != schema if given else history.tested_schema not in (None, schema_digest)
+    )
+    if schema and is_edited and history.serving:
         kept = (served.get(name) if each is schema else each for name, each in schemas.items())
         without_edit = schemas_text(filter(None, kept))
 
@@ -66,7 +73,9 @@ def criteria(
     cases = {part: {CASES_FILE: found[part][key]} for part in _SECTIONS if key in found.get(part, {})}
     if not cases:
         message = f"No change can be tested: there is no ConfigMap {name} with the key {key}. Create it."
-        return Criteria(problem=Finding("CasesMissing", message), schemas_without_edit=without_edit)
+        return Criteria(
+            problem=Finding("CasesMissing", message), schema_digest=schema_digest, schemas_without_edit=without_edit
+        )
     if wanted is None or schema is None or schema.json_schema is None:
         return Criteria(problem=info("RollingOut", "The acceptance test waits for valid schemas."))
     test = AcceptanceTest(
@@ -76,7 +85,9 @@ def criteria(
         edited_schema=schema.json_schema if without_edit else None,
         **acceptance.model_dump(exclude={"cases_ref"}),
     )
-    return Criteria(digest([test.id, canary]), test, cases, schemas_without_edit=without_edit)
+    return Criteria(
+        digest([test.id, canary]), test, cases, schema_digest=schema_digest, schemas_without_edit=without_edit
+    )
 
 
 def _by_name(text: str | None) -> dict[str, DeclaredSchema]:

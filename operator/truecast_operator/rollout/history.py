@@ -44,11 +44,8 @@ class Revision(RevisionStatus):
     """Whether its pods may become ready."""
 
     has_served: bool = False
-    passed_test: str | None = None
-    """The id of the last acceptance test that it passed."""
-
-    failed_criteria: str | None = None
-    """The digest of the settings and cases under which it failed. It is tested again if they change."""
+    is_from_earlier_release: bool = False
+    """Then its runtime neither reads a RevisionFile nor tests an edit."""
 
     failed_edit: tuple[str, str] | None = None
     """The id and the verdict of a test in which an edited schema failed on it."""
@@ -57,11 +54,6 @@ class Revision(RevisionStatus):
 
     def changed(self, **changes: object) -> Self:
         return self.model_copy(update=changes)
-
-    @property
-    def predates_history(self) -> bool:
-        """Such a revision is named after its inputs. Its runtime neither reads a RevisionFile nor tests an edit."""
-        return self.name == self.inputs
 
     @property
     def status(self) -> RevisionStatus:
@@ -75,6 +67,14 @@ class History(StatusPart):
     released_name: str | None = None
     exposure: Exposure | None = None
     """How widely the model has been made reachable."""
+
+    tested_schema: str | None = None
+    """The digest of the version that requests get of the schema that `acceptance` names."""
+
+    @property
+    def serving(self) -> Revision | None:
+        """The released revision, or a model's first one from the moment when it may serve."""
+        return self.released or next((each for each in self.revisions[:1] if each.approved), None)
 
     @property
     def released(self) -> Revision | None:
@@ -144,10 +144,18 @@ def _adopted(model: Model, observed: Observed, now: str) -> History:
     applied = _stored(workload, _APPLIED_ANNOTATION) or workload["spec"]["template"]
     under_test = annotation_of(workload, _RELEASED_ANNOTATION) is not None
     released = _stored(workload, _RELEASED_ANNOTATION) if under_test else applied
-    for template in filter(None, (released, applied)):
+    # A stuck rollout has left the template that serves only in its ReplicaSet.
+    others = [
+        each for each in observed.serving_templates if revision_of(each) not in map(revision_of, (released, applied))
+    ]
+    for template in filter(None, (*others, released, applied)):
         name = revision_of(template)
         known = next((each for each in history.revisions if each.name == name), None)
-        revision = (known or new_revision(model, template, now)).changed(inputs=inputs_of(template), template=template)
+        revision = (known or new_revision(model, template, now)).changed(
+            inputs=inputs_of(template), template=template, is_from_earlier_release=name == inputs_of(template)
+        )
+        if template in others:
+            revision = revision.changed(approved=True, has_served=True, outcome=RevisionOutcome.RELEASED)
         if template is released and (known is None or known.outcome is RevisionOutcome.RELEASED):
             has_served = _may_have_served(name, workload, observed.pods)
             outcome = RevisionOutcome.RELEASED if has_served else RevisionOutcome.TESTING

@@ -5,7 +5,7 @@ from truecast_operator.children.model import Model
 from truecast_operator.children.workload import Pace
 from truecast_operator.rollout.state import Rollout
 from truecast_operator.status.facts import Observed
-from truecast_operator.status.faults import LACKS_ROOM
+from truecast_operator.status.faults import creation_fault
 from truecast_operator.status.pods import PodState
 
 
@@ -26,7 +26,7 @@ def _old_pods_may_go(observed: Observed, rollout: Rollout) -> bool:
         return False
     if not any(pod.revision == rollout.history.released_name for pod in old):
         return bool(old)
-    # A pod of the released revision may come back, which matters if the new ones can still fail.
-    faults = [pod.fault.reason for pod in observed.pods if pod.revision == running and pod.fault]
-    may_fail = rollout.canary or any(reason not in LACKS_ROOM for reason in faults)
-    return not may_fail and any(pod.fault for pod in old)
+    # A pod of the released revision may come back, so it goes only if a new one needs its room.
+    lacks_room = any(pod.lacks_room for pod in observed.pods if pod.revision == running)
+    is_rejected = creation_fault(observed.workload or {}) is not None
+    return (lacks_room or is_rejected) and not rollout.canary and any(pod.fault for pod in old)

@@ -19,17 +19,15 @@ def allowed_exposure(
 ) -> tuple[Exposure, Finding | None]:
     """Also returns why that is less than is wanted, if it is."""
     current = _current(wanted, observed, rollout.history.exposure)
-    narrow = current.narrowed_towards(wanted)
+    narrow = current.narrowed_towards(wanted, drops_keys=drops_keys(model, observed))
     if narrow == wanted:
         return wanted, None
-    if drops_keys(model, observed):  # the old ways in were meant for pods with keys
-        narrow = Exposure(allowFrom=wanted.allow_from or narrow.allow_from)
     held = f"The edit of {' and '.join(narrow.differences(wanted))} is held back"
     if not _is_protected(Protection.of(model), observed, rollout):
         cause = f"{held} until every pod enforces the API keys and TLS of spec.access"
         return narrow, info("AwaitingProtection", sentences(cause))
     if wanted.is_external and not current.is_external:
-        if any(each and each.predates_history for each in (rollout.running, rollout.history.released)):
+        if any(each and each.is_from_earlier_release for each in (rollout.running, rollout.history.released)):
             remedy = f"To replace them, give the annotation {UPGRADE_ANNOTATION} a new value"
             return narrow, Finding("PodsPublishMetrics", sentences(f"{held}: the pods would publish metrics", remedy))
         if any(pod.report and not pod.report.private_metrics for pod in observed.ready_pods):
@@ -38,7 +36,10 @@ def allowed_exposure(
 
 
 def drops_keys(model: Model, observed: Observed) -> bool:
-    return not Protection.of(model).keys and any(Protection.of_pod(pod.item).keys for pod in observed.pods)
+    """Whether the pods have keys, and those of the spec will not."""
+    applied = [each["spec"]["template"] for each in observed.workloads.values()]
+    pods = (*applied, *(pod.item for pod in observed.pods))
+    return not Protection.of(model).keys and any(Protection.of_pod(pod).keys for pod in pods)
 
 
 def _is_protected(wanted: Protection, observed: Observed, rollout: Rollout) -> bool:
@@ -61,9 +62,9 @@ def _is_protected(wanted: Protection, observed: Observed, rollout: Rollout) -> b
 
 
 def _current(wanted: Exposure, observed: Observed, recorded: Exposure | None) -> Exposure:
-    """A Service or a route counts only once it exists. Without a record, all is read from the children."""
+    """A route or a Service's type counts only once it is written. Without a record, all is read from the children."""
     service = observed.children.get(SERVICE, {"metadata": {}, "spec": {}})
-    service_type = ServiceType(service["spec"].get("type", ServiceType.CLUSTER_IP))
+    service_type = ServiceType(service["spec"].get("type", (recorded or Exposure()).service.type))
     if recorded is None:
         present = service["metadata"].get("annotations", {})
         rule = observed.children.get(NETWORK_POLICY, {}).get("spec", {}).get("ingress", [{}])[0]

@@ -6,32 +6,53 @@ from dataclasses import replace
 
 from pydantic import ValidationError
 
+from truecast.spec.adapters import adapters_file
 from truecast.spec.serving import Serving
 from truecast.spec.status import FAILED_OUTCOMES, RevisionOutcome
+from truecast_operator.children.keys import CONFIG_MAP
 from truecast_operator.children.model import Model
 from truecast_operator.children.pod import adapter_claims_of, inputs_digest, pod_template, runtime_spec_of
-from truecast_operator.children.volumes import Protection, adapter_sources, waits_for_release
+from truecast_operator.children.volumes import (
+    Protection,
+    adapter_sources,
+    adapters_text,
+    listed_adapters,
+    waits_for_release,
+)
 from truecast_operator.kube.kinds import Object
 from truecast_operator.rollout.history import History, Revision, new_revision
 from truecast_operator.settings import Settings
+from truecast_operator.status.facts import Observed
 from truecast_operator.status.pods import Pod, PodState
 
 _CLAIM_FAULTS = ("ClaimMissing", "ClaimUnbound", "MountFailed")
 
 
-def find_revision(model: Model, history: History, pods: Sequence[Pod], *, tests_an_edit: bool) -> Revision | None:
+def find_revision(model: Model, history: History, observed: Observed, *, tests_an_edit: bool) -> Revision | None:
     """Returns the stored revision that fits the spec, so that going back restores exactly what ran."""
-    serving = {history.released_name, *_ready_revisions(pods)}
-    for revision in _candidates(model, history, pods):
-        if revision.template is None:
+    serving = {history.released_name, *_ready_revisions(observed.pods)}
+    for revision in _candidates(model, history, observed.pods):
+        if revision.template is None or _has_other_tested_adapter(model, revision, observed):
             continue
         is_gated = waits_for_release(revision.template)
-        if tests_an_edit and (revision.predates_history or not is_gated):
+        if tests_an_edit and (revision.is_from_earlier_release or not is_gated):
             continue
-        is_under_way = revision is history.revisions[0] and revision.approved
-        if is_gated or not model.tests_releases or revision.name in serving or is_under_way:
+        if revision.name in serving or (revision is history.revisions[0] and revision.approved):
+            return revision
+        publishes_metrics = revision.is_from_earlier_release and history.exposure and history.exposure.is_external
+        if (is_gated or not model.tests_releases) and not (publishes_metrics and revision is not history.revisions[0]):
             return revision
     return None
+
+
+def _has_other_tested_adapter(model: Model, revision: Revision, observed: Observed) -> bool:
+    name = model.spec.acceptance and model.spec.acceptance.adapter
+    text = observed.children.get(CONFIG_MAP, {}).get("data", {}).get(adapters_file(revision.name))
+    if not (name and text):
+        return False
+    return next(each for each in listed_adapters(adapters_text(model)) if each.name == name) not in listed_adapters(
+        text
+    )
 
 
 def _candidates(model: Model, history: History, pods: Sequence[Pod]) -> Iterator[Revision]:
@@ -78,8 +99,10 @@ def ask_for(model: Model, history: History, found: Revision | None, settings: Se
         if last and last.inputs == made.inputs and last.outcome in FAILED_OUTCOMES and last.template is None:
             # Only the status remembers this failure, and the revision must not start again because of that.
             made = made.changed(**last.model_dump(include={"outcome", "time", "message", "failed_criteria"}))
-        return history.led_by(made)
-    is_continued = found is history.revisions[0] and found.outcome is not RevisionOutcome.SUPERSEDED
+        # A revision that cannot be tested or used as it is gets a successor with the same weights.
+        same = (each.weights for each in history.revisions if each.has_served and each.inputs == made.inputs)
+        return history.led_by(made.changed(weights=next(same, None)))
+    is_continued = found is history.revisions[0] and found.outcome in (RevisionOutcome.TESTING, *FAILED_OUTCOMES)
     if is_continued or found.name == history.released_name:
         return history.led_by(found)
     fresh = dict.fromkeys(("message", "passed_test", "failed_criteria", "fallback"))

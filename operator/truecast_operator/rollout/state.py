@@ -17,7 +17,7 @@ from truecast_operator.names import ABORT_ANNOTATION, PROMOTE_ANNOTATION
 from truecast_operator.rollout.canary import Fleet, advance
 from truecast_operator.rollout.criteria import Criteria
 from truecast_operator.rollout.history import Fallback, History, Revision
-from truecast_operator.rollout.revisions import ask_for, find_revision, record_pods, supersede
+from truecast_operator.rollout.revisions import ask_for, record_pods, supersede
 from truecast_operator.settings import Settings
 from truecast_operator.status.facts import Observed, RolloutReport
 from truecast_operator.status.faults import creation_fault
@@ -26,10 +26,11 @@ from truecast_operator.status.pods import Pod, PodState
 
 # In these states the released revision runs, and in the others the one that the spec asks for.
 _GOING_BACK = (RolloutState.BLOCKED, RolloutState.AWAITING_OLD_POD, RolloutState.FAILED, RolloutState.FALLING_BACK)
-# In these, a model that can scale to zero keeps one pod.
-_NEEDING_A_POD = (
-    *(RolloutState.ACCEPTANCE, RolloutState.CANARY, RolloutState.STARTING),
-    *(RolloutState.FALLING_BACK, RolloutState.TESTING_SCHEMA),
+_RUNNING_A_POD = (
+    RolloutState.ACCEPTANCE,
+    RolloutState.STARTING,
+    RolloutState.FALLING_BACK,
+    RolloutState.TESTING_SCHEMA,
 )
 
 
@@ -39,6 +40,9 @@ class Rollout:
     history: History
     finding: Finding | None = None
     """Why the spec's revision, or its edited schema, does not get the requests."""
+
+    needs_a_pod: bool = False
+    """Whether a model that can scale to zero keeps one pod."""
 
     new_pods: int = 1
     """How many pods are started at a time."""
@@ -57,14 +61,10 @@ class Rollout:
     def template(self) -> Object | None:
         return self.running.template if self.running else None
 
-    @property
-    def needs_a_pod(self) -> bool:
-        return self.state in _NEEDING_A_POD
-
     def allows_edit(self, criteria: Criteria) -> bool:
         """Whether requests may get the wanted version of the schema that `acceptance` names."""
-        released = self.history.released
-        return not criteria.has_edit or bool(criteria.test and released and released.passed_test == criteria.test.id)
+        serving = self.history.serving
+        return not criteria.has_edit or bool(criteria.test and serving and serving.passed_test == criteria.test.id)
 
     @property
     def file(self) -> ReleaseFile:
@@ -84,9 +84,15 @@ def blocked(history: History, observed: Observed, now: str) -> Rollout:
 
 
 def decide(
-    model: Model, observed: Observed, history: History, criteria: Criteria, settings: Settings, now: str
+    model: Model,
+    observed: Observed,
+    history: History,
+    found: Revision | None,
+    criteria: Criteria,
+    settings: Settings,
+    now: str,
 ) -> Rollout:
-    found = find_revision(model, history, observed.pods, tests_an_edit=criteria.has_edit)
+    """`found` is the stored revision that fits the spec, if there is one."""
     history = record_pods(ask_for(model, history, found, settings, now), observed.pods, now)
     history = supersede(history, history.revisions[0], now).trimmed(observed.pods)
     return _Candidate(model, observed, history, criteria, now).decide()
@@ -118,12 +124,14 @@ class _Candidate:
         revision = self.revision
         if revision.name == self.history.released_name and revision.outcome is RevisionOutcome.RELEASED:
             return self._released()
+        if self._is_aborted:
+            outcome = RevisionOutcome.CANARY_FAILED if self.model.spec.canary else RevisionOutcome.ACCEPTANCE_FAILED
+            cause = f"It was aborted by the annotation {ABORT_ANNOTATION}"
+            return self._failed() if revision.outcome in FAILED_OUTCOMES else self._fail(outcome, cause, "aborted")
         if not (revision.approved or self.model.tests_releases):
             return self._retried()._approved()
         if revision.outcome in FAILED_OUTCOMES:
-            if self._is_aborted or self.criteria.problem or not self._may_try_again:
-                return self._failed()
-            return self._retried().decide()
+            return self._retried().decide() if self._may_try_again and not self.criteria.problem else self._failed()
         candidate = self._with(fallback=self._fallback())
         if candidate.revision.fallback is Fallback.STARTING:
             text = f"Revision {revision.name} cannot start, so a pod of {self.history.released_name} starts first."
@@ -132,9 +140,6 @@ class _Candidate:
 
     def _test(self) -> Rollout:
         name, test = self.revision.name, self.criteria.test
-        if self._is_aborted:
-            outcome = RevisionOutcome.CANARY_FAILED if self.model.spec.canary else RevisionOutcome.ACCEPTANCE_FAILED
-            return self._fail(outcome, f"It was aborted by the annotation {ABORT_ANNOTATION}", criteria=None)
         if self.criteria.problem:
             return self._in(RolloutState.BLOCKED, self.criteria.problem)
         if (spec := self._canary_spec) and (cause := self._lacks_an_old_pod()):
@@ -200,7 +205,15 @@ class _Candidate:
             remedy = "Send more to the Service, or lower canary.minRequests"
             finding = Finding("CanaryNeedsRequests", sentences(f"{cause} requests", remedy, self._by_hand))
         new_pods = fleet.pods_for(spec.steps[now.step - 1 if now else 0])
-        return Rollout(RolloutState.CANARY, self.history, finding, new_pods, canary=now, baselines=progress.baselines)
+        return Rollout(
+            RolloutState.CANARY,
+            self.history,
+            finding,
+            needs_a_pod=True,
+            new_pods=new_pods,
+            canary=now,
+            baselines=progress.baselines,
+        )
 
     @property
     def _canary_spec(self) -> Canary | None:
@@ -234,9 +247,9 @@ class _Candidate:
             return None
         released = [pod for pod in self.old_pods if pod.revision == self.history.released_name]
         if before is Fallback.STARTING:
-            return Fallback.FAILED if any(pod.has_failed for pod in released) and not self._frees_gpus else before
+            return Fallback.FAILED if any(pod.cannot_start for pod in released) and not self._frees_gpus else before
         is_rejected = not self.own_pods and self._is_applied and creation_fault(observed.workload or {})
-        has_failed = is_rejected or any(pod.has_failed for pod in self.own_pods)
+        has_failed = is_rejected or any(pod.cannot_start for pod in self.own_pods)
         return before or (Fallback.STARTING if has_failed and not released and not observed.stopping_pods else None)
 
     @property
@@ -280,9 +293,9 @@ class _Candidate:
             return self
         return self._with(outcome=RevisionOutcome.TESTING, time=self.now, failed_criteria=None, message=None)
 
-    def _fail(self, outcome: RevisionOutcome, cause: str, criteria: str | None) -> Rollout:
+    def _fail(self, outcome: RevisionOutcome, cause: str, criteria: str) -> Rollout:
         verdict = {"outcome": outcome, "time": self.now, "message": sentences(cause), "failed_criteria": criteria}
-        return self._with(**verdict, passed_test=None, fallback=None)._failed()
+        return self._with(**verdict, approved=False, passed_test=None, fallback=None)._failed()
 
     def _failed(self) -> Rollout:
         revision = self.revision
@@ -295,4 +308,6 @@ class _Candidate:
         return replace(self, history=self.history.led_by(self.revision.changed(**changes)))
 
     def _in(self, state: RolloutState, finding: Finding | None = None) -> Rollout:
-        return Rollout(state, self.history, finding)
+        # If the new pod waits for the old one's GPU, the next idle time lets it have that.
+        waits_for_old_pod = self.observed.ready_pods and any(pod.lacks_room for pod in self.own_pods)
+        return Rollout(state, self.history, finding, needs_a_pod=state in _RUNNING_A_POD and not waits_for_old_pod)

@@ -123,7 +123,8 @@ def rolled_out(observed: Observed, outcome: Outcome) -> ConditionResult:
     if not wanted and rollout and rollout.needs_a_pod and _can_wake(observed):
         proving = info("RollingOut", "One pod is starting, to show that the new spec works.")
         return ConditionResult("False", outcome.other_blocker or proving)
-    is_current = all(pod.revision == observed.applied_revision for pod in observed.ready_pods)
+    asked_for = rollout.revisions[0].name if rollout and rollout.revisions else observed.applied_revision
+    is_current = {observed.applied_revision, *(pod.revision for pod in observed.ready_pods)} == {asked_for}
     if seen and is_current and existing == updated == available == len(observed.ready_pods) == wanted:
         if missing := _missing_schemas(observed, outcome) or _missing_adapters(outcome):
             return ConditionResult("False", missing)

@@ -45,6 +45,9 @@ class Observed:
     unreadable: frozenset[ChildKey] = frozenset()
     """The children of an add-on's kind that the API server failed to list."""
 
+    serving_templates: Sequence[Object] = ()
+    """Those of the ReplicaSets that have ready pods. They are read only for a model that has no history."""
+
     other_routes: Sequence[Object] = ()
     """The HTTPRoutes of all other models. They are read only for a model that has a route."""
 

@@ -43,8 +43,6 @@ NEXT_STEPS = {
     "SchemaInvalid": "Correct it in spec.schemas.",
     "ConfigInvalid": "Correct the spec.",
 }
-# The reasons that end when another pod stops or a node is added.
-LACKS_ROOM = ("GpuUnavailable", "Unschedulable", "Queued")
 # The reasons that the runtime may write to its termination log.
 _RUNTIME_REASONS = (
     "ModelGated",

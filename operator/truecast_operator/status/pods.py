@@ -8,8 +8,10 @@ from truecast.protocol.report import PodReport
 from truecast_operator.children.pod import revision_of
 from truecast_operator.children.volumes import waits_for_release
 from truecast_operator.kube.kinds import Object, is_ready
-from truecast_operator.status.faults import container_status, pod_fault, was_ready
+from truecast_operator.status.faults import container_status, last_exit_time, pod_fault, was_ready
 from truecast_operator.status.findings import Finding
+
+REPEATED_EXITS = 2
 
 
 class PodState(Enum):
@@ -64,5 +66,13 @@ class Pod:
         return str(self.item["metadata"]["name"])
 
     @property
-    def has_failed(self) -> bool:
-        return self.fault is not None and self.fault.warning
+    def lacks_room(self) -> bool:
+        """Whether it would start if another pod stopped or a node were added."""
+        return self.fault is not None and self.fault.reason in ("GpuUnavailable", "Unschedulable", "Queued")
+
+    @property
+    def cannot_start(self) -> bool:
+        """It is false while it waits for a GPU, as any pod would, and after a first exit, which may not recur."""
+        if self.fault is None or self.fault.reason in ("GpuUnavailable", "Queued"):
+            return False
+        return not last_exit_time(self.item) or container_status(self.item).get("restartCount", 0) >= REPEATED_EXITS

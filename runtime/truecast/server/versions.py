@@ -9,14 +9,27 @@ VERSION_LENGTH = 20
 SAMPLES = 512
 SAMPLE_BYTES = 4096
 
-_WEIGHTS = ("*.safetensors", "*.bin")
-# Notes and results of an evaluation often lie beside the weights, and do not change an answer.
-_SETTINGS = ("*config.json", "*token*", "chat_template*", "vocab*", "merges*", "*.py")
+# Only what decides an answer counts, because notes and results of an evaluation often lie beside the weights.
+_SETTINGS = (
+    *("config.json", "generation_config.json", "adapter_config.json", "*processor_config.json", "hf_quant_config.json"),
+    *("tokenizer.json", "tokenizer.model", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
+    *(
+        "vocab.json",
+        "vocab.txt",
+        "merges.txt",
+        "tekken.json",
+        "*.tiktoken",
+        "chat_template.jinja",
+        "chat_template.json",
+    ),
+    "*.safetensors.index.json",
+)
 
 
-def folder_version(folder: Path) -> str:
+def folder_version(folder: Path, *, with_code: bool) -> str:
     """It depends only on the content, so a copy of the folder has the same version. It blocks."""
-    digest, weights = hashlib.sha256(), _matching(folder, _WEIGHTS)
+    digest = hashlib.sha256()
+    weights = _matching(folder, ("*.safetensors",)) or _matching(folder, ("pytorch_model*.bin",))
     for file in weights:
         size, count = file.stat().st_size, max(SAMPLES // len(weights), 2)
         digest.update(f"{file.name} {size} ".encode())
@@ -24,7 +37,7 @@ def folder_version(folder: Path) -> str:
             for number in range(count):
                 opened.seek(max(size - SAMPLE_BYTES, 0) * number // (count - 1))
                 digest.update(opened.read(SAMPLE_BYTES))
-    for file in sorted(set(_matching(folder, _SETTINGS)) - set(weights)):
+    for file in _matching(folder, (*_SETTINGS, "*.py") if with_code else _SETTINGS):
         digest.update(file.name.encode() + hashlib.sha256(file.read_bytes()).digest())
     return digest.hexdigest()[:VERSION_LENGTH]
 

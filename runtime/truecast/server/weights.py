@@ -56,9 +56,9 @@ class Weights:
         if location.is_mounted:
             raise StartError(Reason.CONFIG_INVALID, f"{name} exists only in a cluster; name a local folder instead")
         if location.scheme in BUCKETS:
-            folder, version = _from_bucket(location, allowed, pinned)
+            folder, version = _from_bucket(location, allowed, pinned, with_code)
         elif not location.scheme and (folder.is_dir() or name.startswith(("/", ".", "~"))):
-            folder, version = _from_folder(name, folder)
+            folder, version = _from_folder(name, folder, with_code)
         else:
             folder = hub.download(location.name, pinned or revision, allowed, _IGNORE_PATTERNS)
             version = folder.name
@@ -71,18 +71,18 @@ class Weights:
         return folder
 
 
-def _from_folder(name: str, folder: Path) -> tuple[Path, str]:
+def _from_folder(name: str, folder: Path, with_code: bool) -> tuple[Path, str]:
     if not folder.is_dir():
         raise StartError(Reason.MODEL_NOT_FOUND, f"{name} is not a folder")
     if not (folder / _CONFIG).is_file() and (folder / _FOLDER_IN_AN_IMAGE / _CONFIG).is_file():
         folder /= _FOLDER_IN_AN_IMAGE
     try:
-        return folder, folder_version(folder)
+        return folder, folder_version(folder, with_code=with_code)
     except OSError as error:
         raise StartError(Reason.MODEL_LOAD_FAILED, f"cannot read {name}: {error}") from None
 
 
-def _from_bucket(location: Location, allowed: list[str], pinned: str | None) -> tuple[Path, str]:
+def _from_bucket(location: Location, allowed: list[str], pinned: str | None, with_code: bool) -> tuple[Path, str]:
     """A link in the cache leads to each version, which outlives its files in the bucket."""
     cache = Path(constants.HF_HOME, "buckets")
 
@@ -92,7 +92,7 @@ def _from_bucket(location: Location, allowed: list[str], pinned: str | None) -> 
     if pinned and link(pinned).is_dir():
         return link(pinned).resolve(), pinned
     folder = buckets.download(location, cache, lambda file: _is_wanted(file, allowed))
-    version = folder_version(folder)
+    version = folder_version(folder, with_code=with_code)
     with contextlib.suppress(OSError):  # another pod has made it, or the claim has no links
         link(version).symlink_to(folder.name)
     return folder, version

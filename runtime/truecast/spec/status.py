@@ -156,6 +156,12 @@ class RevisionStatus(StatusPart):
     message: str | None = None
     """Its score in the acceptance test, and the verdict of its canary."""
 
+    passed_test: str | None = None
+    """A hash of the last acceptance test that it passed."""
+
+    failed_criteria: str | None = None
+    """A hash of the settings and cases under which it failed. It is tested again if they change."""
+
 
 class CanaryStatus(StatusPart):
     """The progress of a canary."""
