@@ -12,6 +12,8 @@ from truecast_operator.children import keys
 from truecast_operator.children.volumes import Protection
 from truecast_operator.names import ABORT_ANNOTATION, PROMOTE_ANNOTATION, ROUTER_COMPONENT, UPGRADE_ANNOTATION
 
+pytestmark = pytest.mark.slow
+
 SEEDS = int(os.environ.get("TRUECAST_TEST_SEEDS", "32"))
 STEPS = 70
 
