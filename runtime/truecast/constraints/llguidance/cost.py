@@ -15,7 +15,7 @@ from truecast.constraints.automata.expressions import (
     Repetition,
 )
 from truecast.constraints.limits import Budget
-from truecast.constraints.regex.expression import Translation, search_expression
+from truecast.constraints.regex.expression import Approximation, search_expression
 from truecast.constraints.regex.syntax import Regex, loosen
 
 _MAX_WAYS = 200
@@ -23,12 +23,12 @@ _PROBED_CHARACTERS = 100
 _WAYS_THAT_SHOW_GROWTH = 24
 
 
-def affordable_expression(regex: Regex, budget: Budget) -> Translation:
+def affordable_expression(regex: Regex, budget: Budget) -> Approximation:
     """Like `search_expression`, but counts that would be too slow are left out."""
-    translation = search_expression(regex, budget)
-    if is_too_ambiguous(translation.expression):
-        return Translation(search_expression(loosen(regex, 1), budget).expression, exact=False)
-    return translation
+    approximation = search_expression(regex, budget)
+    if is_too_ambiguous(approximation.expression):
+        return Approximation(search_expression(loosen(regex, 1), budget).expression, exact=False)
+    return approximation
 
 
 @lru_cache(maxsize=512)

@@ -20,7 +20,7 @@ from truecast.constraints.regex.automaton import search_automaton
 from truecast.constraints.regex.syntax import Anchor, Capture, Concat, Either, Look, Regex, Repeat, loosen
 
 
-class Translation(NamedTuple):
+class Approximation(NamedTuple):
     expression: Expression
     exact: bool
     """If not, the expression matches more than the pattern does."""
@@ -42,7 +42,7 @@ class _Side(NamedTuple):
 _INSIDE, _ANCHORED, _OPEN = _Side(False, False), _Side(True, False), _Side(True, True)
 
 
-def search_expression(regex: Regex, budget: Budget) -> Translation:
+def search_expression(regex: Regex, budget: Budget) -> Approximation:
     """Return an expression for the texts in which a search finds `regex`."""
     for candidate in dict.fromkeys([regex, loosen(regex, MAX_REPEAT_COUNT)]):
         if (expression := _direct(candidate)) is None and (dfa := search_automaton(candidate, budget)):
@@ -51,8 +51,8 @@ def search_expression(regex: Regex, budget: Budget) -> Translation:
             except TooComplexError:
                 continue
         if expression is not None:
-            return Translation(expression, candidate is regex)
-    return Translation(ANY_TEXT, exact=False)
+            return Approximation(expression, candidate is regex)
+    return Approximation(ANY_TEXT, exact=False)
 
 
 @lru_cache(maxsize=512)

@@ -33,7 +33,7 @@ from truecast.constraints.limits import (
     TooComplexError,
 )
 from truecast.constraints.llguidance.cost import affordable_expression
-from truecast.constraints.regex.expression import Translation, search_expression
+from truecast.constraints.regex.expression import Approximation, search_expression
 from truecast.constraints.regex.parser import parse_regex
 from truecast.constraints.regex.syntax import whole
 from truecast.constraints.schema.cases import ANY_COUNT, Count, Form, Strings
@@ -73,7 +73,7 @@ def string_expression(context: EmitContext, case: Strings, quoting: Quoting = _J
     wanted: list[Expression] = []
     excluded: list[Expression] = list(case.excluded)
     for form in case.forms:
-        expression, exact = _translation(form, context.languages.budget)
+        expression, exact = _approximation(form, context.languages.budget)
         if forbidden is not NOTHING and form.keyword == "pattern" and largest_count(expression) > longest:
             expression, exact = ANY_TEXT, False
         if not exact or (form.negated and form.keyword == "format"):
@@ -116,14 +116,14 @@ def _quote_expression(context: EmitContext, case: Strings, quoting: Quoting) -> 
     return quote if is_plain else intersection([quote, written])
 
 
-def _translation(form: Form, budget: Budget) -> Translation:
+def _approximation(form: Form, budget: Budget) -> Approximation:
     return _of_format(form.text) if form.keyword == "format" else affordable_expression(parse_regex(form.text), budget)
 
 
 @lru_cache(maxsize=len(FORMATS))
-def _of_format(name: str) -> Translation:
+def _of_format(name: str) -> Approximation:
     pattern, sufficient, _ = FORMATS[name]
-    return Translation(search_expression(whole(parse_regex(pattern)), Budget(0)).expression, sufficient)
+    return Approximation(search_expression(whole(parse_regex(pattern)), Budget(0)).expression, sufficient)
 
 
 def _with_length(context: EmitContext, wanted: list[Expression], length: Count) -> list[Expression]:
