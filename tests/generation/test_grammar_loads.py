@@ -6,13 +6,22 @@ from types import SimpleNamespace
 import pytest
 import zstandard
 
+from truecast.engines.interface import Capabilities, EngineError
 from truecast.generation.scheduler import grammar_loads
 from truecast.grammars import limits
-from truecast.grammars.compiled import CompiledGrammar
+from truecast.grammars.compiled import CompiledGrammar, Lifetime
 from truecast.isolation.errors import BusyError
 
 CHEAP = zstandard.compress(bytes(limits.MIB))
 COSTLY = zstandard.compress(bytes(round(0.08 * limits.LOAD_BYTES_PER_SECOND["xgrammar"])))  # 8 s of a 1% share
+
+
+def quotes(load_seconds):
+    return (
+        zstandard.compress(bytes(round(load_seconds * limits.QUOTE_BYTES_PER_SECOND))),
+        "llguidance",
+        Lifetime.REQUEST,
+    )
 
 
 class LoadQueue:
@@ -22,10 +31,16 @@ class LoadQueue:
         self.admitted = []
         self.requests = {}
         self.loads = grammar_loads.GrammarLoads(0.01, lambda: self.busy)
+        self.capabilities = Capabilities(context_length=1)
+        self.preloads = {}
 
-    async def arrive(self, keys, compressed=COSTLY):
+    async def preload(self, grammar):
+        """It is the engine too. A load ends when the test says so."""
+        await self.preloads.setdefault(grammar.key, asyncio.Future())
+
+    async def arrive(self, keys, compressed=COSTLY, backend="xgrammar", lifetime=Lifetime.SHARED):
         async def call(key):
-            await self.loads.admit(CompiledGrammar(key, "xgrammar", "", compressed))
+            await self.loads.admit(self, CompiledGrammar(key, backend, "", compressed, lifetime))
             self.admitted.append(key)
 
         self.requests |= {key: asyncio.create_task(call(key)) for key in keys}
@@ -90,3 +105,34 @@ async def test_the_queue_is_bounded(queue, monkeypatch):
     with pytest.raises(BusyError):
         await queue.requests["d"]
     assert await queue.after(7) == "abcc"
+
+
+async def test_quotes_are_paced_on_an_engine_whose_batch_waits_for_them(queue):
+    queue.capabilities = queue.capabilities._replace(background_loads=frozenset())
+    assert await queue.arrive("abc", *quotes(0.08)) == "ab"
+    assert await queue.after(7) == "abc" and not queue.preloads
+
+
+async def test_beside_the_batch_only_long_loads_take_turns_and_a_cancelled_one_keeps_its_turn(queue):
+    await queue.arrive("abc", *quotes(8))  # larger than the engine's cache
+    assert await queue.arrive("xyz", *quotes(0.08)) + await queue.arrive("w") == "xyz" + "xyzw"
+    queue.requests["a"].cancel()
+    await queue.after(0)
+    assert (list(queue.preloads), queue.loads.waiting) == (["a"], 2)
+    queue.preloads["a"].set_result(None)
+    await queue.after(0)
+    queue.preloads["b"].set_exception(EngineError())
+    assert await queue.after(0) == "xyzwb"
+    queue.preloads["c"].set_result(None)
+    assert await queue.after(0) == "xyzwbc"
+
+
+async def test_the_long_loads_that_wait_for_a_turn_are_bounded(queue, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_WAITING_LOADS", 1)
+    await queue.arrive("abc", *quotes(1))
+    with pytest.raises(BusyError):
+        await queue.requests["c"]
+    for key in "ab":
+        queue.preloads[key].set_result(None)
+        await queue.after(0)
+    assert queue.admitted == ["a", "b"]

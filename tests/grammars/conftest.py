@@ -8,7 +8,6 @@ from prometheus_client import CollectorRegistry
 from tests.grammars.support import VOCABULARY, Server
 from tests.support.redis import RedisServer
 from truecast.grammars import redis_connection
-from truecast.grammars.pacing import LoadPacer
 from truecast.grammars.settings import CacheSettings, RedisSettings
 from truecast.grammars.store import GrammarStore, compiler_pool
 
@@ -33,12 +32,11 @@ async def start_server(compilers, monkeypatch):
     monkeypatch.setattr(redis_connection, "EXCHANGE_SECONDS", 2)
     async with contextlib.AsyncExitStack() as stack:
 
-        async def start_server(url=None, vocabulary=VOCABULARY, busy=False, **settings):
+        async def start_server(url=None, vocabulary=VOCABULARY, **settings):
             defaults = CacheSettings(RedisSettings.from_url(url) if url else None, signing_key=b"key")
             server = Server(CollectorRegistry(), compilers)
             chosen = dataclasses.replace(defaults, **settings)
-            pacer = LoadPacer(chosen.load_percent / 100, lambda: busy, server.registry)
-            store = GrammarStore(vocabulary, chosen, server.registry, server, pacer.admit)
+            store = GrammarStore(vocabulary, chosen, server.registry, server, server.admit_load)
             server.store = await stack.enter_async_context(store)
             return server
 

@@ -38,6 +38,7 @@ class Server:
         self.registry = registry
         self.store = None
         self.compiles = 0
+        self.admitted = []
         self.may_compile = asyncio.Event()
         self.may_compile.set()
         self.replacement_job = None
@@ -47,6 +48,9 @@ class Server:
         self.compiles += 1
         await self.may_compile.wait()
         return await self._compilers.run(*(self.replacement_job or job))
+
+    async def admit_load(self, grammar):
+        self.admitted.append(grammar)
 
     def metric(self, name, **labels):
         return self.registry.get_sample_value(f"truecast_{name}", labels)

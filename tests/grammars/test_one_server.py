@@ -8,7 +8,7 @@ from tests.grammars.support import accepts
 from tests.isolation import jobs
 from tests.support.waiting import eventually
 from truecast.grammars import limits
-from truecast.grammars.compiled import GrammarError
+from truecast.grammars.compiled import GrammarError, Lifetime
 from truecast.isolation.errors import BusyError
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
@@ -86,13 +86,10 @@ async def test_a_busy_error_is_not_cached(start_server):
     assert accepts(await server.store.get(YES), "yes")
 
 
-async def test_a_second_large_grammar_is_queued_while_the_engine_is_busy(start_server, monkeypatch):
-    monkeypatch.setattr(limits, "UNPACED_SECONDS", 0)
-    monkeypatch.setitem(limits.LOAD_BYTES_PER_SECOND, "xgrammar", 1)
-    server = await start_server(busy=True)
-    await server.store.get(YES)
-    second = asyncio.create_task(server.store.get('root ::= "no"'))
-    await eventually(lambda: server.metric("grammar_waiting_loads") == 1)
-    assert accepts(await server.store.get(YES), "yes")
-    assert not second.done()
-    second.cancel()
+async def test_every_grammar_waits_for_its_load_and_one_with_a_request_s_text_is_not_kept(start_server):
+    server = await start_server()
+    shared, again = await server.store.get(YES), await server.store.get(YES)
+    kept = server.metric("grammar_cache_bytes")
+    own = await server.store.for_one_request(lambda: 'start: "text"')
+    assert server.admitted == [shared, again, own]
+    assert (own.backend, own.lifetime, server.metric("grammar_cache_bytes")) == ("llguidance", Lifetime.REQUEST, kept)

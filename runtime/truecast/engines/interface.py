@@ -172,6 +172,9 @@ class Capabilities(NamedTuple):
 
     context_length: int
     backends: frozenset[Backend] = frozenset({"xgrammar", "llguidance"})
+    background_loads: frozenset[Backend] = frozenset({"llguidance"})
+    """The backends whose grammars load while the batch runs. XGrammar holds the GIL, so the batch waits for it."""
+
     logprobs: bool = True
 
     resumes: bool = True

@@ -36,8 +36,10 @@ class CompiledGrammar:
 
     @property
     def load_seconds(self) -> float:
-        """An estimate of how long an engine's batch waits while it loads this grammar."""
-        return zstandard.frame_content_size(self.compressed) / limits.LOAD_BYTES_PER_SECOND[self.backend]
+        """An estimate of how long an engine takes to load this grammar."""
+        is_shared = self.lifetime is Lifetime.SHARED
+        rate = limits.LOAD_BYTES_PER_SECOND[self.backend] if is_shared else limits.QUOTE_BYTES_PER_SECOND
+        return zstandard.frame_content_size(self.compressed) / rate
 
 
 def decompress(compressed: bytes) -> str:

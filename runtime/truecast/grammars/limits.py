@@ -14,6 +14,9 @@ MAX_SERIALIZED_BYTES = 8 * MIB
 LOAD_BYTES_PER_SECOND = {"xgrammar": 60_000_000, "llguidance": 10_000_000}
 """An estimate of how fast an engine loads XGrammar's serialized form, and llguidance's Lark."""
 
+QUOTE_BYTES_PER_SECOND = 1_200_000
+"""The same for Lark that holds a request's text, from which llguidance builds an automaton of all its spans."""
+
 UNPACED_SECONDS = 0.0175
 """A load this short fits in while the GPU runs one step, so it is never delayed. It is 1 MiB for XGrammar."""
 
@@ -24,6 +27,9 @@ fewer than 1 step in 100 takes over 50% longer, whatever the duration of a step.
 
 LOAD_BURST_SECONDS = 0.1
 """How far loading may exceed LOAD_PERCENT in a burst, so that an occasional large grammar is not delayed."""
+
+LONG_LOAD_SECONDS = 0.25
+"""Of the grammars that an engine loads beside its batch, those that take longer than this are loaded one at a time."""
 
 MAX_WAITING_LOADS = 16
 

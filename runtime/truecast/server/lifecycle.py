@@ -169,9 +169,8 @@ class Server:
 
     async def _start_pipeline(self, stack: contextlib.AsyncExitStack, model: LoadedModel) -> None:
         state, serving, engine = self._state, self._spec.serving, model.engine
-        store = GrammarStore(
-            engine.vocabulary, self._settings.cache, self._registry, admit_load=state.scheduler.grammar_loads.admit
-        )
+        admit_load = functools.partial(state.scheduler.grammar_loads.admit, engine)
+        store = GrammarStore(engine.vocabulary, self._settings.cache, self._registry, admit_load=admit_load)
         await stack.enter_async_context(store)
         grammars = GrammarService(store, await stack.enter_async_context(grammar_pool()))
         validator = AnswerValidator(await stack.enter_async_context(validation_pool()))

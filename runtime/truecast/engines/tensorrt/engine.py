@@ -58,6 +58,7 @@ class TensorRTEngine(Engine):
         self._problem_at_start = self.ranks.problem
         self.capabilities = Capabilities(
             self._usable_context(config.tuning.context_length or checkpoint.context_length(model_config)),
+            background_loads=frozenset(),  # a rank makes its matchers on the thread that runs the batch
             logprobs=False,
             ignored_sampling=options.ignored_sampling(config.tuning, self._api),
         )

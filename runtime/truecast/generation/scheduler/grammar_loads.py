@@ -2,20 +2,27 @@
 
 An engine's whole batch waits while it loads a grammar. MAX_SERIALIZED_BYTES limits the length of one such wait, and
 this module limits how often it happens. Only requests with a large grammar that the engine has not loaded are delayed.
+
+A load that runs beside the batch stalls nothing. But a long one takes much memory, and one of the few threads that
+every new request needs. So those take turns.
 """
 
 import asyncio
+import contextlib
 import time
 from collections import Counter
 from collections.abc import Callable
 
 import cachetools
 
+from truecast import tasks
+from truecast.engines.interface import Engine, EngineError
 from truecast.grammars import limits
 from truecast.grammars.compiled import CompiledGrammar, Lifetime
 from truecast.isolation.errors import BusyError
 
 POLL_SECONDS = 0.02
+_TOO_MANY = "would wait behind too many other costly grammars"
 
 
 class GrammarLoads:
@@ -30,25 +37,45 @@ class GrammarLoads:
         }
         self._queue: Counter[str] = Counter()  # waiting requests by grammar key, in order of arrival
         self._reserved_until = 0.0
+        self._background_turn = asyncio.Lock()
+        self._waiting_for_background = 0
 
     @property
     def waiting(self) -> int:
-        return len(self._queue)
+        return len(self._queue) + self._waiting_for_background
 
-    async def admit(self, grammar: CompiledGrammar) -> None:
+    async def admit(self, engine: Engine, grammar: CompiledGrammar) -> None:
         """Return once the engine may load the grammar. Raises BusyError while too many others are waiting."""
         loaded = self._loaded[grammar.lifetime]
         if loaded.get(grammar.key):
             return
-        if grammar.load_seconds > limits.UNPACED_SECONDS:
+        if grammar.backend in engine.capabilities.background_loads:
+            if grammar.load_seconds > limits.LONG_LOAD_SECONDS:
+                await self._load_in_turn(engine, grammar)
+        elif grammar.load_seconds > limits.UNPACED_SECONDS:
             await self._wait_in_queue(grammar)
         size = grammar.load_seconds * limits.LOAD_BYTES_PER_SECOND["xgrammar"]
-        loaded[grammar.key] = size + limits.LOADED_OVERHEAD_BYTES
+        loaded[grammar.key] = min(size + limits.LOADED_OVERHEAD_BYTES, loaded.maxsize)
+
+    async def _load_in_turn(self, engine: Engine, grammar: CompiledGrammar) -> None:
+        """It is loaded here, since each choice of its request would otherwise hold a thread while it waits."""
+        if self._waiting_for_background >= limits.MAX_WAITING_LOADS:
+            raise BusyError(_TOO_MANY)
+        self._waiting_for_background += 1
+        try:
+            await self._background_turn.acquire()
+        finally:
+            self._waiting_for_background -= 1
+        # A load cannot be interrupted, so its turn lasts even if its request is cancelled.
+        load = tasks.start("grammar_load", engine.preload(grammar), EngineError)
+        load.add_done_callback(lambda _: self._background_turn.release())
+        with contextlib.suppress(EngineError):  # the request meets the same error, and reports it
+            await asyncio.shield(load)
 
     async def _wait_in_queue(self, grammar: CompiledGrammar) -> None:
         key = grammar.key
-        if key not in self._queue and self.waiting >= limits.MAX_WAITING_LOADS:
-            raise BusyError("would wait behind too many other costly grammars")
+        if key not in self._queue and len(self._queue) >= limits.MAX_WAITING_LOADS:
+            raise BusyError(_TOO_MANY)
         self._queue[key] += 1
         try:
             while key not in self._loaded[grammar.lifetime]:
