@@ -35,6 +35,14 @@ MAX_DROPPED_KEYWORDS = 32
 MAX_LARK_CHARACTERS = 4_000_000
 """The text of a grammar for llguidance."""
 MAX_SHORTEST_ANSWER_BYTES = 1_000_000
+MAX_RULE_CHARACTERS = 20_000
+"""The expressions of all the `x-rules` in a schema."""
+MAX_RULE_MESSAGE_CHARACTERS = 1_000
+MAX_RULE_DEPTH = 64
+"""Levels in the syntax tree of one expression."""
+MAX_RULE_LOOPS = 3
+"""Macros such as `all` and `map` inside each other."""
+MAX_RULE_PATTERN_BYTES = 1_000_000
 MAX_SIMPLIFY_STEPS = 100_000
 MAX_COMPILE_MS = 15_000
 """The estimated compile time that remains after every costly bound has been left to the validator."""
@@ -81,6 +89,10 @@ MAX_INDENT_TABS = 16
 # If validation exceeds one of these, it stops and the answer counts as invalid.
 MAX_ANSWER_NUMBER_DIGITS = 500
 MAX_BACKTRACKS = 1_000_000
+MAX_RULE_STEPS = 100_000
+"""The work of all `x-rules` on one answer. A step is an operator, an operand, or an item that a function reads."""
+MAX_RULE_DIGITS = 1_000
+"""A rule's arithmetic rounds to this many digits, which in practice only a quotient has. It also bounds exponents."""
 MAX_PARSE_STEPS = 1_000_000
 PARSE_STEPS_PER_CHARACTER = 200
 

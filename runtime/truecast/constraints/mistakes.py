@@ -31,6 +31,17 @@ def meant_keyword(key: str) -> str | None:
     return _ALIASES.get(key) or _SPELLINGS.get(closest(key.lower(), list(_SPELLINGS)) or "")
 
 
+def meant_extension(key: str, value: object) -> str | None:
+    """Return the keyword of ours that this one misspells, or None.
+
+    The value counts as well as the name, because other people's keywords are similar too: `x-roles` lists roles.
+    """
+    if not key.startswith(("x-", "x_", "X-", "X_")) or key in EXTENSIONS:
+        return None
+    names = [name.removeprefix("x-") for name, extension in EXTENSIONS.items() if extension.resembles(value)]
+    return f"x-{meant}" if names and (meant := closest(key[2:].lower(), names)) else None
+
+
 def why_no_schema(document: object) -> str | None:
     """Return why `document` was probably not meant as a schema, or None.
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
 from decimal import Decimal
 from functools import reduce
 from typing import Any, Protocol
@@ -10,13 +11,15 @@ import jsonschema_rs
 
 from truecast.constraints.automata.derivatives import derivative
 from truecast.constraints.automata.expressions import Expression, matches_empty
+from truecast.constraints.broken_rules import broken_rule
 from truecast.constraints.cfg.notations import parse_grammar
 from truecast.constraints.cfg.recognizer import Recognizer
 from truecast.constraints.cfg.regular import CountingRepeater, regular_rules
 from truecast.constraints.cfg.rules import ROOT
 from truecast.constraints.errors import ConstraintError
-from truecast.constraints.limits import MAX_ANSWER_NUMBER_DIGITS, TooComplexError
+from truecast.constraints.limits import MAX_ANSWER_NUMBER_DIGITS, MAX_RULE_STEPS, Budget, TooComplexError
 from truecast.constraints.regex.engine import matcher
+from truecast.constraints.schema.extensions.rules import Rules, one_budget
 from truecast.constraints.schema.library import library_validator, places_of
 from truecast.constraints.schema.nodes import leaves
 from truecast.constraints.schema.resolve import resolve
@@ -92,6 +95,7 @@ class _GrammarValidator:
 class SchemaValidator:
     def __init__(self, text: str) -> None:
         self._nodes = resolve(text)
+        self._has_rules = any(Rules.name in node.keywords for node in self._nodes)
         try:
             self._library = library_validator(self._nodes)
         except ValueError as error:
@@ -102,11 +106,15 @@ class SchemaValidator:
             value = _DECODER.decode(text)
             if not text.isascii() or "\\u" in text:
                 json.dumps(value, ensure_ascii=False, default=str).encode()  # fails on half of a surrogate pair
-            if self._library.is_valid(value):
-                return None
-            self._library.validate(value)
+            with self._limited():
+                if self._library.is_valid(value):
+                    return None
+            with self._limited():
+                self._library.validate(value)
         except jsonschema_rs.ValidationError as error:
-            return f"the answer breaks the schema at {self._pointer(error.schema_path) or 'its root'}"
+            return self._describe(error, value)
+        except TooComplexError:
+            return f"the schema's rules take more than {MAX_RULE_STEPS:,} steps on this answer"
         except json.JSONDecodeError as error:
             return f"the answer is not JSON from character {error.pos + 1} on"
         except RepeatedKeyError:
@@ -120,8 +128,22 @@ class SchemaValidator:
     def leaves_under(self, extension: str, text: str) -> dict[str, Any]:
         """The scalars of a valid answer to which the extension of this name applies, by their JSON pointers."""
         document = _DECODER.decode(text)
-        places = set(places_of(extension, self._library, document))
+        with suppress(TooComplexError), self._limited():
+            places = set(places_of(extension, self._library, document))
         return {at: value for at, value in leaves(document) if at in places}
+
+    def _limited(self) -> AbstractContextManager[None]:
+        return one_budget() if self._has_rules else nullcontext()
+
+    def _describe(self, error: jsonschema_rs.ValidationError, value: Any) -> str:
+        pointer = self._pointer(error.schema_path)
+        if self._has_rules and pointer.endswith((f"/{Rules.name}", "/anyOf", "/oneOf", "/nullable")):
+            with suppress(TooComplexError, RecursionError):
+                if broken := broken_rule(self._nodes[0], value, Budget(MAX_RULE_STEPS)):
+                    return str(broken)
+            if error.schema_path[-1] == Rules.name:
+                return f"the answer, at {pointer}, {error.message}"
+        return f"the answer breaks the schema at {pointer or 'its root'}"
 
     def _pointer(self, path: list[Any]) -> str:
         match path:

@@ -7,6 +7,7 @@ from typing import Any
 from truecast.constraints.automata.charset import require_unicode
 from truecast.constraints.errors import ConstraintError
 from truecast.constraints.limits import MAX_APPLIED_SUBSCHEMAS, MAX_DEPTH, MAX_PATTERNS, MAX_SUBSCHEMAS
+from truecast.constraints.mistakes import meant_extension
 from truecast.constraints.regex.engine import matcher
 from truecast.constraints.schema import drafts
 from truecast.constraints.schema.assertions import expect, read_assertion
@@ -26,8 +27,10 @@ def resolve(text: str) -> list[Node]:
     counts: dict[Node, int] = {}
     for node in nodes:
         _count_applied(node, counts, [])
-    for node in nodes:
-        for name in filter(node.keywords.__contains__, EXTENSIONS):
+    for name, extension in EXTENSIONS.items():
+        users = [node for node in nodes if name in node.keywords]
+        extension.check_size([node.keywords[name] for node in users])
+        for node in users:
             _check_extension(node, name)
     return nodes
 
@@ -78,6 +81,10 @@ class _Resolver:
             return
         if not isinstance(schema, dict):
             raise ConstraintError("a schema must be an object or a boolean", node.pointer, 'Try {"type": "string"}.')
+        for key, value in schema.items():
+            if meant := meant_extension(key, value):
+                pointer = child_pointer(node.pointer, key)
+                raise ConstraintError(f"`{key}` is not a keyword", pointer, f"Did you mean `{meant}`?")
         for written in drafts.keywords_in_force(schema, self.draft, EXTENSIONS):
             pointer = f"{node.pointer}/{written}"
             try:

@@ -2,5 +2,6 @@
 
 from truecast.constraints.schema.extensions.extension import Extension
 from truecast.constraints.schema.extensions.quote import Quote
+from truecast.constraints.schema.extensions.rules import Rules
 
-EXTENSIONS: dict[str, Extension] = {each.name: each for each in (Quote(),)}
+EXTENSIONS: dict[str, Extension] = {each.name: each for each in (Quote(), Rules())}

@@ -33,6 +33,9 @@ class Quote(Extension):
     kinds = ("string",)
     instruction = f'Copy each string that has "{QUOTE}" exactly from the user\'s text.'
 
+    def resembles(self, value: Any) -> bool:
+        return value is True
+
     def check(self, value: Any, node: Node) -> bool | None:
         expect(isinstance(value, bool), self.name, "true or false")
         if value and not _may_be_a_string(node):
