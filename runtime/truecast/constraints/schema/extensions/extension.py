@@ -22,7 +22,7 @@ class Weakening(NamedTuple):
 
 
 class Extension(ABC):
-    """With only the abstract methods, a keyword is enforced by the validator, and listed as checked."""
+    """With only `check` and `validate`, a keyword is enforced by the validator, and listed as checked."""
 
     name: ClassVar[str]
     kinds: ClassVar[tuple[str, ...]] = tuple(ANY_OF_KIND)
@@ -36,9 +36,9 @@ class Extension(ABC):
         """A quick test, which is true for every schema that has the keyword."""
         return source.kind == "json_schema" and f'"{cls.name}"' in source.text
 
-    @abstractmethod
     def resembles(self, value: Any) -> bool:
         """Whether a keyword with a similar name and this value was meant as this one, and is not someone else's."""
+        return True
 
     def check_size(self, values: list[Any]) -> None:  # noqa: B027
         """Raise ConstraintError if the keyword's values, all over one schema, are too much to check."""
