@@ -101,7 +101,8 @@ ADVICE = {
     "costly-bound": ({"type": "string", "maxLength": 50_000}, "/maxLength", SHORT),
     "misspelt-keyword": (SHORT | {"minlength": 1}, "/minlength", SHORT | {"x-minlength": 1}),
     "misspelt-property": (keyed("nmae", name=SHORT), "/required", keyed("name", name=SHORT)),
-    "unknown-format": (SHORT | {"format": "colour"}, "/format", {"type": "string", "format": "date"}),
+    "unknown-format": (SHORT | {"format": "colour"}, "/format", {"type": "string", "format": "uuid"}),
+    "unlikely-format": ({"type": "string", "format": "date"}, "/format", SHORT),
     "ignored-keyword": (
         {"$schema": "http://json-schema.org/draft-04/schema#", "const": 1},
         "/const",

@@ -15,8 +15,8 @@ PROBES = ("", "", "")
 
 @pytest.fixture
 def evaluate(tmp_path):
-    def evaluate(url, *options, cases=1):
-        (tmp_path / "schema.json").write_text(json.dumps(ORDER))
+    def evaluate(url, *options, cases=1, schema=ORDER):
+        (tmp_path / "schema.json").write_text(json.dumps(schema))
         line = json.dumps({"prompt": "Buy 1,300 ACME", "system": "You are a broker.", "expected": EXPECTED})
         (tmp_path / "cases.jsonl").write_text(f"{line}\n" * cases)
         files = ["--schema", tmp_path / "schema.json", "--json", tmp_path / "out.json", "--html", tmp_path / "out.html"]
@@ -67,6 +67,38 @@ def test_a_field_that_the_constraint_made_worse_is_flagged(evaluate):
         result, written = evaluate(server.url, "--way", "prompt", "--way", "constrained", cases=7)
     assert [field for field, effect in written["effects"].items() if effect["worse"]] == ["/shares"]
     assert "The constraint made /shares worse: 7 cases went from right to wrong" in result.stdout
+
+
+def test_the_fields_that_are_overridden_most_are_shown_with_their_accuracy(evaluate):
+    def respond(request):
+        return [
+            answer(AN_ORDER, overridden_fields=["/notes/0", "/notes/1", "/shares"]),
+            answer(AN_ORDER.replace("1300", "1"), overridden_fields=["/shares"]),
+            answer(AN_ORDER, overridden_fields=[]),
+            answer(AN_ORDER),
+        ][request.get("seed", 3)]
+
+    with FakeServer(respond) as server:
+        result, written = evaluate(server.url, "--way", "constrained", cases=4)
+    overrides = written["scores"]["constrained"]["overrides"]
+    assert [(field, each["share"]["rate"]) for field, each in overrides.items()] == [
+        ("/shares", 0.5),
+        ("/notes/*", 0.25),
+    ]
+    assert (overrides["/shares"]["right"]["rate"], overrides["/notes/*"]["right"]) == (0.5, None)
+    assert "/notes/*" in result.stdout.partition("Fields that were overridden most")[2]
+
+
+def test_an_answer_that_breaks_a_rule_is_invalid_and_is_retried_with_the_rules_message(evaluate):
+    def respond(request):
+        return answer(AN_ORDER if len(request["messages"]) > 2 else AN_ORDER.replace("1300", "13"))
+
+    schema = ORDER | {"x-rules": [{"rule": "self.shares % 100 == 0", "message": "shares come in hundreds"}]}
+    with FakeServer(respond) as server:
+        result, written = evaluate(server.url, "--way", "prompt", "--way", "retries", schema=schema)
+    assert [score["valid"]["count"] for score in written["scores"].values()] == [0, 1]
+    assert "not valid: /shares: shares come in hundreds." in server.requests[-1]["messages"][-1]["content"]
+    assert "overridden" not in result.stdout
 
 
 def test_a_server_with_no_extras_is_shown_the_schema_and_not_asked_to_think(evaluate):

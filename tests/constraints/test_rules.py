@@ -207,7 +207,7 @@ def test_the_length_of_all_rules_together_is_limited():
     ],
 )
 def test_all_rules_of_an_answer_share_one_limit_on_their_work(schema):
-    assert violation(schema, [0] * 1000) == "the schema's rules take more than 100,000 steps on this answer"
+    assert violation(schema, [0] * 1000) == "the schema's rules take more than 30,000 steps on this answer"
 
 
 def test_a_sum_over_thousands_of_lines_is_within_the_limit():

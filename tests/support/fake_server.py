@@ -17,10 +17,10 @@ def events(*chunks):
     return Raw(b"".join(b"data: %b\n\n" % json.dumps(chunk).encode() for chunk in chunks))
 
 
-def answer(text, finish_reason="stop"):
+def answer(text, finish_reason="stop", **extras):
     """A streamed answer with one chunk for each word, and no usage."""
     words = [{"choices": [{"delta": {"content": word}}]} for word in text.replace(" ", " \0").split("\0")]
-    return events(*words, {"choices": [{"delta": {}, "finish_reason": finish_reason}]})
+    return events(*words, {"choices": [{"delta": {}, "finish_reason": finish_reason, **extras}]})
 
 
 def refusal(message, status=400):

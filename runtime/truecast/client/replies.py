@@ -1,6 +1,6 @@
 """Reading a server's replies: server-sent events, their chunks, and the answer that they add up to."""
 
-from collections.abc import AsyncIterable, AsyncIterator
+from collections.abc import AsyncIterable, AsyncIterator, Sequence
 from dataclasses import dataclass
 
 from pydantic import BaseModel, ValidationError
@@ -23,6 +23,7 @@ class Choice(BaseModel):
     finish_reason: str | None = None
     force_closed: bool = False
     field_confidence: dict[str, float] | None = None
+    overridden_fields: list[str] | None = None
 
 
 class Usage(BaseModel):
@@ -96,6 +97,7 @@ class Completion:
 
     schema_digest: str | None = None
     field_confidence: dict[str, float] | None = None
+    overridden_fields: Sequence[str] = ()
     usage: Usage | None = None
     text_chunks: int = 0
     """How many chunks carried text."""
@@ -122,6 +124,7 @@ class Completion:
         self.schema_digest = chunk.schema_digest or self.schema_digest
         for choice in chunk.choices or ():
             self.field_confidence = choice.field_confidence or self.field_confidence
+            self.overridden_fields = choice.overridden_fields or self.overridden_fields
             self.finish_reason = choice.finish_reason or self.finish_reason
             self.force_closed |= choice.force_closed
             if choice.delta.content or choice.delta.reasoning_text:

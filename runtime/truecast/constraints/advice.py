@@ -7,7 +7,7 @@ from typing import NamedTuple
 from truecast.constraints.limits import THOROUGH, TooComplexError
 from truecast.constraints.mistakes import closest, meant_keyword
 from truecast.constraints.options import KeyOrder
-from truecast.constraints.schema.cases import Constants, Objects, Strings, conjunction_of
+from truecast.constraints.schema.cases import QUOTE, Constants, Objects, Strings, conjunction_of
 from truecast.constraints.schema.drafts import BOUNDS, COUNTS, KEYWORDS
 from truecast.constraints.schema.extensions import EXTENSIONS
 from truecast.constraints.schema.formats import FORMATS
@@ -24,6 +24,13 @@ _ANSWERS = frozenset({"answer", "category", "classification", "conclusion", "dec
 _ANSWERS |= {"result", "score", "sentiment", "verdict"}
 _FACTS = frozenset({"address", "amount", "birthday", "date", "email", "id", "isbn", "phone", "price", "url", "zip"})
 _FACT_FORMATS = frozenset({"date", "date-time", "email", "uri", "uuid"})
+_UNLIKELY_FORMATS = {  # what the format asks for, and what a document has
+    "date": ("2026-01-31", "31/01/2026"),
+    "time": ("14:30:00Z", "2:30 PM"),
+    "date-time": ("2026-01-31T14:30:00Z", "31/01/2026 14:30"),
+    "duration": ("PT1H30M", "90 minutes"),
+    "uri": ("https://example.com", "www.example.com"),
+}
 
 
 class Advice(NamedTuple):
@@ -157,6 +164,16 @@ def _forced_guess(node: Node, context: _AdviceContext) -> Iterator[Advice]:
             )
 
 
+def _unlikely_format(node: Node, _: _AdviceContext) -> Iterator[Advice]:
+    if (forms := _UNLIKELY_FORMATS.get(node.keywords.get("format", ""))) is None:
+        return
+    if "string" in node.keywords.get("type", ["string"]) and node.keywords.keys().isdisjoint(("enum", "const")):
+        needed, usual = forms
+        effect = "there is nothing to quote" if QUOTE in node.keywords else "a model that copies it is overridden"
+        message = f"This needs {needed}. If the document has {usual}, {effect}."
+        yield Advice("unlikely-format", node.at("format"), f"{message} Consider a plain string that you parse.")
+
+
 def _huge_enum(node: Node, _: _AdviceContext) -> Iterator[Advice]:
     if (count := len(node.keywords.get("enum", ()))) > HUGE_ENUM:
         message = f"A model commits to one of these {count:,} values by its first tokens. Ask for a group first."
@@ -187,6 +204,7 @@ _RULES: tuple[Callable[[Node, _AdviceContext], Iterator[Advice]], ...] = (
     _no_discriminator,
     _number_as_text,
     _forced_guess,
+    _unlikely_format,
     _huge_enum,
     _costly_bound,
     _unbounded_string,

@@ -89,7 +89,7 @@ MAX_INDENT_TABS = 16
 # If validation exceeds one of these, it stops and the answer counts as invalid.
 MAX_ANSWER_NUMBER_DIGITS = 500
 MAX_BACKTRACKS = 1_000_000
-MAX_RULE_STEPS = 100_000
+MAX_RULE_STEPS = 30_000
 """The work of all `x-rules` on one answer. A step is an operator, an operand, or an item that a function reads."""
 MAX_RULE_DIGITS = 1_000
 """A rule's arithmetic rounds to this many digits, which in practice only a quotient has. It also bounds exponents."""

@@ -8,8 +8,11 @@ from typing import Any
 import jsonschema_rs
 
 from truecast.client.schema_files import declared_name, read_constraint
+from truecast.constraints.broken_rules import BrokenRule, broken_rule
 from truecast.constraints.errors import ConstraintError
+from truecast.constraints.limits import MAX_RULE_STEPS, Budget, TooComplexError
 from truecast.constraints.schema.extensions import EXTENSIONS
+from truecast.constraints.schema.extensions.rules import Rules
 from truecast.constraints.schema.library import library_validator
 from truecast.constraints.schema.nodes import Node
 from truecast.constraints.schema.resolve import resolve
@@ -63,10 +66,19 @@ class Schema:
         match error.schema_path:
             case ["$defs", number, "pattern"]:  # The library would quote the translated pattern.
                 message = f"{json.dumps(error.instance)} does not match {self.nodes[int(number)].keywords['pattern']}"
+            case ["$defs", _, Rules.name | "anyOf" | "oneOf"] if broken := _broken_rule(node, value):
+                return f"{', '.join(broken.fields) or 'the value'}: {broken.message}"
             case ["$defs", _, keyword] if keyword in EXTENSIONS:
                 message = f"{json.dumps(error.instance)} {error.message}"
         place = "".join(f"/{part}" for part in error.instance_path)
         return f"{place}: {message}" if place else message
+
+
+def _broken_rule(node: Node, value: Any) -> BrokenRule | None:
+    try:
+        return broken_rule(node, value, Budget(MAX_RULE_STEPS))
+    except TooComplexError:
+        return None
 
 
 def read_schema(reference: str) -> Schema:

@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable
 from datetime import datetime, timedelta
 from decimal import Decimal
-from functools import lru_cache
-from typing import Any, NamedTuple
+from functools import cache, lru_cache
+from typing import Any, NamedTuple, cast
 
 import re2
 from celpy.celtypes import BoolType, DurationType, TimestampType
@@ -41,7 +41,12 @@ class Function(NamedTuple):
 
 
 def kind_of(value: object) -> str:
-    return next((kind for types, kind in _KINDS.items() if isinstance(value, types)), "null")
+    return _kind_of_class(cast(type, type(value)))
+
+
+@cache
+def _kind_of_class(cls: type) -> str:
+    return next((kind for types, kind in _KINDS.items() if issubclass(cls, types)), "null")
 
 
 def number(value: Any) -> Decimal:

@@ -58,6 +58,9 @@ class Outcome(Record):
     confidence: dict[str, float] = Field(default_factory=dict)
     """The server's confidence in each expected field that the answer has."""
 
+    overridden_fields: tuple[str, ...] = ()
+    """The pointers of the values at which the server says that the constraint overruled the model."""
+
     attempts: int = 1
     prompt_tokens: int = 0
     tokens: int = 0
@@ -77,6 +80,16 @@ class CaseResult(Record):
     outcomes: dict[Mode, Outcome]
 
 
+class Overrides(Record):
+    """The answers in which one field was overridden."""
+
+    share: Proportion
+    """Of all the answers that came."""
+
+    right: Proportion | None
+    """How often the field was right in those. None if no such case expects a value for it."""
+
+
 class Score(Record):
     valid: Proportion
     right: Proportion
@@ -84,6 +97,9 @@ class Score(Record):
 
     fields: dict[str, Proportion]
     mistakes: dict[str, dict[Mistake, int]] = Field(default_factory=dict)
+    overrides: dict[str, Overrides] = Field(default_factory=dict)
+    """The field that was overridden most comes first. `*` in a pointer stands for any index."""
+
     failed: int
     truncated: int
     mean_attempts: float

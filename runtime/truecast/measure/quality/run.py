@@ -143,6 +143,7 @@ class _Evaluator:
             marks=grade_fields(case.expected, _parsed(found)),
             mistakes=mistakes(case.expected, _parsed(found)),
             confidence=confidence_by_field(case.expected, completion.field_confidence or {}),
+            overridden_fields=tuple(completion.overridden_fields),
             prompt_tokens=completion.prompt_tokens,
             tokens=completion.tokens,
             seconds=seconds,

@@ -1,15 +1,17 @@
 """Scoring an evaluation: each answer field by field, each mode as a whole, and the constraint's effect."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from truecast.constraints.schema.nodes import child_pointer
-from truecast.measure.quality.result import Effect, Mistake, Outcome, Score
+from truecast.measure.quality.result import Effect, Mistake, Outcome, Overrides, Score
 from truecast.measure.statistics import Percentiles, Proportion, holm_adjust, largest_loss, mcnemar_p_value, mean
 
 SIGNIFICANCE = 0.05
 
+_INDEX = re.compile(r"/[0-9]+(?=/|$)")
 _NO_VALUE: tuple[Any, ...] = (None, "", [], {})
 _MISTAKES = {(True, False): Mistake.MISSED, (False, True): Mistake.INVENTED}
 
@@ -41,7 +43,7 @@ def mistakes(expected: dict[str, Any], answer: Any) -> dict[str, Mistake]:
     given = dict(fields(answer)) if isinstance(answer, dict) else {}
     marks, found = grade_fields(expected, answer), {}
     for pointer, value in fields(expected):
-        is_given = any(each not in _NO_VALUE for at, each in given.items() if f"{at}/".startswith(f"{pointer}/"))
+        is_given = any(each not in _NO_VALUE for at, each in given.items() if _is_within(at, pointer))
         if not marks[pointer]:
             found[pointer] = _MISTAKES.get((value not in _NO_VALUE, is_given), Mistake.WRONG)
     return found
@@ -50,8 +52,7 @@ def mistakes(expected: dict[str, Any], answer: Any) -> dict[str, Mistake]:
 def confidence_by_field(expected: dict[str, Any], of_values: Mapping[str, float]) -> dict[str, float]:
     """An array is graded as one field, so its confidence is the product of its items'."""
     within = {
-        pointer: [each for at, each in of_values.items() if f"{at}/".startswith(f"{pointer}/")]
-        for pointer, _ in fields(expected)
+        pointer: [each for at, each in of_values.items() if _is_within(at, pointer)] for pointer, _ in fields(expected)
     }
     return {pointer: math.prod(found) for pointer, found in within.items() if found}
 
@@ -77,6 +78,7 @@ def score(outcomes: Sequence[Outcome]) -> Score:
             field: {kind: sum(each.mistakes.get(field) is kind for each in answered) for kind in Mistake}
             for field in _fields(outcomes)
         },
+        overrides=_overrides(answered),
         failed=len(outcomes) - len(answered),
         truncated=sum(outcome.truncated for outcome in outcomes),
         mean_attempts=mean([outcome.attempts for outcome in answered]),
@@ -84,6 +86,25 @@ def score(outcomes: Sequence[Outcome]) -> Score:
         mean_tokens=mean([outcome.tokens for outcome in answered]),
         latency=Percentiles.of([outcome.seconds for outcome in answered]),
     )
+
+
+def _overrides(answered: Sequence[Outcome]) -> dict[str, Overrides]:
+    grades: dict[str, list[list[bool]]] = {}
+    for outcome in answered:
+        for field, pointer in {_INDEX.sub("/*", each): each for each in outcome.overridden_fields}.items():
+            # An array is graded as one field, and an object as several.
+            related = [mark for at, mark in outcome.marks.items() if _is_within(pointer, at) or _is_within(at, pointer)]
+            grades.setdefault(field, []).append(related)
+    found = {}
+    for field, answers in sorted(grades.items(), key=lambda pair: -len(pair[1])):
+        graded = [all(marks) for marks in answers if marks]
+        share = Proportion.of([index < len(answers) for index in range(len(answered))])
+        found[field] = Overrides(share=share, right=Proportion.of(graded) if graded else None)
+    return found
+
+
+def _is_within(pointer: str, outer: str) -> bool:
+    return f"{pointer}/".startswith(f"{outer}/")
 
 
 def effects(unconstrained: Sequence[Outcome], constrained: Sequence[Outcome]) -> dict[str, Effect]:

@@ -11,6 +11,7 @@ from truecast.measure.statistics import percent
 
 # An HTML report with more cases is slow to open. The JSON result has every case.
 MAX_CASES_SHOWN = 500
+MAX_OVERRIDDEN_FIELDS_SHOWN = 10
 NEGLIGIBLE_LOSS = 0.05
 
 _NAMES = {
@@ -26,6 +27,7 @@ def summarise(result: EvalResult) -> Report:
     fields = list(next(iter(scores.values())).fields)
     numbered = sorted(enumerate(result.trials, 1), key=lambda pair: _all_right(pair[1]))
     curves = [result.confidence] if result.confidence else []
+    judged = result.scores[result.judged_mode]
     return Report(
         title="Quality",
         subject=f"{result.origin}: {len(result.trials)} cases at temperature {result.settings.temperature:g}",
@@ -35,6 +37,7 @@ def summarise(result: EvalResult) -> Report:
             _overview(scores),
             _by_field(scores, fields, result.effects),
             _mistakes(scores, fields),
+            *([_overrides(judged)] if judged.overrides else []),
             *map(_coverage, curves),
         ],
         plots=[
@@ -150,6 +153,15 @@ def _mistakes(scores: dict[str, Score], fields: list[str]) -> Table:
     return Table("Mistakes: missed / invented / wrong", ["field", *scores], rows, caption)
 
 
+def _overrides(score: Score) -> Table:
+    rows = [
+        [field or "(the answer)", str(each.share.count), str(each.share), str(each.right or "-")]
+        for field, each in list(score.overrides.items())[:MAX_OVERRIDDEN_FIELDS_SHOWN]
+    ]
+    caption = "The model wanted a value that the schema forbids. Loosen the field, or say in the prompt what it needs."
+    return Table("Fields that were overridden most", ["field", "answers", "share", "right in those"], rows, caption)
+
+
 def _coverage(curve: ConfidenceCurve) -> Table:
     rows = [[percent(point.coverage), f"{point.confidence:g}", str(point.accuracy)] for point in curve.points]
     caption = "Coverage is the share of fields whose confidence reaches the threshold. Absent fields are left out."
@@ -173,7 +185,8 @@ def _case_details(number: int, entry: CaseResult) -> Details:
     for mode, outcome in entry.outcomes.items():
         if outcome.reasoning:
             texts.append((f"{_NAMES[mode]}: thinking", outcome.reasoning))
-        texts.append((f"{_NAMES[mode]}: {_verdict(outcome)}", outcome.text))
+        overridden = f" (overridden: {', '.join(outcome.overridden_fields)})" * bool(outcome.overridden_fields)
+        texts.append((f"{_NAMES[mode]}: {_verdict(outcome)}{overridden}", outcome.text))
     right = [_NAMES[mode] for mode, outcome in entry.outcomes.items() if outcome.right]
     verdict = f"right ({', '.join(right)})" if right else "never right"
     return Details(f"Case {number if case.id is None else case.id}: {verdict}", texts)
