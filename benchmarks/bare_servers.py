@@ -18,28 +18,37 @@ from starlette.routing import Route
 from transformers import AutoTokenizer
 
 from truecast import logs
-from truecast.engines.interface import Capabilities, EngineStats, Finish, Step
-from truecast.grammars.tokenizer_reader import read_vocabulary
+from truecast.engines import interface
+from truecast.engines.interface import EngineStats, Finish, Step
 from truecast.server.lifecycle import Server
 from truecast.server.listening import bind, listening
 from truecast.server.settings import read_settings
 
 SCRIPTS = json.loads(os.environ["STUB_SCRIPTS"])
+CONTEXT = 16384
 
 
 class FreeEngine:
     """A request with the seed N gets the Nth script, one token for each turn of the event loop."""
 
-    capabilities = Capabilities(8192, logprobs=False)
-
     def __init__(self, config):
         tokenizer = AutoTokenizer.from_pretrained(config.model)
-        self.vocabulary = read_vocabulary(tokenizer)
+        if hasattr(interface, "Capabilities"):
+            from truecast.grammars.tokenizer_reader import read_vocabulary
+
+            self.capabilities = interface.Capabilities(CONTEXT, logprobs=False)
+            self.vocabulary = read_vocabulary(tokenizer)
+        else:  # the interface of the last release, which is the baseline
+            from truecast.grammars.compiled import Vocabulary
+            from truecast.grammars.vocabulary import tokenizer_info
+
+            self.context_length, self.ignored_sampling, self.image_processor = CONTEXT, frozenset(), None
+            self.has_llguidance, self.has_logprobs = True, False
+            self.vocabulary = Vocabulary(tokenizer_info(tokenizer).serialize_json())
         self._scripts = [tokenizer.encode(text, add_special_tokens=False) for text in SCRIPTS]
 
-    async def generate(self, request, *released_arguments):
-        sampling = released_arguments[0] if released_arguments else request.sampling
-        for token in self._scripts[sampling.seed or 0]:
+    async def generate(self, request):
+        for token in self._scripts[request.sampling.seed or 0]:
             await asyncio.sleep(0)
             yield Step((token,))
         yield Step((), Finish.END)

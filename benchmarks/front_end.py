@@ -73,10 +73,11 @@ SIDES = {
 
 
 def measured(server, bodies, count, path=api.CHAT):
-    """The replies, then how many of `count` things were done in a second, and the front end's time for each."""
-    cpu = server.cpu_seconds()
+    """The replies, then how many of `count` things were done in a second, and the processor time for each."""
+    cpu, engine_cpu = server.cpu_seconds(), server.cpu_seconds(of_engine=True)
     replies, seconds = send_all(server, bodies, min(CONNECTIONS, len(bodies)), path)
-    return replies, (count / seconds, (server.cpu_seconds() - cpu) / count)
+    cpu, engine_cpu = server.cpu_seconds() - cpu, server.cpu_seconds(of_engine=True) - engine_cpu
+    return replies, (count / seconds, cpu / count, engine_cpu / count)
 
 
 def small_requests(server):
@@ -100,22 +101,23 @@ def report(title, unit, servers, measure):
     rounds = [{side: measure(server) for side, server in servers.items()} for _ in range(1 + ROUNDS)][1:]
     rows = []
     for side in servers:
-        rates, costs = zip(*(each[side] for each in rounds), strict=True)
+        rates, *costs = zip(*(each[side] for each in rounds), strict=True)
         spread = f"{min(rates):,.0f} to {max(rates):,.0f}"
-        rows.append([SIDES[side][0], f"{median(rates):,.0f}", spread, f"{median(costs) * 1e6:,.1f} µs"])
-    header = ["Server", "Median", "Range", f"Front end's processor time for a {unit}"]
+        times = (f"{median(each) * 1e6:,.0f} µs" if any(each) else "" for each in costs)
+        rows.append([SIDES[side][0], f"{median(rates):,.0f}", spread, *times])
+    header = ["Server", "Median", "Range", f"Front end's processor time for a {unit}", "vLLM's core's"]
     print_table(f"{title}, on {CONNECTIONS} connections, in {ROUNDS} rounds", header, *rows)
 
 
 def dialect_cost(server, dialect, kind, tokens):
     """The front end's time for one request of this kind, or for one token of a stream."""
     if kind == "stream":
-        bodies, count = [dialect.small(NOTE) | {"seed": 1, "stream": True} for _ in range(32)], 32 * tokens
+        bodies, count = [dialect.small(NOTE) | {"seed": 1, "stream": True} for _ in range(64)], 64 * tokens
     else:
         build = {"small": lambda: dialect.small(ORDER), "tools": dialect.with_tools, "history": dialect.long_history}
-        bodies = [build[kind]() for _ in range(256 if kind == "small" else 48)]
+        bodies = [build[kind]() for _ in range(512 if kind == "small" else 96)]
         count = len(bodies)
-    replies, (_, seconds) = measured(server, list(map(orjson.dumps, bodies)), count, dialect.path)
+    replies, (_, seconds, _) = measured(server, list(map(orjson.dumps, bodies)), count, dialect.path)
     for reply in replies:
         assert (b"please" if kind == "stream" else b"ACME") in reply.body and b'"error":{' not in reply.body, reply
     return seconds

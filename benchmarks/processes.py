@@ -24,10 +24,10 @@ class Running:
     port: int
     process: psutil.Process
 
-    def cpu_seconds(self):
-        """Of the server and all of its helpers, without vLLM's engine core and workers."""
+    def cpu_seconds(self, of_engine=False):
+        """Of the server and all of its helpers, or else of vLLM's engine core and workers."""
         processes = [self.process, *self.process.children(recursive=True)]
-        return sum(sum(each.cpu_times()[:2]) for each in processes if not each.name().startswith("VLLM::"))
+        return sum(sum(each.cpu_times()[:2]) for each in processes if each.name().startswith("VLLM::") == of_engine)
 
 
 @contextlib.contextmanager

@@ -185,8 +185,8 @@ def test_a_prompt_that_cannot_fit_is_refused_after_encoding_little_more_than_the
 ):
     encode, counts = Encoder._encode, []
 
-    def counted(encoder, text):
-        counts.append(len(tokens := encode(encoder, text)))
+    def counted(encoder, text, **options):
+        counts.append(len(tokens := encode(encoder, text, **options)))
         return tokens
 
     monkeypatch.setattr(Encoder, "_encode", counted)

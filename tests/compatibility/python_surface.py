@@ -5,6 +5,7 @@ import inspect
 import json
 
 import typer.main
+from pydantic.json_schema import GenerateJsonSchema
 
 import truecast
 from truecast.api.app import _DIALECTS
@@ -43,8 +44,13 @@ def flags():
     }
 
 
+class WithEveryDefault(GenerateJsonSchema):
+    def get_default_value(self, schema):
+        return schema["default_factory"]() if "default_factory" in schema else super().get_default_value(schema)
+
+
 def request_fields():
-    return {path: body.model_json_schema() for path, body in _DIALECTS.items()}
+    return {path: body.model_json_schema(schema_generator=WithEveryDefault) for path, body in _DIALECTS.items()}
 
 
 def subclasses(model):

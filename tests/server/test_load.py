@@ -100,11 +100,11 @@ def test_a_body_of_too_many_values_is_refused_unparsed(server):
     assert "commas" in refusal(api.post(server, guided_json={"enum": [[]] * 600_000}), 413)["message"]
 
 
-@pytest.mark.parametrize("stream", [False, True])
-async def test_a_client_that_disconnects_frees_its_slot_in_the_batch_or_the_queue(server, stream):
+@pytest.mark.parametrize("fields", [{}, {"stream": True}, {"user": "x" * 100_000}], ids=["plain", "streamed", "large"])
+async def test_a_client_that_disconnects_frees_its_slot_in_the_batch_or_the_queue(server, fields):
     before = server.metric("truecast_requests_total", outcome="cancelled")
     server.engine.frozen = True
-    with send_without_reading(server, stream=stream, n=2), send_without_reading(server, stream=stream):
+    with send_without_reading(server, n=2, **fields), send_without_reading(server, **fields):
         await eventually(lambda: server.metric("truecast_requests_queued") == 1)
     await eventually(lambda: server.metric("truecast_requests_total", outcome="cancelled") == before + 2)
     assert server.engine.running == server.metric("truecast_requests_queued") == 0

@@ -33,7 +33,7 @@ class Answering(Exchange):
         fields = parse(body, self._dialect, self.state.ignored_fields.count)
         request = self.state.models.request(fields, api_key)
         self.state.ignored_fields.count(f"tools.{kind}" for kind in request.tool_settings.hosted)
-        self._parsed, self._schema, self._is_streamed = (fields, request), request.schema_label, fields.stream
+        self._parsed, self._schema, self._is_streamed = (fields, request), request.schema_label, request.is_streamed
 
     async def respond(self, connection: Connection, reservation: Reservation, span: Span) -> None:
         plans = await self._plan(reservation, span)

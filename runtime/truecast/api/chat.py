@@ -50,8 +50,8 @@ class _PastCall(Lenient):
 
 class _Message(Lenient):
     role: Literal["system", "developer", "user", "assistant", "tool", "function"]
-    content: Content = []
-    tool_calls: list[_PastCall] = Field(default=[], max_length=MAX_TOOLS, fail_fast=True)
+    content: Content = Field(default_factory=list)
+    tool_calls: list[_PastCall] = Field(default_factory=list, max_length=MAX_TOOLS, fail_fast=True)
     function_call: _CalledFunction | None = None
     tool_call_id: str | None = None
     reasoning_content: str | None = None
@@ -68,7 +68,8 @@ class _Message(Lenient):
 
     def message(self) -> Message:
         calls = [Call(call.id, call.function.name, call.function.arguments) for call in self.tool_calls]
-        calls += [Call("", each.name, each.arguments) for each in [self.function_call] if each]
+        if self.function_call:
+            calls.append(Call("", self.function_call.name, self.function_call.arguments))
         role = _ROLES.get(self.role, self.role)
         reasoning = self.reasoning_content or self.reasoning
         return Message(role, joined(self.content), tuple(calls), self.tool_call_id, reasoning, images_in(self.content))
@@ -87,8 +88,8 @@ class ChatBody(ChoicesBody, ToolFields, ThinkingFields):
         "add_special_tokens": ((False,), "the chat template adds them"),
     }
     messages: Messages = Field(min_length=1)
-    tools: list[NestedTool] = Field(default=[], max_length=MAX_TOOLS, fail_fast=True)
-    functions: list[Function] = Field(default=[], max_length=MAX_TOOLS, fail_fast=True)
+    tools: list[NestedTool] = Field(default_factory=list, max_length=MAX_TOOLS, fail_fast=True)
+    functions: list[Function] = Field(default_factory=list, max_length=MAX_TOOLS, fail_fast=True)
     function_call: Any = None
     max_completion_tokens: TokenLimit = None
     max_tokens: TokenLimit = None

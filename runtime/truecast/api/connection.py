@@ -14,6 +14,9 @@ from truecast.protocol.api_keys import KEY_HEADERS, Credentials
 from truecast.protocol.body import read_body
 from truecast.protocol.errors import ClientDisconnectedError, DeadlineError, OverloadedError, RequestError
 
+ON_DISCONNECT = "truecast.on_disconnect"
+"""The key in a request's scope of a function that the listener calls. ASGI's own way takes a task for each request."""
+
 _KEY_HEADERS = [name.encode() for name in KEY_HEADERS]
 _ROUTER_HEADER = http.ROUTER_HEADER.encode()
 
@@ -21,12 +24,13 @@ _ROUTER_HEADER = http.ROUTER_HEADER.encode()
 class Connection:
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self._headers: dict[bytes, bytes] = dict(scope["headers"])
-        self._path: str = scope["path"]
+        self._scope = scope
         self._receive = receive
         self._send = send
         self._stream: EventStream | None = None
         self._deadline: asyncio.Timeout | None = None
         self._interruption: RequestError | None = None
+        scope[ON_DISCONNECT] = self._on_disconnect
 
     @property
     def credentials(self) -> Credentials:
@@ -42,7 +46,8 @@ class Connection:
     @contextlib.asynccontextmanager
     async def deadline(self, seconds: float, since: float) -> AsyncIterator[None]:
         """Cancel the block and raise a RequestError at the deadline, on a disconnect, or when `interrupt` is called."""
-        watcher = asyncio.create_task(self._watch_for_disconnect())
+        if self._interruption:
+            raise self._interruption
         try:
             async with asyncio.timeout(since + seconds - time.monotonic()) as self._deadline:
                 yield
@@ -50,24 +55,25 @@ class Connection:
             raise self._interruption or DeadlineError(f"the answer did not finish within {seconds:g} s") from None
         finally:
             self._deadline = None
-            watcher.cancel()
 
     def interrupt(self, error: RequestError) -> None:
-        if self._deadline is not None and not self._deadline.expired():
+        if self._deadline is None or not self._deadline.expired():
             self._interruption = error
-            self._deadline.reschedule(0)
+            if self._deadline:
+                self._deadline.reschedule(0)
 
     def start_stream(self, writer: StreamWriter) -> EventStream:
         self._stream = EventStream(self._send, writer, self._on_disconnect)
         return self._stream
 
     def refusal(self, error: RequestError) -> bytes:
-        return orjson.dumps(http.error_body(error, self._path))
+        return orjson.dumps(http.error_body(error, self._scope["path"]))
 
     async def end(self, body: bytes, error: RequestError | None) -> None:
         """Send the reply, or the rest of its stream. It returns once the client has taken nearly all, or has gone."""
-        if self._stream:
-            await self._stream.end(body)
+        stream, self._stream, self._scope[ON_DISCONNECT] = self._stream, None, None  # both are reference cycles
+        if stream:
+            await stream.end(body)
             return
         status, headers = 200, [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
         if error:
@@ -83,11 +89,6 @@ class Connection:
             if not message.get("more_body"):
                 return
         raise ClientDisconnectedError("the client disconnected")
-
-    async def _watch_for_disconnect(self) -> None:
-        while (await self._receive())["type"] != "http.disconnect":
-            pass
-        self._on_disconnect()
 
     def _on_disconnect(self) -> None:
         self.interrupt(ClientDisconnectedError("the client disconnected"))

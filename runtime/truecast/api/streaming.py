@@ -21,9 +21,11 @@ logger = logging.getLogger(__name__)
 
 async def send_body(send: Send, body: bytes, *, is_last: bool) -> None:
     """Send in pieces. A single send would return at once, and leave the body in a buffer that no limit counts."""
-    for start in range(0, len(body) or 1, _PIECE_BYTES):
-        end = start + _PIECE_BYTES
-        await send({"type": "http.response.body", "body": body[start:end], "more_body": end < len(body) or not is_last})
+    start = 0
+    while len(body) - start > _PIECE_BYTES:
+        await send({"type": "http.response.body", "body": body[start : start + _PIECE_BYTES], "more_body": True})
+        start += _PIECE_BYTES
+    await send({"type": "http.response.body", "body": body[start:], "more_body": not is_last})
 
 
 class StreamWriter:

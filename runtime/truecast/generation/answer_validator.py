@@ -1,6 +1,7 @@
 """Checks finished answers against their constraint."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from truecast.constraints.validation_cost import has_long_number
 from truecast.generation.constraint.guide import Guide
@@ -25,7 +26,11 @@ class AnswerValidator:
         text = content + "".join(arguments for _, arguments in calls)
         if len(text) < guide.inline_answer_length and not has_long_number(text):  # never with quotes
             return Verdict(find_violation(output, content, calls))
+        may_quote, names = output.may_quote, {call.name for call in called}
+        if output.calls:  # sending an agent's whole list of tools would cost more than the validation
+            tools = tuple(tool for tool in output.calls.tools if tool.name in names)
+            output = replace(output, calls=replace(output.calls, tools=tools))
         with request_errors("validating the answer", InvalidAnswerError):
-            if not output.may_quote:
+            if not may_quote:
                 return Verdict(await self._pool.run(find_violation, output, content, calls))
             return await self._pool.run(validate_with_quotes, output, content, called, texts)

@@ -15,14 +15,15 @@ IMAGE_MARK = secrets.token_hex(16)
 """It is random, so that no client's text has it."""
 
 
-@dataclass(frozen=True, slots=True)
+# A long history has thousands of these two, and a frozen dataclass takes several times as long to build.
+@dataclass(slots=True)
 class Call:
     id: str
     name: str
     arguments: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Message:
     role: Literal["system", "user", "assistant", "tool"]
     content: str
@@ -127,6 +128,7 @@ class Request(NamedTuple):
 
     options: OutputOptions = OutputOptions()
     prompt_options: PromptOptions = PromptOptions()
+    is_streamed: bool = False
     streams_token_counts: bool = False
     skips_control_tokens: bool = False
     """Whether they are left out of text that has no constraint."""

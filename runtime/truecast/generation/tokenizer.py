@@ -6,11 +6,13 @@ import secrets
 import sys
 import threading
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from cachetools import LRUCache
 
+from truecast.generation.events import Chunk
 from truecast.generation.limits import ENCODED_CACHE_BYTES
 from truecast.grammars.vocabulary import Vocabulary
 
@@ -20,6 +22,10 @@ _TOKEN_BYTES = 40  # a pointer and an int
 # A long text is first counted in pieces. Cutting it adds a few tokens at each cut, which are not held against it.
 _PIECE_CHARACTERS = 8192
 _TOKENS_PER_CUT = 32
+# Most strings in a request's tools are the same few words, such as `type`.
+_WORD_CHARACTERS = 16
+_CACHED_WORDS = 4096
+_CACHED_CHUNKS = 1 << 15
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -39,11 +45,7 @@ class Tokenizer:
         self.other_end_tokens = frozenset(end_tokens).difference(vocabulary.end_tokens)
         """The end tokens that the engine and the grammar treat as text, such as those that are no control tokens."""
 
-        self.texts = [
-            None if token in self.other_end_tokens else _whole_text(each) for token, each in enumerate(self.spellings)
-        ]
-        """The decoded text of each token, or None for an additional end token or one with an incomplete character."""
-
+        self.chunk_of = lru_cache(_CACHED_CHUNKS)(self._chunk_of)
         self._max_token_bytes = max(map(len, vocabulary.tokens))
         self.starts_with_space = vocabulary.add_prefix_space
         self._encoder = Encoder(tokenizer)
@@ -54,15 +56,26 @@ class Tokenizer:
         self._heads, self._tails = tuple(text[:-1] for text in long), tuple(text[1:] for text in long)
         self._cores = frozenset(text[1:-1] for text in long)
         self._split_marker = secrets.token_hex(8)
+        self._escaped_word = lru_cache(_CACHED_WORDS)(self._escaped)
 
     def escape_control_tokens(self, text: str) -> str:
         """Mark control tokens in a client's text, such as an end of turn, so that they are encoded as plain text."""
+        return self._escaped_word(text) if len(text) < _WORD_CHARACTERS else self._escaped(text)
+
+    def _escaped(self, text: str) -> str:
         if not text.isascii():  # JSON text within a request can still hold half of a surrogate pair
             text = _SURROGATE.sub("\N{REPLACEMENT CHARACTER}", text)
         marker = self._split_marker
         text = self._control.sub(lambda match: match[0][0] + marker + match[0][1:], text)
         before = marker if text in self._cores or text.startswith(self._tails) else ""
         return before + text + (marker if text.endswith(self._heads) else "")
+
+    def _chunk_of(self, token: int) -> Chunk | None:
+        """None for a token that needs more care: a further end token, or a part of a character."""
+        try:
+            return None if token in self.other_end_tokens else Chunk(self.spellings[token].decode(), (token,))
+        except UnicodeDecodeError:
+            return None
 
     def without_control_tokens(self, text: str) -> str:
         return self._control.sub("", text)
@@ -89,13 +102,6 @@ class Tokenizer:
         for part in text.split(self._split_marker):
             tokens += self._encoder.encode(part, cache_salt, limit - len(tokens))
         return tokens
-
-
-def _whole_text(spelling: bytes) -> str | None:
-    try:
-        return spelling.decode()
-    except UnicodeDecodeError:
-        return None
 
 
 def configured_end_tokens(folder: Path) -> list[int]:
@@ -144,8 +150,7 @@ class Encoder:
 
     def encode_with_start_token(self, text: str, limit: int = sys.maxsize) -> list[int]:
         self._check_length(text, limit)
-        tokens: list[int] = self._tokenizer(text, verbose=False)["input_ids"]
-        return tokens
+        return self._encode(text, adds_start_token=True)
 
     def _check_length(self, text: str, limit: int) -> None:
         """Encoding takes hundreds of bytes for each token, so a text that may be far too long is counted first."""
@@ -177,11 +182,11 @@ class Encoder:
                 self._encoded[salt, segment] = (tokens, size)
         return tokens
 
-    def _encode(self, text: str) -> list[int]:
+    def _encode(self, text: str, *, adds_start_token: bool = False) -> list[int]:
         """This is slow for long texts, but releases the GIL."""
         tokens: list[int] = (
-            self._tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]
+            self._tokenizer(text, add_special_tokens=adds_start_token, verbose=False)["input_ids"]
             if self._backend is None
-            else self._backend.encode_batch_fast([text], add_special_tokens=False)[0].ids
+            else self._backend.encode_batch_fast([text], add_special_tokens=adds_start_token)[0].ids
         )
         return tokens

@@ -16,6 +16,7 @@ from starlette.types import ASGIApp
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from truecast import tasks
+from truecast.api.connection import ON_DISCONNECT
 from truecast.protocol import http
 from truecast.server.failures import Reason, StartError
 
@@ -51,6 +52,11 @@ class _Http(HttpToolsProtocol):
         self.parser = _Parser(self)
         self._unsent, self._unsent_since = 0, 0.0
 
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        if self.cycle and (on_disconnect := cast(Any, self.cycle.scope).get(ON_DISCONNECT)):
+            on_disconnect()
+
     def drop_if_unread(self, now: float) -> None:
         """A transport would otherwise keep its socket and its buffer for ever, even after it is closed."""
         if (unsent := self.transport.get_write_buffer_size()) != self._unsent:
@@ -71,6 +77,8 @@ class _Http(HttpToolsProtocol):
     def on_message_complete(self) -> None:
         if not self.declined_head:
             super().on_message_complete()
+            if not self.pipeline:
+                self.flow.resume_reading()  # a large body has paused it, and then a disconnect would go unnoticed
 
 
 class _Parser(httptools.HttpRequestParser):

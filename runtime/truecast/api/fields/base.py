@@ -39,7 +39,8 @@ class Lenient(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _without_nulls(cls, given: Any) -> Any:
-        return {name: value for name, value in given.items() if value is not None} if isinstance(given, dict) else given
+        has_nulls = isinstance(given, dict) and None in given.values()
+        return {name: value for name, value in given.items() if value is not None} if has_nulls else given
 
 
 class Tolerant(Lenient):
@@ -58,7 +59,9 @@ class Tolerant(Lenient):
     def _only_known(cls, given: Any, info: ValidationInfo) -> Any:
         if not isinstance(given, dict):
             return given
-        known, unknown = _names(cls), set() if info.context is None else info.context
+        if (known := _names(cls)).issuperset(given):
+            return given
+        unknown = set() if info.context is None else info.context
         for name, value in given.items():
             is_unknown = value is not None and name not in known and name not in cls.ignored
             if is_unknown and (reason := cls._rejection_reason(name[:_MAX_NAME_LENGTH], value, unknown)):

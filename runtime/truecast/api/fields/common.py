@@ -48,6 +48,7 @@ StopStrings = Annotated[
 TopLogprobs = Annotated[int, Field(ge=0, le=limits.MAX_TOP_LOGPROBS)]
 _Token = Annotated[int, Field(ge=0)]
 _Tokens = Annotated[list[_Token], Field(max_length=limits.MAX_LISTED_TOKENS, fail_fast=True)]
+_Bias = Annotated[float, Field(ge=-100, le=100)]
 _Penalty = Annotated[float, Field(ge=0.01, le=10)]
 
 
@@ -121,14 +122,14 @@ class RequestBody(FormatFields):
     frequency_penalty: float = Field(default=0, ge=-2, le=2)
     repetition_penalty: _Penalty = 1
     repeat_penalty: _Penalty | None = None
-    stop: StopStrings = []
+    stop: StopStrings = Field(default_factory=list)  # pydantic would make a deep copy of a plain default
     include_stop_str_in_output: bool = False
     skip_special_tokens: bool = False
     ignore_eos: bool = False
     min_tokens: int = Field(default=0, ge=0)
-    stop_token_ids: _Tokens = []
-    allowed_token_ids: _Tokens = []
-    logit_bias: Annotated[dict[_Token, Annotated[float, Field(ge=-100, le=100)]], BeforeValidator(_few_tokens)] = {}
+    stop_token_ids: _Tokens = Field(default_factory=list)
+    allowed_token_ids: _Tokens = Field(default_factory=list)
+    logit_bias: Annotated[dict[_Token, _Bias], BeforeValidator(_few_tokens)] = Field(default_factory=dict)
     cache_salt: str | None = Field(default=None, min_length=1, max_length=limits.MAX_CACHE_SALT_LENGTH)
     on_token_limit: Annotated[Literal["truncate", "close"] | None, BeforeValidator(lambda v: str(v).lower())] = None
 
@@ -202,6 +203,7 @@ class RequestBody(FormatFields):
             cache_salt=_cache_salt(api_key, self.cache_salt),
             options=self.structured_outputs.options() if self.structured_outputs else _DEFAULT_OPTIONS,
             prompt_options=self.prompt_options(),
+            is_streamed=self.stream,
             streams_token_counts=self.streams_token_counts(),
             skips_control_tokens=self.skip_special_tokens,
             logprobs=self.wanted_logprobs(),

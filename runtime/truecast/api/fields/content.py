@@ -65,4 +65,4 @@ def _text_of(part: Part) -> str:
 
 
 def images_in(parts: list[Part]) -> tuple[str, ...]:
-    return tuple(part.url for part in parts if part.type == "image")
+    return tuple([part.url for part in parts if part.type == "image"])

@@ -33,6 +33,7 @@ def _schema(value: object) -> object:
 
 Document = Annotated[Any, BeforeValidator(_decoded)]
 Schema = Annotated[Any, BeforeValidator(_schema)]
+_TAG_FIELDS = ("format", "structures", "triggers")
 _Choices = Annotated[list[str], Field(fail_fast=True)]
 
 
@@ -57,14 +58,12 @@ class ResponseFormat(Strict):
     triggers: list[Any] | None = None
 
     def formats(self, param: str) -> Iterator[Format]:
-        tag = {
-            name: getattr(self, name) for name in ("format", "structures", "triggers") if name in self.model_fields_set
-        }
-        given = [
-            *_formats(param, schema=_json(self.schema_), regex=_regex(self.regex), ebnf=_ebnf(self.ebnf)),
-            *([Format(_structural_tag(tag), param)] if tag else []),
-        ]
-        given = [Format(each.source, each.param, description=self.description) for each in given]
+        given = []
+        if self.model_fields_set - {"type", "json_schema"}:
+            tag = {name: getattr(self, name) for name in _TAG_FIELDS if name in self.model_fields_set}
+            flat = _formats(param, schema=_json(self.schema_), regex=_regex(self.regex), ebnf=_ebnf(self.ebnf))
+            given = [Format(each.source, each.param, description=self.description) for each in flat]
+            given += [Format(_structural_tag(tag), param, description=self.description)] if tag else []
         if named := self.json_schema:
             source = Source.json_schema(named.schema_)
             given.append(Format(source, f"{param}.json_schema.schema", description=named.description))
@@ -142,6 +141,8 @@ class FormatFields(Tolerant):
             yield from self.response_format.formats("response_format")
         if self.structured_outputs:
             yield from self.structured_outputs.formats()
+        if _ALIASES.isdisjoint(self.model_fields_set):
+            return
         yield from _formats(
             "",
             guided_json=_json(self.guided_json),
@@ -156,10 +157,13 @@ class FormatFields(Tolerant):
         )
 
 
+_ALIASES = FormatFields.model_fields.keys() - {"response_format", "structured_outputs"}
+
+
 def single_format(formats: list[Format]) -> Format | None:
     """The constraint that all of `formats` agree on. Raises RequestError if they conflict."""
-    if not formats:
-        return None
+    if len(formats) < 2:
+        return formats[0] if formats else None
     chosen = next((each for each in formats if each.source != ANY_OBJECT), formats[0])
     for other in formats:
         if other.source != chosen.source and not (other.source == ANY_OBJECT and _is_object_schema(chosen.source)):

@@ -67,6 +67,8 @@ class ThinkingFields(Tolerant):
 
     def requested_thinking(self, effort: Effort | None = None) -> Thinking:
         """`effort` comes from a field that does not turn thinking on."""
+        if effort is None and _FIELDS.isdisjoint(self.model_fields_set):
+            return _UNSET
         switches = {
             "reasoning_effort": self.reasoning_effort and self.reasoning_effort != "none",
             "reasoning.effort": self.reasoning.effort and self.reasoning.effort != "none",
@@ -96,3 +98,7 @@ class ThinkingFields(Tolerant):
             level="low" if is_low else "medium" if effort in (None, "medium") else "high",
             is_returned=self.include_reasoning and not self.reasoning.exclude,
         )
+
+
+_FIELDS = frozenset(ThinkingFields.model_fields)
+_UNSET = Thinking()

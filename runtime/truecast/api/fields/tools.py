@@ -27,6 +27,7 @@ _TEXT_PARAMETERS = Source.json_schema(
         "additionalProperties": False,
     }
 )
+_NO_TOOLS = ToolSettings()
 
 Name = Annotated[str, Field(pattern=f"^[{NAME_CHARACTERS}]{{1,128}}$")]
 
@@ -223,6 +224,8 @@ class ToolFields(Tolerant):
         return by_name
 
     def settings_for(self, choice: Any, parallel: bool) -> ToolSettings:
+        if choice == "auto" and not any(self.given_tools()):
+            return _NO_TOOLS
         listed = self.listed_tools
         tools = tuple(each.tool for each in listed.values())
         given = (

@@ -48,7 +48,7 @@ class _ToolUse(Lenient):
 class _ToolResult(Lenient):
     type: Literal["tool_result"]
     tool_use_id: str
-    content: Parts = []
+    content: Parts = Field(default_factory=list)
     is_error: bool = False
 
 

@@ -11,6 +11,7 @@ from truecast.protocol.http import new_id
 
 # Clients need a signature to send thinking back. This server reads the thinking itself, and checks none.
 _SIGNATURE = "unsigned"
+_DELTA_EVENT = b'event: content_block_delta\ndata: {"type":"content_block_delta","index":%d,"delta":%b}\n\n'
 _STOP_REASONS = {"stop": "end_turn", "length": "max_tokens", "tool_calls": "tool_use"}
 
 
@@ -43,6 +44,8 @@ class MessageReply:
         return _event("message_start", message=self._message | fields | self._context.constraint_fields)
 
     def progress(self, choice: int, event: Delta | Answer) -> bytes:
+        if type(event) is ContentDelta and self._open_type == "text":  # by far the most common event
+            return self._delta(type="text_delta", text=event.text)
         if isinstance(event, Answer):
             empty = self._start(_text("")) if self._open_type in (None, "thinking") else b""
             return empty + b"".join(map(self._events, self._held)) + self._stop()
@@ -80,7 +83,7 @@ class MessageReply:
         return stop + _event("content_block_start", index=self._index, content_block=block)
 
     def _delta(self, **delta: str) -> bytes:
-        return _event("content_block_delta", index=self._index, delta=delta)
+        return _DELTA_EVENT % (self._index, orjson.dumps(delta))
 
     def _stop(self) -> bytes:
         signed = self._delta(type="signature_delta", signature=_SIGNATURE) if self._open_type == "thinking" else b""

@@ -51,7 +51,7 @@ class MessagesBody(RequestBody, ToolFields, ThinkingFields):
     ]
     max_tokens: TokenLimit = None
     stop_sequences: StopStrings = []
-    tools: list[_AnyTool] = Field(default=[], max_length=MAX_TOOLS, fail_fast=True)
+    tools: list[_AnyTool] = Field(default_factory=list, max_length=MAX_TOOLS, fail_fast=True)
     tool_choice: _ToolChoice = _ToolChoice()
     output_config: _OutputConfig = _OutputConfig()
     output_format: ResponseFormat | None = None

@@ -21,25 +21,25 @@ class Item(ABC):
     def __init__(self, index: int) -> None:
         self.id = new_id(self.id_prefix)
         self.status: Status = "in_progress"
-        self._index = index
-        self._deltas: list[str] = []
+        self.index = index
+        self.deltas: list[str] = []
 
     @property
     def text(self) -> str:
-        return "".join(self._deltas)
+        return "".join(self.deltas)
 
     def whole(self) -> Json:
         return {"id": self.id, "status": self.status, **self._fields()}
 
     def start(self) -> list[Event]:
-        return [("output_item.added", {"output_index": self._index, "item": self.whole()})]
+        return [("output_item.added", {"output_index": self.index, "item": self.whole()})]
 
     @abstractmethod
     def extend(self, text: str) -> list[Event]: ...
 
     def finish(self, status: Status) -> list[Event]:
         self.status = status
-        return [*self._last_events(), ("output_item.done", {"output_index": self._index, "item": self.whole()})]
+        return [*self._last_events(), ("output_item.done", {"output_index": self.index, "item": self.whole()})]
 
     @abstractmethod
     def _fields(self) -> Json: ...
@@ -48,7 +48,7 @@ class Item(ABC):
     def _last_events(self) -> list[Event]: ...
 
     def _event(self, name: str, /, **fields: object) -> Event:
-        return name, {"item_id": self.id, "output_index": self._index, **fields}
+        return name, {"item_id": self.id, "output_index": self.index, **fields}
 
 
 class _TextItem(Item):
@@ -58,11 +58,11 @@ class _TextItem(Item):
     item_fields: ClassVar[Json]
 
     def start(self) -> list[Event]:
-        added = ("output_item.added", {"output_index": self._index, "item": self.whole() | {"content": []}})
+        added = ("output_item.added", {"output_index": self.index, "item": self.whole() | {"content": []}})
         return [added, self._event("content_part.added", content_index=0, part=self._part())]
 
     def extend(self, text: str) -> list[Event]:
-        self._deltas.append(text)
+        self.deltas.append(text)
         return [self._event(f"{self.part_type}.delta", content_index=0, delta=text)]
 
     def _fields(self) -> Json:
@@ -127,7 +127,7 @@ class CallItem(Item):
         self._call = {"call_id": call_id, "name": tool.name} | ({"namespace": tool.namespace} if tool.namespace else {})
 
     def extend(self, text: str) -> list[Event]:
-        self._deltas.append(text)
+        self.deltas.append(text)
         return [self._event("function_call_arguments.delta", delta=text)]
 
     def _fields(self) -> Json:
@@ -143,7 +143,7 @@ class TextCallItem(CallItem):
     id_prefix = "ctc_"
 
     def extend(self, text: str) -> list[Event]:
-        self._deltas.append(text)
+        self.deltas.append(text)
         return []
 
     def _fields(self) -> Json:

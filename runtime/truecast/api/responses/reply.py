@@ -29,6 +29,11 @@ from truecast.generation.events import (
 from truecast.protocol.errors import RequestError
 from truecast.protocol.http import new_id
 
+_TEXT_EVENT = (
+    b'event: response.output_text.delta\ndata: {"item_id":"%b","output_index":%d,"content_index":0,"delta":%b,'
+    b'"logprobs":[],"type":"response.output_text.delta","sequence_number":%d}\n\n'
+)
+
 
 class ResponseReply:
     def __init__(
@@ -68,6 +73,10 @@ class ResponseReply:
         return self._encode([(name, {"response": self._snapshot()}) for name in ("created", "in_progress")])
 
     def progress(self, choice: int, event: Delta | Answer) -> bytes:
+        last = self._items[-1] if self._items else None
+        if type(event) is ContentDelta and not event.logprobs and type(last) is MessageItem:  # the most common event
+            last.deltas.append(event.text)
+            return _TEXT_EVENT % (last.id.encode(), last.index, orjson.dumps(event.text), next(self._sequence))
         return self._encode(self._advance(event))
 
     def closing(self, answers: list[Answer]) -> bytes:

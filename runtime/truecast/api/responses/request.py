@@ -56,7 +56,7 @@ class ResponsesBody(RequestBody, ToolFields, ThinkingFields):
     ]
     instructions: str | None = None
     text: _TextSettings = _TextSettings()
-    tools: list[FlatTool] = Field(default=[], max_length=MAX_TOOLS, fail_fast=True)
+    tools: list[FlatTool] = Field(default_factory=list, max_length=MAX_TOOLS, fail_fast=True)
     include: Annotated[list[Annotated[str, AfterValidator(_includable)]], Field(fail_fast=True)] = []
     top_logprobs: TopLogprobs = 0
     max_output_tokens: TokenLimit = None

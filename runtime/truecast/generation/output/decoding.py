@@ -14,6 +14,8 @@ from truecast.generation.tokenizer import Tokenizer
 
 Generate = Callable[[EngineRequest], AsyncGenerator[Step, None]]
 
+_TOKENS_PER_CHUNK = 64
+
 
 class Decoder:
     def __init__(
@@ -35,13 +37,17 @@ class Decoder:
 
         The grammar must allow the tokens. They may end within a character, which the first chunk then completes.
         """
-        plan, tokenizer = self._plan, self._tokenizer
+        plan, request, tokenizer = self._plan, self._plan.request, self._tokenizer
         if len(kept) >= plan.sampling.max_tokens:
             yield Chunk("", (), Finish.LENGTH)
             return
-        spellings, whole_texts, other_ends = tokenizer.spellings, tokenizer.texts, tokenizer.other_end_tokens
+        spellings, chunk_of, other_ends = tokenizer.spellings, tokenizer.chunk_of, tokenizer.other_end_tokens
         # A thinking budget, a forced close and stop strings each need exact token counts.
-        by_token = bool(plan.output.thinking or plan.shortest_answer or plan.request.stop.strings)
+        by_token = plan.output.thinking or plan.shortest_answer or request.stop.strings
+        # Larger chunks are cheaper for every stage, but a stream and whatever may end the answer cannot wait for them.
+        may_end_early = by_token or other_ends or plan.output.turn.answer_closing
+        may_wait = not (may_end_early or request.is_streamed or request.is_scored)
+        waiting: list[int] = []
         undecoded = b"".join(map(spellings.__getitem__, kept))
         before, used = codecs.utf_8_decode(undecoded, "replace", False)
         texts, undecoded, self._parsed = [before], undecoded[used:], (0, None)
@@ -52,11 +58,19 @@ class Decoder:
             async for token_ids, finish, cached_tokens, step_logprobs in steps:
                 if cached_tokens and is_first:  # a later engine request hits the cache that the first has filled
                     self._answer.cached_tokens = cached_tokens
-                text = None if undecoded or step_logprobs else _joined(token_ids, whole_texts, by_token)
-                if text is not None:
-                    texts.append(text)
-                    yield Chunk(text, token_ids)
-                    token_ids = ()
+                if may_wait:
+                    waiting += token_ids
+                    if len(waiting) < _TOKENS_PER_CHUNK and not finish:
+                        continue
+                    token_ids, waiting = waiting, []
+                if not (undecoded or step_logprobs):  # the usual case, in which each token is whole characters
+                    is_one = len(token_ids) == 1
+                    if chunk := chunk_of(token_ids[0]) if is_one else None if by_token else self._joined(token_ids):
+                        texts.append(chunk.text)
+                        yield chunk
+                        if not finish:
+                            continue
+                        token_ids = ()
                 for index, token in enumerate(token_ids):
                     if token in other_ends and not undecoded and await self._may_end("".join(texts)):
                         yield Chunk("", tokens, Finish.END, step_logprobs[index : index + 1])
@@ -73,6 +87,10 @@ class Decoder:
                     if tokens:  # the last character is incomplete, but those before it are not
                         yield Chunk(codecs.utf_8_decode(undecoded, "replace", False)[0], tokens, None, logprobs)
                     yield Chunk("", (), finish, step_logprobs[len(token_ids) :])
+
+    def _joined(self, tokens: Sequence[int]) -> Chunk | None:
+        texts = [chunk.text for chunk in map(self._tokenizer.chunk_of, tokens) if chunk]
+        return Chunk("".join(texts), tokens) if tokens and len(texts) == len(tokens) else None
 
     def _engine_request(self, kept: Sequence[int]) -> EngineRequest:
         plan, request, sampling = self._plan, self._plan.request, self._plan.sampling
@@ -103,13 +121,3 @@ class Decoder:
         if ending is not None:
             self._parsed = len(text), ending.progress
         return ending is not None and not ending.text
-
-
-def _joined(token_ids: Sequence[int], whole_texts: list[str | None], by_token: bool) -> str | None:
-    """The step's text, in the usual case where it needs no decoding."""
-    if len(token_ids) == 1:
-        return whole_texts[token_ids[0]]
-    if by_token or not token_ids:
-        return None
-    texts = [text for token in token_ids if (text := whole_texts[token]) is not None]
-    return "".join(texts) if len(texts) == len(token_ids) else None

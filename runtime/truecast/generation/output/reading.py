@@ -8,16 +8,12 @@ from truecast.generation.output.reader import reader_for
 from truecast.generation.plan import Plan
 from truecast.generation.tokenizer import Tokenizer
 
-_BATCH_CHARACTERS = 256
 
-
-async def reading(events: Events, plan: Plan, answer: Answer, tokenizer: Tokenizer, *, is_streamed: bool) -> Events:
+async def reading(events: Events, plan: Plan, answer: Answer, tokenizer: Tokenizer) -> Events:
     """Yield deltas if anything needs them. For scoring, each chunk is passed on before its deltas."""
-    request, is_scored, held = plan.request, plan.request.is_scored, ""
+    request, is_scored, min_tokens = plan.request, plan.request.is_scored, plan.sampling.min_tokens
     deltas: list[Delta] = []
-    reader = reader_for(plan.output, deltas.append if is_streamed or is_scored else None, plan.reading)
-    # Text is cheaper to read in larger pieces, unless something has to happen at each token.
-    by_token = is_streamed or is_scored or request.stop.strings or plan.output.turn.answer_closing
+    reader = reader_for(plan.output, deltas.append if request.is_streamed or is_scored else None, plan.reading)
     if plan.echo:
         yield ContentDelta(plan.echo)
     async with aclosing(events):
@@ -27,17 +23,15 @@ async def reading(events: Events, plan: Plan, answer: Answer, tokenizer: Tokeniz
                 continue
             text, tokens, finish, _ = event
             answer.tokens += len(tokens)
-            held += tokenizer.without_control_tokens(text) if plan.skips_control_tokens else text
-            if not (by_token or finish or len(held) > _BATCH_CHARACTERS):
-                continue
-            answer.truncated, reader.obeys_stop = finish is Finish.LENGTH, answer.tokens > plan.sampling.min_tokens
-            reader.feed(held)
-            held, answer.markup_length = "", reader.opening_length
+            reader.obeys_stop = answer.tokens > min_tokens
+            reader.feed(tokenizer.without_control_tokens(text) if plan.skips_control_tokens else text)
+            if finish:
+                answer.truncated = finish is Finish.LENGTH
             if is_scored:
+                answer.markup_length = reader.opening_length
                 yield event
-            for delta in deltas:
-                yield delta
-            deltas.clear()
+            while deltas:
+                yield deltas.pop(0)
             if reader.stopped_at:
                 break
     answer.is_well_formed = reader.finish()

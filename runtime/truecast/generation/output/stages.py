@@ -32,13 +32,14 @@ async def sample(
         events = _without_leading_space(events)
     if plan.shortest_answer:
         events = Closer(plan, answer, tokenizer, endings).closing(events)
-    events = reading(events, plan, answer, tokenizer, is_streamed=emit is not None)
+    events = reading(events, plan, answer, tokenizer)
     if request.is_scored:
         events = scoring(events, plan, answer, tokenizer)
+    counts_tokens = request.streams_token_counts
     async with aclosing(events):
         async for event in events:
             if emit and not isinstance(event, Chunk):
-                if request.streams_token_counts:
+                if counts_tokens:
                     emit(TokenCount(answer.tokens))
                 emit(event)
     return answer

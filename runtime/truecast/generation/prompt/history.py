@@ -28,7 +28,9 @@ def with_instructions(messages: Conversation, instructions: list[str]) -> Conver
 def escaped(messages: Conversation, escape: Escape) -> Conversation:
     """It leaves the calls as they are, since their arguments can be escaped only once they are parsed."""
     return tuple(
-        Message(each.role, escape(each.content), each.calls, each.tool_call_id, escape(each.reasoning))
+        Message(
+            each.role, escape(each.content), each.calls, each.tool_call_id, each.reasoning and escape(each.reasoning)
+        )
         for each in messages
     )
 

@@ -1,6 +1,7 @@
 """The prompt's description of the constraint and the tools. The grammar enforces them but does not explain them."""
 
 import json
+from functools import lru_cache
 from typing import Any
 
 from truecast.constraints.schema.extensions import EXTENSIONS
@@ -8,6 +9,7 @@ from truecast.constraints.source import Kind
 from truecast.generation.constraint.spec import ANY_OBJECT, TEXT_ARGUMENT, Format, StructuralTag, Tool
 from truecast.generation.family.syntax import CallSyntax, TurnSyntax
 
+_MAX_CACHED_LENGTH = 16 << 10
 _WRITER = json.JSONEncoder(ensure_ascii=False)
 _INTRODUCTIONS: dict[Kind, str] = {
     "json_schema": "Answer with JSON that matches this JSON Schema:",
@@ -24,9 +26,16 @@ def describe_format(content: Format) -> str:
     if source == ANY_OBJECT:  # given this schema, a small model answers with the schema
         return "\n".join(filter(None, (content.description, "Answer with a JSON object.")))
     is_json = source.kind in ("json_schema", "choices")
-    text = _WRITER.encode(json.loads(source.text)) if is_json else source.text
+    text = (_cached if len(source.text) <= _MAX_CACHED_LENGTH else _spaced)(source.text) if is_json else source.text
     ours = (each.instruction for each in EXTENSIONS.values() if each.may_be_in(source))
     return "\n".join(filter(None, (content.description, _INTRODUCTIONS[source.kind], text, *ours)))
+
+
+def _spaced(compact: str) -> str:
+    return _WRITER.encode(json.loads(compact))
+
+
+_cached = lru_cache(maxsize=256)(_spaced)
 
 
 def ask_to_think(turn: TurnSyntax) -> str:

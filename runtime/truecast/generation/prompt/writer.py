@@ -118,8 +118,8 @@ class PromptWriter:
         return Prompt(prompt, replace(output, turn=turn, thinking=may_think, thinking_is_optional=may_think))
 
     def _escape_strings(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return self._escape(value)
         if isinstance(value, dict):
             return {self._escape(key): self._escape_strings(member) for key, member in value.items()}
-        if isinstance(value, list):
-            return [self._escape_strings(item) for item in value]
-        return self._escape(value) if isinstance(value, str) else value
+        return list(map(self._escape_strings, value)) if isinstance(value, list) else value
