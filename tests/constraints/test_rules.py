@@ -2,16 +2,13 @@ import json
 import random
 import subprocess
 import sys
-from decimal import Decimal
 
 import celpy
 import pytest
 
 from truecast import Constraint, ConstraintError
-from truecast.constraints.broken_rules import broken_rule
+from truecast.constraints.broken_rules import fields_of_rules
 from truecast.constraints.changes import compare
-from truecast.constraints.limits import MAX_RULE_STEPS, Budget
-from truecast.constraints.schema.resolve import resolve
 from truecast.constraints.source import Source
 from truecast.constraints.validation import validator_for
 
@@ -231,30 +228,63 @@ def test_the_message_is_found_inside_a_combinator(wrap):
 
 class TestFieldsAtFault:
     @staticmethod
-    def fields(rule, document, *unfinished):
-        root = resolve(json.dumps(ruled(rule)))[0]
-        broken = broken_rule(root, document, Budget(MAX_RULE_STEPS), set(map(id, unfinished)))
-        return broken and broken.fields
+    def validator(schema):
+        return validator_for(Source.json_schema(schema))
 
     def test_they_are_in_the_order_of_the_answer(self):
-        assert self.fields("self.end > self.start", {"start": "b", "total": 1, "end": "a"}) == ("/start", "/end")
+        fault = self.validator(ruled("self.end > self.start")).fault('{"start": "b", "total": 1, "end": "a"}')
+        assert fault.fields == ("/start", "/end")
 
     def test_only_the_operand_or_item_that_is_false_counts(self):
-        document = {"lines": [{"price": 1}, {"price": Decimal("-0.5")}, {"price": 1}], "total": 1}
-        assert self.fields("self.total > 0 && self.lines.all(l, l.price > 0)", document) == ("/lines/1/price",)
+        validator = self.validator(ruled("self.total > 0 && self.lines.all(l, l.price > 0)"))
+        fault = validator.fault('{"lines": [{"price": 1}, {"price": -0.5}, {"price": 1}], "total": 1}')
+        assert fault.fields == ("/lines/1/price",)
 
-    def test_a_rule_is_broken_as_soon_as_its_fields_are_written(self):
-        document = {"start": "b", "end": "a"}
-        assert self.fields("self.total > 0 && self.end > self.start", document, document) == ("/start", "/end")
+    def test_a_standard_keyword_has_one_too(self):
+        assert self.validator(INVOICE).fault('{"lines": [{"price": "1"}]}').fields == ("/lines/0/price",)
 
     @pytest.mark.parametrize(
-        "rule",
-        ["has(self.total)", "self.total != null", "size(self) > 5", "size(self.lines) > 1", "self.paid || false"],
+        ("schema", "answer", "fields"),
+        [
+            (
+                ruled("self.total > 0 && self.end > self.start"),
+                '{"start": "b", "end": "a",| "total": 1}',
+                ("/start", "/end"),
+            ),
+            (ruled("self.total > 5"), '{"end": "\\",]}", "total": 1,| "tax": 1}', ("/total",)),
+            (ruled("has(self.total)"), '{"tax": 1, "lines": []}|', ("",)),
+            (ruled("size(self.lines) > 2"), '{"lines": [{}, {"price": 1}]|, "tax": 1}', ("/lines",)),
+            (
+                {"items": {"anyOf": [ruled("self.tax > 0"), STRING]}},
+                '["a", {"tax": 1}, {"tax": 0}|, {"tax"',
+                ("/2/tax",),
+            ),
+        ],
     )
-    def test_and_no_sooner(self, rule):
-        document = {"lines": [{"price": 1}]}
-        assert self.fields(rule, document, document, document["lines"]) is None
-        assert self.fields(rule, document | {"paid": False})
+    def test_a_rule_is_broken_as_soon_as_its_fields_are_written_and_no_sooner(self, schema, answer, fields):
+        validator, text, end = self.validator(schema), answer.replace("|", ""), answer.index("|")
+        found = [validator.early_fault(text[:length]) for length in range(len(text) + 1)]
+        assert not any(found[:end])
+        assert {each.fields for each in found[end:]} == {fields}
+
+    def test_no_beginning_of_a_valid_answer_is_at_fault(self):
+        rules = [ADDS_UP, "size(self) == 3", "self.total >= 10", "self.tax != null", "self.lines[1].count == 3"]
+        validator = self.validator(ruled(*rules, "'tax' in self", "self.lines.exists(l, l.price == 2.5)"))
+        text = '{"lines": [{"price": 4.5, "count": 1}, {"price": 2.5, "count": 3}], "total": 12, "tax": 0}'
+        assert not any(validator.early_fault(text[:length]) for length in range(len(text) + 1))
+        assert validator.fault(text) is None
+
+    def test_a_costly_rule_waits_for_the_whole_answer(self):
+        validator, text = (
+            self.validator(ruled(ADDS_UP)),
+            json.dumps({"lines": [{"price": 1, "count": 1}] * 200, "total": 1}),
+        )
+        assert validator.early_fault(text) is None and validator.fault(text).fields[-1] == "/total"
+
+    def test_the_keys_that_rules_depend_on(self):
+        schema = ruled(ADDS_UP) | {"properties": INVOICE["properties"] | {"tax": ruled("self > 0", schema=NUMBER)}}
+        assert fields_of_rules(Source.json_schema(schema)) == {"lines", "price", "count", "total", "tax"}
+        assert not fields_of_rules(Source.json_schema(INVOICE))
 
 
 class TestAgainstAnOlderVersion:

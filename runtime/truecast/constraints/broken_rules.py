@@ -4,6 +4,7 @@ The validator has the last word on a finished answer. It cannot read an unfinish
 say which keyword failed. So this follows the schema only where it is certain which subschema applies.
 """
 
+import json
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
@@ -11,6 +12,11 @@ from truecast.constraints.limits import Budget
 from truecast.constraints.schema.extensions.rules import Rules
 from truecast.constraints.schema.keywords import kind_of
 from truecast.constraints.schema.nodes import Node, child_pointer
+from truecast.constraints.schema.resolve import resolve
+from truecast.constraints.source import Source
+from truecast.protocol.json_lexer import lexer
+
+_PUNCTUATION = lexer(r"[][{},]")
 
 
 class BrokenRule(NamedTuple):
@@ -28,7 +34,7 @@ class BrokenRule(NamedTuple):
 def broken_rule(root: Node, document: Any, budget: Budget, unfinished: Collection[int] = ()) -> BrokenRule | None:
     """Raises TooComplexError. `unfinished` has the ids of the objects and arrays that may still grow.
 
-    In an unfinished answer, only the last member of each of those is looked at, since the others were before.
+    In an unfinished answer, only the last two members of each of those are looked at, since the others were before.
     """
     for node, value, at in _applied(root, document, "", budget, unfinished):
         for index, rule in enumerate(node.keywords.get(Rules.name, ()) if value is not None else ()):
@@ -38,13 +44,47 @@ def broken_rule(root: Node, document: Any, budget: Budget, unfinished: Collectio
     return None
 
 
+def fields_of_rules(source: Source) -> frozenset[str]:
+    """The keys that the schema's rules read, or stand on. The end of such a key's value may decide a rule."""
+    nodes = resolve(source.text) if Rules.may_be_in(source) else []
+    read = {name for node in nodes for rule in node.keywords.get(Rules.name, ()) for name in rule.fields}
+    members = (member for node in nodes for member in node.keywords.get("properties", {}).items())
+    return frozenset(read.union(name for name, node in members if _has_rules(node)))
+
+
+def _has_rules(node: Node) -> bool:
+    return Rules.name in node.keywords or any(map(_has_rules, node.applied_in_place()))
+
+
+def read_beginning(text: str, decoder: json.JSONDecoder) -> tuple[Any, set[int]]:
+    """Return the JSON up to its last bracket or comma, and the ids of the objects and arrays that are open there.
+
+    Raises ValueError if there is none.
+    """
+    end, closers = 0, list[str]()
+    for found in _PUNCTUATION.finditer(text):
+        if not found["string"]:
+            end = found.start() if found[0] == "," else found.end()
+            if found[0] in "{[":
+                closers.append("}" if found[0] == "{" else "]")
+            elif found[0] != ",":
+                del closers[-1:]
+    document = value = decoder.decode(text[:end] + "".join(reversed(closers)))
+    unfinished: set[int] = set()
+    for _ in closers:
+        unfinished.add(id(value))
+        value = next(reversed(value.values() if isinstance(value, dict) else value), None)
+    return document, unfinished
+
+
 def _applied(
     node: Node, value: Any, at: str, budget: Budget, unfinished: Collection[int]
 ) -> Iterator[tuple[Node, Any, str]]:
     """Yield each subschema that certainly applies, with its value and the value's pointer. Inner values come first."""
     budget.spend()
     keywords, members = node.keywords, _members(value)
-    for key, inner in members[-1:] if id(value) in unfinished else members:
+    budget.spend(len(members) // 100)
+    for key, inner in members[-2:] if id(value) in unfinished else members:
         if schema := _schema_of_member(node, key):
             yield from _applied(schema, inner, child_pointer(at, key), budget, unfinished)
     in_place = _binding(node)

@@ -91,6 +91,8 @@ MAX_ANSWER_NUMBER_DIGITS = 500
 MAX_BACKTRACKS = 1_000_000
 MAX_RULE_STEPS = 30_000
 """The work of all `x-rules` on one answer. A step is an operator, an operand, or an item that a function reads."""
+MAX_EARLY_RULE_STEPS = 1_000
+"""The same for one look at an unfinished answer. A rule that needs more waits until the answer is whole."""
 MAX_RULE_DIGITS = 1_000
 """A rule's arithmetic rounds to this many digits, which in practice only a quotient has. It also bounds exponents."""
 MAX_PARSE_STEPS = 1_000_000

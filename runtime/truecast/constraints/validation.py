@@ -5,23 +5,29 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from decimal import Decimal
 from functools import reduce
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import jsonschema_rs
 
 from truecast.constraints.automata.derivatives import derivative
 from truecast.constraints.automata.expressions import Expression, matches_empty
-from truecast.constraints.broken_rules import broken_rule
+from truecast.constraints.broken_rules import broken_rule, read_beginning
 from truecast.constraints.cfg.notations import parse_grammar
 from truecast.constraints.cfg.recognizer import Recognizer
 from truecast.constraints.cfg.regular import CountingRepeater, regular_rules
 from truecast.constraints.cfg.rules import ROOT
 from truecast.constraints.errors import ConstraintError
-from truecast.constraints.limits import MAX_ANSWER_NUMBER_DIGITS, MAX_RULE_STEPS, Budget, TooComplexError
+from truecast.constraints.limits import (
+    MAX_ANSWER_NUMBER_DIGITS,
+    MAX_EARLY_RULE_STEPS,
+    MAX_RULE_STEPS,
+    Budget,
+    TooComplexError,
+)
 from truecast.constraints.regex.engine import matcher
 from truecast.constraints.schema.extensions.rules import Rules, one_budget
 from truecast.constraints.schema.library import library_validator, places_of
-from truecast.constraints.schema.nodes import leaves
+from truecast.constraints.schema.nodes import child_pointer, leaves
 from truecast.constraints.schema.resolve import resolve
 from truecast.constraints.source import (
     RepeatedKeyError,
@@ -31,6 +37,12 @@ from truecast.constraints.source import (
     require_size,
     unique_members,
 )
+
+
+class Fault(NamedTuple):
+    message: str
+    fields: tuple[str, ...] = ()
+    """The JSON pointers of the values that make the answer invalid, if they are known, in the order of its text."""
 
 
 class Validator(Protocol):
@@ -102,6 +114,9 @@ class SchemaValidator:
             raise ConstraintError(f"the schema cannot be validated against: {str(error).splitlines()[0]}") from None
 
     def violation(self, text: str) -> str | None:
+        return fault.message if (fault := self.fault(text)) else None
+
+    def fault(self, text: str) -> Fault | None:
         try:
             value = _DECODER.decode(text)
             if not text.isascii() or "\\u" in text:
@@ -112,18 +127,26 @@ class SchemaValidator:
             with self._limited():
                 self._library.validate(value)
         except jsonschema_rs.ValidationError as error:
-            return self._describe(error, value)
+            return self._fault(error, value)
         except TooComplexError:
-            return f"the schema's rules take more than {MAX_RULE_STEPS:,} steps on this answer"
+            return Fault(f"the schema's rules take more than {MAX_RULE_STEPS:,} steps on this answer")
         except json.JSONDecodeError as error:
-            return f"the answer is not JSON from character {error.pos + 1} on"
+            return Fault(f"the answer is not JSON from character {error.pos + 1} on")
         except RepeatedKeyError:
-            return "the answer has the same key twice in one object"
+            return Fault("the answer has the same key twice in one object")
         except RecursionError:
-            return "the answer is nested too deep to validate"
+            return Fault("the answer is nested too deep to validate")
         except (ValueError, ArithmeticError):
-            return "the answer holds a number, a character or a depth of nesting that JSON readers refuse"
-        return "the answer breaks the schema"
+            return Fault("the answer holds a number, a character or a depth of nesting that JSON readers refuse")
+        return Fault("the answer breaks the schema")
+
+    def early_fault(self, beginning: str) -> Fault | None:
+        """A rule that every answer with this beginning breaks. What is costly to find is left to `fault`."""
+        with suppress(TooComplexError, ValueError, ArithmeticError, RecursionError):
+            document, unfinished = read_beginning(beginning, _DECODER)
+            if broken := broken_rule(self._nodes[0], document, Budget(MAX_EARLY_RULE_STEPS), unfinished):
+                return Fault(str(broken), broken.fields)
+        return None
 
     def leaves_under(self, extension: str, text: str) -> dict[str, Any]:
         """The scalars of a valid answer to which the extension of this name applies, by their JSON pointers."""
@@ -135,15 +158,16 @@ class SchemaValidator:
     def _limited(self) -> AbstractContextManager[None]:
         return one_budget() if self._has_rules else nullcontext()
 
-    def _describe(self, error: jsonschema_rs.ValidationError, value: Any) -> str:
-        pointer = self._pointer(error.schema_path)
-        if self._has_rules and pointer.endswith((f"/{Rules.name}", "/anyOf", "/oneOf", "/nullable")):
+    def _fault(self, error: jsonschema_rs.ValidationError, value: Any) -> Fault:
+        pointer, fields = self._pointer(error.schema_path), (reduce(child_pointer, error.instance_path, ""),)
+        keyword = error.schema_path[-1] if error.schema_path else None
+        if self._has_rules and keyword in (Rules.name, "anyOf", "oneOf"):
             with suppress(TooComplexError, RecursionError):
                 if broken := broken_rule(self._nodes[0], value, Budget(MAX_RULE_STEPS)):
-                    return str(broken)
-            if error.schema_path[-1] == Rules.name:
-                return f"the answer, at {pointer}, {error.message}"
-        return f"the answer breaks the schema at {pointer or 'its root'}"
+                    return Fault(str(broken), broken.fields)
+            if keyword == Rules.name:
+                return Fault(f"the answer, at {pointer}, {error.message}", fields)
+        return Fault(f"the answer breaks the schema at {pointer or 'its root'}", fields)
 
     def _pointer(self, path: list[Any]) -> str:
         match path:

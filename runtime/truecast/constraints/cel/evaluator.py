@@ -84,7 +84,8 @@ class _Evaluator(Evaluator):
 
     def visit(self, tree: Tree) -> Any:
         value = self._even_unfinished(tree)
-        if id(value) in self._run.unfinished:
+        # Until the answer is whole, any object may hold keys that the reply will leave out.
+        if id(value) in self._run.unfinished or (self._run.unfinished and isinstance(value, dict)):
             raise _UnwrittenError
         return value
 

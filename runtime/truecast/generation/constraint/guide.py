@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from truecast.constraints.arguments import argument_types, without_faults
+from truecast.constraints.broken_rules import fields_of_rules
 from truecast.constraints.cfg.rules import Symbols
 from truecast.constraints.errors import ConstraintError
 from truecast.constraints.limits import QUICK
@@ -64,6 +65,9 @@ class Guide:
 
     repaired: dict[str, str] = field(default_factory=dict)
     """The schemas of the tools that have such keywords, without them."""
+
+    rule_fields: frozenset[str] = frozenset()
+    """The keys that the `x-rules` of the content or of a tool depend on."""
 
     @property
     def size(self) -> int:
@@ -153,7 +157,14 @@ def _build(output: OutputSpec, enforced: frozenset[Tool], composition: Compositi
         rules = whole.grammar.pack()
     quotes, checked = has_quotes(whole.grammar), tuple(dict.fromkeys(composition.checked))
     inline_length = inline_answer_length(output)
-    return Guide(whole.backend, whole.text, rules, answer_rules, quotes, checked, inline_length, _types(output))
+    guide = Guide(whole.backend, whole.text, rules, answer_rules, quotes, checked, inline_length, _types(output))
+    return replace(guide, rule_fields=_rule_fields(output))
+
+
+def _rule_fields(output: OutputSpec) -> frozenset[str]:
+    sources = [tool.parameters for tool in output.calls.tools] if output.calls else []
+    sources += [output.format.source] if output.format and isinstance(output.format.source, Source) else []
+    return frozenset[str]().union(*map(fields_of_rules, sources))
 
 
 def _types(output: OutputSpec) -> dict[str, dict[str, list[str]]]:

@@ -7,7 +7,7 @@ from cachetools import LRUCache
 from truecast.constraints.limits import MAX_SOURCE_CHARACTERS
 from truecast.constraints.schema.extensions.quote import Quote
 from truecast.constraints.source import Source
-from truecast.constraints.validation import SchemaValidator, Validator, validator_for
+from truecast.constraints.validation import Fault, SchemaValidator, Validator, validator_for
 from truecast.generation.limits import WORKER_VALIDATOR_CACHE_BYTES
 
 _OVERHEAD_BYTES = 4096
@@ -22,6 +22,17 @@ _LARGE: LRUCache[Source, tuple[Validator, int]] = LRUCache(
 
 def violation(source: Source, text: str) -> str | None:
     return _validator(source).violation(text)
+
+
+def fault(source: Source, text: str) -> Fault | None:
+    if isinstance(validator := _validator(source), SchemaValidator):
+        return validator.fault(text)
+    return Fault(message) if (message := validator.violation(text)) else None
+
+
+def early_fault(source: Source, beginning: str) -> Fault | None:
+    validator = _validator(source)
+    return validator.early_fault(beginning) if isinstance(validator, SchemaValidator) else None
 
 
 def quotes(source: Source, text: str) -> dict[str, str]:
