@@ -20,11 +20,13 @@ from transformers import AutoTokenizer
 from benchmarks.schemas import declared_keys, keys_in
 from benchmarks.stand_in import print_table
 from tests.support.model import model_folder
-from truecast import Constraint
+from truecast.constraints.constraint import compile_source
 from truecast.constraints.llguidance.writer import HEADER
-from truecast.constraints.source import unique_members
+from truecast.constraints.options import JsonStyle, Options
+from truecast.constraints.source import Source, unique_members
 from truecast.engines.cpu.engine import CpuEngine
 from truecast.engines.interface import EngineConfig, EngineRequest, Sampling
+from truecast.generation.output.plain_json import PlainJson
 from truecast.grammars.backends import tokenizer_info
 from truecast.grammars.compiled import CompiledGrammar
 from truecast.grammars.compiler import Compiler
@@ -106,14 +108,13 @@ def prompts(task):
         yield f"{template.format(**values, **{name: make(random) for name, make in NUMBERS.items()})}\n\n{request}"
 
 
-def grammars_for(schema, engine):
+def grammars_for(schema, ours, engine):
     info = tokenizer_info(engine.vocabulary)
-    ours = Constraint.from_json_schema(schema, backend="auto")
     converted = {
         "XGrammar": xgrammar.GrammarCompiler(info).compile_json_schema(json.dumps(schema)).serialize_json(),
         "llguidance": f"{HEADER}start: %json {json.dumps(schema)}",
     }
-    return {"Truecast": Compiler(engine.vocabulary).compile(ours.grammar, ours.backend)} | {
+    return {"Truecast": Compiler(engine.vocabulary).compile(ours.text, ours.backend)} | {
         name: CompiledGrammar(f"{name} {schema}", name.lower(), "", zstandard.compress(text.encode()))
         for name, text in converted.items()
     }
@@ -124,6 +125,10 @@ def first_value(text):
         return json.JSONDecoder(parse_float=Decimal, object_pairs_hook=unique_members).raw_decode(text)[0]
     except ValueError:
         return None
+
+
+def declared_part(value, schema):
+    return {key: each for key, each in value.items() if key in schema.get("properties", value)}
 
 
 async def write(engine, tokenizer, prompt, grammar=None):
@@ -146,7 +151,7 @@ async def main():
     tokenizer, slots = AutoTokenizer.from_pretrained(model_folder()), asyncio.Semaphore(BATCH)
     counts = {True: Counter(), False: Counter()}
 
-    async def compare(prompt, schema, grammars):
+    async def compare(prompt, schema, shapes, grammars):
         async with slots:
             value, text = await write(engine, tokenizer, prompt)
             if not jsonschema_rs.is_valid(schema, value, validate_formats=True):
@@ -155,13 +160,22 @@ async def main():
             counted["valid"] += 1
             for name, grammar in grammars.items():
                 again, changed = await write(engine, tokenizer, prompt, grammar)
-                counted[name] += again == value
-                if again != value and name == "Truecast":
+                wanted = value
+                if name == "Truecast" and again is not None:  # the server returns the plain form
+                    again, wanted = (
+                        first_value(PlainJson(shapes).feed(changed, is_last=True)),
+                        declared_part(value, schema),
+                    )
+                counted[name] += again == wanted
+                if again != wanted and name == "Truecast":
                     print(f"changed: {text!r} to {changed!r}")
 
     for task, (_, schema) in TASKS.items():
-        grammars = grammars_for(schema, engine)
-        await asyncio.gather(*(compare(prompt, schema, grammars) for prompt in dict.fromkeys(prompts(task))))
+        ours = compile_source(Source.json_schema(schema), Options(style=JsonStyle(rewritten=True)))
+        grammars = grammars_for(schema, ours, engine)
+        await asyncio.gather(
+            *(compare(prompt, schema, ours.shapes, grammars) for prompt in dict.fromkeys(prompts(task)))
+        )
     await engine.close()
     rows = {
         "With only the schema's keys": counts[True],

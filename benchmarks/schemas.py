@@ -36,6 +36,11 @@ from llguidance.tiktoken import lltokenizer_from_encoding
 
 from benchmarks import vocabulary
 from truecast import Constraint
+from truecast.constraints.constraint import compile_source
+from truecast.constraints.options import JsonStyle, Options
+from truecast.constraints.shapes import Shapes
+from truecast.constraints.source import Source
+from truecast.generation.output.plain_json import PlainJson
 from truecast.grammars.compaction import compact
 
 COMPILERS = ("truecast", "truecast-quick", "xgrammar", "xgrammar-strict", "llguidance")
@@ -76,6 +81,7 @@ class Engine:
         self.native = xgrammar.GrammarCompiler(self.info, max_threads=1, cache_limit_bytes=256 << 20)
         self.mask = xgrammar.allocate_token_bitmask(1, size)
         self.constraint: Constraint | None = None
+        self.shapes: Shapes | None = None
         self.grammar: Any = None
         self.is_llguidance = compiler == "llguidance"
         if not compiler.startswith("xgrammar"):
@@ -87,9 +93,15 @@ class Engine:
             return
         text = LLMatcher.grammar_from_json_schema(json.dumps(schema)) if self.compiler == "llguidance" else ""
         if not text:
-            options = {"backend": "auto", "key_order": "any" if self.extra_keys else None}
-            self.constraint = Constraint.from_json_schema(
-                schema, self.extra_keys, self.compiler == "truecast", **options
+            style = JsonStyle("any") if self.extra_keys else JsonStyle(rewritten=True)
+            source, options = (
+                Source.json_schema(schema),
+                Options("auto", style, self.extra_keys, self.compiler == "truecast"),
+            )
+            found = compile_source(source, options)
+            self.constraint, self.shapes = (
+                Constraint(source, found.text, found.checked, found.cost, found.backend),
+                found.shapes,
             )
             text, self.is_llguidance = self.constraint.grammar, self.constraint.backend == "llguidance"
         if not self.is_llguidance:
@@ -119,6 +131,8 @@ def judge(engine: Engine, case: Case, outcome: Outcome) -> None:
     constraint = engine.constraint
     for valid, text, tokens in engine.instances(case):
         written = all(map(engine.walker()[1], tokens))
+        if written and engine.shapes:  # a document counts as written only if the server would drop none of its keys
+            written = json.loads(PlainJson(engine.shapes).feed(text, is_last=True)) == json.loads(text)
         returned = written and (constraint is None or constraint.accepts(text))
         faults = {
             "rejects_valid": valid and not returned,

@@ -97,7 +97,11 @@ def test_xgrammar_gets_the_combinations_that_a_greedy_lexer_could_misread(source
 
 def test_a_guide_is_shared_whole_under_a_key_that_ignores_only_descriptions():
     tool = form("café", 3)
-    output = OutputSpec(calls=Calls((tool,), HERMES, False, True), thinking=True)
+    output = OutputSpec(
+        calls=Calls((tool,), HERMES, False, True),
+        thinking=True,
+        settings=GrammarSettings(arguments=JsonStyle(rewritten=True)),
+    )
     assert decode_guide(encode_guide(guide := build_guide(output))) == guide
     described = Tool(tool.name, tool.parameters, tool.param, "Fills a form.")
     assert guide_key(calling(tool)) == guide_key(calling(described))

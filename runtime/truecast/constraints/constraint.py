@@ -55,12 +55,15 @@ class Constraint:
         backend: BackendChoice = "xgrammar",
         key_order: KeyOrder | None = None,
         indentation: bool = True,
+        rewritten: bool = False,
     ) -> Self:
         key_order = key_order or ("schema" if backend == "xgrammar" else "required")
         for name, value, allowed in (("backend", backend, BackendChoice), ("key_order", key_order, KeyOrder)):
             if value not in get_args(allowed):
                 raise ValueError(f"{name} must be one of {', '.join(get_args(allowed))}, not {value!r}")
-        translation = compile_source(source, Options(backend, JsonStyle(key_order, indentation), extra_keys, thorough))
+        translation = compile_source(
+            source, Options(backend, JsonStyle(key_order, indentation, rewritten), extra_keys, thorough)
+        )
         return cls(source, translation.text, translation.checked, translation.cost, translation.backend)
 
     @classmethod

@@ -82,9 +82,18 @@ MIN_EXPONENT = -324
 MAX_EXPONENT = 308
 """The exponents are those of a double."""
 MAX_DIGITS_OF_A_MULTIPLE = 20
+MAX_DECIMALS_BEFORE_AN_EXPONENT = 6
+"""In an integer or a multiple."""
 MAX_LINE_BREAKS = 2
 MAX_INDENT_SPACES = 64
 MAX_INDENT_TABS = 16
+
+# These keep the members that the server drops from running away.
+MAX_UNDECLARED_ENTRIES = 8
+"""Undeclared members in a row, and the entries of an array or an object in the value of one."""
+MAX_UNDECLARED_DEPTH = 2
+MAX_SHAPE_STEPS = 200_000
+"""For a schema that takes more, the grammar allows only the plain form."""
 
 # If validation exceeds one of these, it stops and the answer counts as invalid.
 MAX_ANSWER_NUMBER_DIGITS = 500

@@ -16,6 +16,9 @@ class JsonStyle(NamedTuple):
     key_order: KeyOrder = "required"
     indentation: bool = True
     """Without it, the only whitespace is one optional space after a comma or a colon."""
+    rewritten: bool = False
+    """Whether the reader returns the plain form, so that the model may also write undeclared keys, and `1e6` for an
+    integer. The translation's `shapes` tell the reader what to rewrite."""
 
 
 class Options(NamedTuple):

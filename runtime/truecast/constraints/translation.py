@@ -9,6 +9,7 @@ from truecast.constraints.errors import ConstraintError
 from truecast.constraints.limits import MAX_SHORTEST_ANSWER_BYTES
 from truecast.constraints.llguidance.writer import write_lark
 from truecast.constraints.options import Backend
+from truecast.constraints.shapes import Shapes
 from truecast.constraints.xgrammar.cost import Cost
 from truecast.constraints.xgrammar.writer import write_ebnf
 
@@ -22,6 +23,9 @@ class Translation:
 
     cost: Cost = Cost()  # noqa: RUF009
     """What compiling it costs XGrammar. llguidance compiles nothing ahead."""
+
+    shapes: Shapes | None = None
+    """It is set if the grammar's texts are valid only in their plain form."""
 
     @cached_property
     def text(self) -> str:

@@ -1,6 +1,7 @@
 """Validates finished answers, independently of the grammar that produced them."""
 
 import json
+import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from decimal import Decimal
@@ -181,6 +182,8 @@ class SchemaValidator:
 def _exact_number(text: str) -> Decimal:
     number = Decimal(text)
     if abs(number.adjusted()) > MAX_ANSWER_NUMBER_DIGITS:  # exact arithmetic on 1e999999999 would not end
+        raise ValueError
+    if math.isinf(number):  # a client would read it as infinity
         raise ValueError
     return number
 

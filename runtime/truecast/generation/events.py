@@ -64,6 +64,9 @@ class Answer:
     quotes: dict[str, QuotedSpan] | None = None
     """Both are by JSON pointer. A pointer into a call's arguments starts with the call's id and #."""
 
+    dropped_keys: tuple[str, ...] = ()
+    """Such pointers to the keys that the model wrote and the schema does not declare."""
+
     @property
     def finish_reason(self) -> Literal["stop", "tool_calls", "length"]:
         if self.truncated:

@@ -75,7 +75,7 @@ class Planner:
         is_verbatim = request.logprobs is not None
         one_line = not is_verbatim and (request.options.whitespace or self._serving.whitespace) is Whitespace.ONE_LINE
         is_plain_text = not (is_verbatim or guide or output.turn.answer_openings)
-        opens_prose = isinstance(request.prompts[0], tuple) and not (guide or output.is_continued)
+        opens_prose = isinstance(request.prompts[0], tuple) and not output.is_continued
         without_prompts, plans = request._replace(prompts=(), image_urls=()), []
         for prompt, tokens in zip(request.prompts, prompts, strict=True):
             # The limit is reduced to fit the context, since many clients send one large limit with every prompt.
@@ -95,7 +95,9 @@ class Planner:
                 end_of_thinking=self._end_of_thinking,
                 shortest_answer=shortest,
                 echo=self._echo(request, prompt),
-                drops_leading_space=opens_prose and self.tokenizer.starts_with_space,
+                drops_leading_space=guide.has_leading_space
+                if guide
+                else opens_prose and self.tokenizer.starts_with_space,
                 skips_control_tokens=request.skips_control_tokens and is_plain_text,
             )
             plans.append(plan)
@@ -104,8 +106,12 @@ class Planner:
     def _output(self, request: Request) -> OutputSpec:
         """What the answer may hold. The prompt's writer adds the thinking, which depends on the template."""
         has_tags = request.format is not None and isinstance(request.format.source, StructuralTag)
-        settings, tools = self._settings(request.options, has_tags), request.tool_settings
-        if not isinstance(request.prompts[0], tuple):
+        is_raw = not isinstance(request.prompts[0], tuple)
+        # After a prompt such as `Answer:`, a model of any vocabulary joins a space to its first word.
+        continues_text = is_raw and request.format is not None and not request.format.is_json
+        leading_space = self.tokenizer.starts_with_space or continues_text
+        settings, tools = self._settings(request.options, leading_space, has_tags), request.tool_settings
+        if is_raw:
             return OutputSpec(request.format, settings=settings)
         if self._writer is None:
             raise RequestError("the model has no chat template; use /v1/completions")
@@ -193,16 +199,17 @@ def _check_fit_with_constraint(request: Request, output: OutputSpec) -> None:
 
 
 def grammar_settings(
-    serving: Serving, has_llguidance: bool, requested: OutputOptions, has_tags: bool = False
+    serving: Serving, has_llguidance: bool, requested: OutputOptions, leading_space: bool, has_tags: bool = False
 ) -> GrammarSettings:
-    # A free order would multiply the time that an engine without llguidance stalls to compile a grammar.
+    # A free order and undeclared keys would multiply the time that an engine without llguidance stalls to compile.
     key_order = (requested.key_order or serving.key_order) if has_llguidance else KeyOrder.SCHEMA
     is_default = key_order is KeyOrder.REQUIRED and requested.key_order is None
     whitespace = requested.whitespace or serving.whitespace
-    # The server cannot tell which parts of a structural tag's text are JSON, so it could not remove their line breaks.
+    # The server cannot tell which parts of a structural tag's text are JSON, so it could not rewrite them.
     in_content = Whitespace.COMPACT if has_tags and whitespace is Whitespace.ONE_LINE else whitespace
-    arguments = json_style(KeyOrder.ANY if is_default else key_order, whitespace)
-    return GrammarSettings(json_style(key_order, in_content), arguments, has_llguidance)
+    content = json_style(key_order, in_content)._replace(rewritten=has_llguidance and not has_tags)
+    arguments = json_style(KeyOrder.ANY if is_default else key_order, whitespace)._replace(rewritten=has_llguidance)
+    return GrammarSettings(content, arguments, has_llguidance, leading_space)
 
 
 def thinking_budget(requested: Thinking, settings: Reasoning, limit: int, shortest_answer: int) -> int:

@@ -79,11 +79,11 @@ class DeclaredSchemas(Reloader[Source]):
 
     async def _compile(self, source: Source) -> None:
         writer = self._model.writer
-        settings = grammar_settings(
-            self._models.spec.serving, "llguidance" in self._model.engine.capabilities.backends, OutputOptions()
-        )
+        engine = self._model.engine
+        has_llguidance, leading_space = "llguidance" in engine.capabilities.backends, engine.vocabulary.add_prefix_space
+        settings = grammar_settings(self._models.spec.serving, has_llguidance, OutputOptions(), leading_space)
         output = OutputSpec(declared_format(source), settings=settings)
         output = writer.usual_output(output) if writer else output
         guide = await self._grammars.guide(output)
         if not guide.has_quotes:  # otherwise each request has a grammar of its own
-            await self._model.engine.preload(await self._grammars.compile(guide))
+            await engine.preload(await self._grammars.compile(guide))

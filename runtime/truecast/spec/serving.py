@@ -40,7 +40,7 @@ _KEY_ORDERS: dict[KeyOrder, options.KeyOrder] = {
 
 
 def json_style(key_order: KeyOrder, whitespace: Whitespace) -> options.JsonStyle:
-    return options.JsonStyle(_KEY_ORDERS[key_order], indentation=whitespace is not Whitespace.COMPACT)
+    return options.JsonStyle(_KEY_ORDERS[key_order], indentation=whitespace is not Whitespace.COMPACT, rewritten=True)
 
 
 class ToolSyntaxName(StrEnum):

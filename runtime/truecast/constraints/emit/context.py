@@ -7,6 +7,7 @@ from truecast.constraints.cfg.rules import Builder, Rule, Symbols
 from truecast.constraints.cfg.selection import Selection
 from truecast.constraints.emit.budget import CostBudget
 from truecast.constraints.emit.languages import Languages
+from truecast.constraints.emit.shaping import Shaping
 from truecast.constraints.limits import CostCeiling
 from truecast.constraints.options import JsonStyle
 from truecast.constraints.schema.cases import Conjunction, Scalar, Strings
@@ -61,6 +62,8 @@ class EmitContext:
     style: JsonStyle
     extra_keys: bool
     embedded: bool
+    shaping: Shaping | None = None
+    """It is set if the server will rewrite the text."""
     keys_per_rule: int = 1
     """Optional keys that share a rule may come in any order. Only a very large schema needs more than 1."""
     builder: Builder = field(default_factory=Builder)

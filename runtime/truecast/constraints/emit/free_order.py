@@ -7,6 +7,7 @@ from truecast.constraints.cfg.rules import Rule, Symbols
 from truecast.constraints.cfg.selection import Selection
 from truecast.constraints.emit.context import EmitContext, ValueWriter
 from truecast.constraints.emit.other_keys import KeyClass
+from truecast.constraints.emit.undeclared import undeclared_members
 from truecast.constraints.limits import MAX_COUNTING_STATES, MAX_MEMBER_REQUIREMENTS, MAX_REPEAT_COUNT
 from truecast.constraints.schema.cases import Conjunction, Objects
 
@@ -28,22 +29,29 @@ def write_in_free_order(
     named = {name: member(value.key(name), case.members[name]) for name in names}
     unnamed = {member((each.rule,), each.conjunction): each.matched for each in others}
     required = frozenset(case.required)
+    opening, comma, closing = value.spaced("{", '"'), value.next_key(), value.spaced("", "}")
+    undeclared = undeclared_members(context, case, value)
+
+    def or_after_undeclared(before: Symbols, plain: Symbols, after: Symbols) -> Rule:
+        return [plain, before + undeclared + after] if undeclared else [plain]
+
     exact = Selection(
-        separator=builder.choice("comma", value.next_key()),
-        ending=builder.choice("brace", value.spaced("", "}")),
+        separator=builder.choice("comma", *or_after_undeclared(comma, comma, comma)),
+        ending=builder.choice("brace", *or_after_undeclared(comma, closing, closing)),
         ordered=tuple(named[name] for name in names if name in ordered),
         required=tuple(named[name] for name in names if name in required and name not in ordered),
         optional=tuple(named[name] for name in names if name not in required),
         repeated=tuple(unnamed),
     )
     exact = _with_requirements(context, case, _with_counts(context, case, exact), named, unnamed)
-    empty = [] if required or case.size.least or case.requirements else [value.spaced("{", "}")]
+    may_be_empty = not (required or case.size.least or case.requirements)
+    empty = or_after_undeclared(opening, value.spaced("{", "}"), closing) if may_be_empty else []
     if exact.restricted_to(frozenset(exact.items)) is None:
         return empty
     for selection in _within(exact, list(named.values()), value.tracked_items):
         if (rule := value.selection(selection)) is not None:
             context.checked.update(_left_out(case, exact, selection))
-            return [*empty, (*value.spaced("{", '"'), rule)]
+            return [*empty, *((*each, rule) for each in or_after_undeclared(opening, opening, comma))]
     raise AssertionError("a selection that tracks nothing always fits")
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from truecast.constraints.automata.dfa import EVERYTHING, Dfa
 from truecast.constraints.emit.context import EmitContext, ValueWriter
 from truecast.constraints.limits import MAX_KEY_CLASSES
-from truecast.constraints.schema.cases import IMPOSSIBLE, Conjunction, Constants, Form, Objects, Strings
+from truecast.constraints.schema.cases import ANY_COUNT, IMPOSSIBLE, Conjunction, Constants, Form, Objects, Strings
 
 
 class KeyClass(NamedTuple):
@@ -78,4 +78,5 @@ def _key_rule(
     key_strings = replace(names, forms=names.forms + forms)
     taken = (*filter(key_strings.admits, case.members), *names.excluded)
     at = names.excluded_at or pointer or next((each.node.pointer for each in case.names), "")
+    context.needs_llguidance |= bool(taken) and not key_strings.forms and key_strings.length == ANY_COUNT
     return value.other_key(replace(key_strings, excluded=taken, excluded_at=at))

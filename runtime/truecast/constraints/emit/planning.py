@@ -1,6 +1,7 @@
 """Compiles a schema for one backend, and chooses the backend if the caller leaves that open."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from truecast.constraints.emit.budget import CostBudget
 from truecast.constraints.emit.context import EmitContext
 from truecast.constraints.emit.languages import Languages
 from truecast.constraints.emit.rules.values import RuleValues
+from truecast.constraints.emit.shaping import Shaping, shaping_of
 from truecast.constraints.emit.terminals.markup import arguments_writer
 from truecast.constraints.emit.terminals.values import TerminalValues
 from truecast.constraints.emit.values import Values
@@ -42,12 +44,19 @@ class _Candidate(NamedTuple):
     grammar: Grammar
     checked: tuple[str, ...]
     cost: Cost
+    shaping: Shaping | None
 
 
 def compile_schema(text: str, options: Options) -> Translation:
     root = resolve(text)[0]
     if options.backend == "xgrammar":
-        return _for_xgrammar(root, options)
+        try:
+            return _for_xgrammar(root, options)
+        except ConstraintError:
+            if not options.style.rewritten:
+                raise
+        # The plain form alone may still be within XGrammar's limits.
+        return _for_xgrammar(root, options._replace(style=options.style._replace(rewritten=False)))
     context, compiled = _for_llguidance(root, options)
     if options.backend == "auto" and not context.needs_llguidance:
         return _held_whole_by_xgrammar(root, context, options.ceiling.preferred) or compiled
@@ -62,9 +71,10 @@ def _for_llguidance(root: Node, options: Options) -> tuple[EmitContext, Translat
             simplifier, languages, CostBudget(UNLIMITED), UNLIMITED, options.style, options.extra_keys, options.embedded
         )
         try:
+            context.shaping = _shaping(root, context)
             grammar = prune(_emit(root, _terminal_values(context, options)))
             if not grammar.rules[ROOT] and not context.extra_keys:
-                context = replace(_reset_context(context, context.budget), extra_keys=True)
+                context = replace(_reset_context(context, context.budget), extra_keys=True, shaping=None)
                 grammar = prune(_emit(root, _terminal_values(context, options)))
         except (TooComplexError, RecursionError):
             continue
@@ -72,8 +82,21 @@ def _for_llguidance(root: Node, options: Options) -> tuple[EmitContext, Translat
             raise _unsatisfiable_error(root, TerminalValues(_reset_context(context, context.budget)))
         if len(grammar.rules) <= MAX_RULES_FOR_ALL_CASES or not simplifier.has_split or simplifier.is_minimal:
             require_an_answer(grammar)
-            return context, Translation("llguidance", grammar, tuple(sorted(context.checked)))
+            return context, _with_shapes(
+                Translation("llguidance", grammar, tuple(sorted(context.checked))), context.shaping
+            )
     raise _too_many_cases()
+
+
+def _shaping(root: Node, context: EmitContext) -> Shaping | None:
+    if context.style.rewritten and not context.extra_keys:
+        with suppress(TooComplexError):
+            return shaping_of(conjunction_of(root), context.simplifier)
+    return None
+
+
+def _with_shapes(translation: Translation, shaping: Shaping | None) -> Translation:
+    return replace(translation, shapes=shaping.shapes) if shaping else translation
 
 
 def _terminal_values(context: EmitContext, options: Options) -> Values:
@@ -90,7 +113,7 @@ def _held_whole_by_xgrammar(root: Node, other: EmitContext, ceiling: CostCeiling
         compiled = finish(simplify(grammar), tuple(sorted(context.checked)))
     except (TooComplexError, RecursionError, ConstraintError):
         return None
-    return compiled if compiled.cost.share_of(ceiling) <= 1 else None
+    return _with_shapes(compiled, context.shaping) if compiled.cost.share_of(ceiling) <= 1 else None
 
 
 def _for_xgrammar(root: Node, options: Options) -> Translation:
@@ -102,7 +125,7 @@ def _for_xgrammar(root: Node, options: Options) -> Translation:
             candidate = _build_within_budget(
                 root, replace(_reset_context(context, CostBudget(ceiling)), keys_per_rule=keys_per_rule)
             )
-    return finish(*candidate)
+    return _with_shapes(finish(candidate.grammar, candidate.checked, candidate.cost), candidate.shaping)
 
 
 def _simplifiers(ceiling: CostCeiling) -> Iterator[Simplifier]:
@@ -124,6 +147,7 @@ def _with_affordable_combinators(root: Node, options: Options) -> tuple[EmitCont
             simplifier, languages, CostBudget(ceiling), ceiling, options.style, options.extra_keys, options.embedded
         )
         try:
+            context.shaping = _shaping(root, context)
             candidate = _build_within_budget(root, context)
         except (TooComplexError, RecursionError):
             continue
@@ -152,7 +176,9 @@ def _build_within_budget(root: Node, context: EmitContext) -> _Candidate:
     if context.extra_keys:
         raise _unsatisfiable_error(root, RuleValues(_reset_context(context, budget)))
     # The grammar is empty. Perhaps only objects with a key that the schema does not name are valid, so allow those.
-    return _build_within_budget(root, replace(_reset_context(context, CostBudget(context.ceiling)), extra_keys=True))
+    return _build_within_budget(
+        root, replace(_reset_context(context, CostBudget(context.ceiling)), extra_keys=True, shaping=None)
+    )
 
 
 def _reset_context(context: EmitContext, budget: CostBudget) -> EmitContext:
@@ -174,7 +200,7 @@ def _emit(root: Node, values: Values) -> Grammar:
 
 def _write(root: Node, context: EmitContext) -> _Candidate:
     grammar = simplify(_emit(root, RuleValues(context)))
-    return _Candidate(grammar, tuple(sorted(context.checked)), estimate(grammar))
+    return _Candidate(grammar, tuple(sorted(context.checked)), estimate(grammar), context.shaping)
 
 
 def _unsatisfiable_error(root: Node, values: Values) -> ConstraintError:

@@ -52,24 +52,24 @@ _LEAST_MANTISSA = Fraction(1, 10)
 
 @lru_cache(maxsize=512)
 def number_expression(low: Bound | None, high: Bound | None, integer: bool) -> Expression:
-    """An integer has no fraction and no exponent, since a client with a type for integers would fail to read it."""
+    """An integer has no fraction and no exponent here: see `exponents`."""
     case = Numbers(low, high, integer)
     if integer:
         return decimal_expression(case, _PLAIN)
-    return _with_signs({each.sign: _in_any_notation(each.low, each.high) for each in _by_sign(case)})
+    return _with_signs({each.sign: _in_any_notation(each.low, each.high) for each in by_sign(case)})
 
 
 def decimal_expression(case: Numbers, widths: Widths) -> Expression:
     """Return the expression for the numbers within the case's bounds, without an exponent."""
     widths = widths._replace(fraction=0) if case.integer else widths
-    return _with_signs({each.sign: _decimal(each.low, each.high, widths) for each in _by_sign(case)})
+    return _with_signs({each.sign: _decimal(each.low, each.high, widths) for each in by_sign(case)})
 
 
 def _with_signs(magnitudes: dict[str, Expression]) -> Expression:
     return alternation(concatenation(sign, magnitude) for sign, magnitude in magnitudes.items())
 
 
-def _by_sign(case: Numbers) -> Iterator[_Magnitudes]:
+def by_sign(case: Numbers) -> Iterator[_Magnitudes]:
     low, high = _inclusive(case)
     if low is not None and high is not None and low > high:
         return
@@ -92,16 +92,16 @@ def _inclusive(case: Numbers) -> tuple[Fraction | None, Fraction | None]:
         if not bound.exclusive:
             return bound.value
         if case.steps:  # only the multiples matter
-            exponent = min(_decade(step.size) - 7 for step in case.steps)
+            exponent = min(decade(step.size) - 7 for step in case.steps)
         else:
-            exponent = _decade(abs(bound.value)) - _DIGITS_OF_A_DOUBLE + 1 if bound.value else _decade(_ABOVE_ZERO)
-        return bound.value + Fraction(10) ** min(exponent, _decade(span) - 3 if span else 0, 0)
+            exponent = decade(abs(bound.value)) - _DIGITS_OF_A_DOUBLE + 1 if bound.value else decade(_ABOVE_ZERO)
+        return bound.value + Fraction(10) ** min(exponent, decade(span) - 3 if span else 0, 0)
 
     high = inward(case.high and Bound(-case.high.value, case.high.exclusive))
     return inward(case.low), None if high is None else -high
 
 
-def _decade(value: Fraction) -> int:
+def decade(value: Fraction) -> int:
     """The exponent of the greatest power of ten that is not above `value`."""
     guess = len(str(value.numerator)) - len(str(value.denominator))
     return guess if Fraction(10) ** guess <= value else guess - 1
@@ -111,7 +111,7 @@ def _decade(value: Fraction) -> int:
 def _in_any_notation(low: Fraction, high: Fraction | None) -> Expression:
     plain = _decimal(low, high, _PLAIN)
     if not low and high is None:
-        return concatenation(plain, optional(_exponent(MIN_EXPONENT, MAX_EXPONENT)))
+        return concatenation(plain, optional(exponent_between(MIN_EXPONENT, MAX_EXPONENT)))
     return plain if high == 0 else alternation((plain, *_scientific(low, high)))
 
 
@@ -119,9 +119,9 @@ def _scientific(low: Fraction, high: Fraction | None) -> Iterator[Expression]:
     """Yield the exponents for which every mantissa gives a number in the range, and then each one next to a bound."""
     floor = _LEAST_MANTISSA if low else Fraction(0)
     has_low = low not in (0, _ABOVE_ZERO)
-    first = _decade(low) + 2 if has_low else MIN_EXPONENT + 2 * bool(low)  # 0.1e-323 would round to zero
-    last = MAX_EXPONENT if high is None else _decade(high) - _MANTISSA.whole
-    yield concatenation(_decimal(floor, None, _MANTISSA), _exponent(first, last))
+    first = decade(low) + 2 if has_low else MIN_EXPONENT + 2 * bool(low)  # 0.1e-323 would round to zero
+    last = MAX_EXPONENT if high is None else decade(high) - _MANTISSA.whole
+    yield concatenation(_decimal(floor, None, _MANTISSA), exponent_between(first, last))
     near_low = range(first - _MANTISSA.whole - 1, first) if has_low else ()
     near_high = range(last + 1, last + _MANTISSA.whole + 2) if high is not None else ()
     for exponent in sorted({*near_low, *near_high}):
@@ -129,10 +129,10 @@ def _scientific(low: Fraction, high: Fraction | None) -> Iterator[Expression]:
         least = max(low / scale, floor) if has_low else floor
         most = None if high is None or high / scale >= 10**_MANTISSA.whole else high / scale
         if most is None or least <= most:
-            yield concatenation(_decimal(least, most, _MANTISSA), _exponent(exponent, exponent))
+            yield concatenation(_decimal(least, most, _MANTISSA), exponent_between(exponent, exponent))
 
 
-def _exponent(low: int, high: int) -> Expression:
+def exponent_between(low: int, high: int) -> Expression:
     def padded(low: int, high: int) -> Expression:
         return concatenation(repetition("0", 0, 2), _integers(low, high))
 

@@ -18,14 +18,17 @@ from truecast.constraints.schema.cases import Scalar
 
 CONTROL = between("\x00", "\x1f")
 MUST_ESCAPE = CONTROL | chars('"\\')
-ESCAPABLE = MUST_ESCAPE | chars("/") | ~ASCII
+_HTML_ESCAPES = ("&<>", "&'<=>", "&'+<>`")
+"""The characters that Go, Gson and .NET write as `\\u0026` and the like, so that their JSON is safe in HTML."""
+CODED_PUNCTUATION = chars("".join(_HTML_ESCAPES) + '"\\/')
+ESCAPABLE = MUST_ESCAPE | CODED_PUNCTUATION | ~ASCII
 """The characters that writers of JSON escape. Only in a string without a pattern may all the others be escaped too."""
 SHORT_ESCAPES = dict(zip('"\\/\b\f\n\r\t', '"\\/bfnrt', strict=True))
 HEX = DIGITS | chars("abcdefABCDEF")
 
 _LONGEST_PLAIN_NUMBER = 21  # digits; JavaScript also switches to an exponent here
 _TRAILING_ZEROS = 2
-_HAS_ONE_SPELLING = re.compile(r"[ !#-.0-\[\]-~]*")
+_HAS_ONE_SPELLING = re.compile(r"[ !#-%(-*,-.0-;?-\[\]-_a-~]*")
 _ESCAPE = re.compile(r"\\(?:u([0-9a-f]{4})|.)")
 _FIRST_ASTRAL = 0x10000
 
@@ -48,6 +51,19 @@ def spellings(value: Scalar) -> list[str]:
     return list(dict.fromkeys(forms))
 
 
+def rewritten_spellings(value: Scalar) -> list[str]:
+    """Return the ways to write a round or a small number with an exponent, which the server makes plain."""
+    if isinstance(value, str | bool | None) or not value:
+        return []
+    mantissa, exponent = format(Decimal(value), "e").split("e")
+    mantissa, power = mantissa.rstrip("0").rstrip(".") if "." in mantissa else mantissa, int(exponent)
+    if power >= 0 and not (power > 1 and value == int(value) and int(value) % 100 == 0):
+        return []
+    mantissas = [mantissa] if "." in mantissa else [mantissa, mantissa + ".0"]
+    exponents = dict.fromkeys((f"{power}", f"{power:+}", f"{power:+03}"))
+    return [f"{first}{letter}{last}" for first in mantissas for letter in "eE" for last in exponents]
+
+
 def in_one_notation(values: tuple[Scalar, ...]) -> tuple[Scalar, ...]:
     """Among numbers with fractions, a model writes 1 as 1.0. If it could not, it would have to go on to 1.5."""
     has_fraction = any(isinstance(value, Decimal) for value in values)
@@ -58,9 +74,10 @@ def key_spellings(text: str) -> tuple[str, ...]:
     """Return the usual ways to write the text of a string and its closing quote, the plainest first."""
     if _HAS_ONE_SPELLING.fullmatch(text):
         return (text + '"',)
-    escaped = json.dumps(text)[1:]
-    in_capitals = _ESCAPE.sub(lambda found: f"\\u{found[1].upper()}" if found[1] else found[0], escaped)
-    forms = [json.dumps(text, ensure_ascii=False)[1:], escaped, in_capitals]
+    forms = [json.dumps(text, ensure_ascii=False)[1:], json.dumps(text)[1:]]
+    codes = [{ord(each): f"\\u{ord(each):04x}" for each in characters} for characters in _HTML_ESCAPES]
+    forms += [form.translate(each) for form in forms for each in codes]
+    forms += [_ESCAPE.sub(lambda found: f"\\u{found[1].upper()}" if found[1] else found[0], form) for form in forms]
     return tuple(dict.fromkeys(forms + [form.replace("/", "\\/") for form in forms]))
 
 
@@ -82,7 +99,7 @@ def spelt(expression: Expression) -> Expression:
 def escapes_of(members: CharSet) -> Expression:
     """Return the expression for what follows the backslash in the escapes of these characters."""
     short = chars("".join(letter for character, letter in SHORT_ESCAPES.items() if character in members))
-    coded = members if members == ANY else members & (CONTROL | ~ASCII)
+    coded = members if members == ANY else members & ESCAPABLE
     basic = [(low, min(high, 0xFFFF)) for low, high in coded.ranges if low < _FIRST_ASTRAL]
     astral = [
         (max(low, _FIRST_ASTRAL) - _FIRST_ASTRAL, high - _FIRST_ASTRAL)

@@ -13,6 +13,7 @@ from truecast.constraints.cfg.rules import Builder, Grammar, Symbols, doubled, l
 from truecast.constraints.constraint import compile_source
 from truecast.constraints.markup import Markup
 from truecast.constraints.options import Backend, JsonStyle, Options
+from truecast.constraints.shapes import Shapes
 from truecast.constraints.source import Source, require_size
 from truecast.constraints.text import expression_without, text_through, text_without
 from truecast.constraints.translation import Translation
@@ -39,6 +40,7 @@ class Composition:
 
     def __init__(self, style: JsonStyle) -> None:
         self.checked: list[str] = []
+        self.shapes: dict[str, Shapes] = {}
         self._style = style
         self._builder = Builder()
         self._parts: dict[Symbols, Translation] = {}
@@ -66,6 +68,8 @@ class Composition:
 
     def include(self, part: Translation, label: str) -> Symbols:
         self.checked += [label + pointer for pointer in part.checked]
+        if part.shapes:
+            self.shapes[label.removesuffix("#")] = part.shapes
         # Equal parts are included once, such as the schemas of tools that differ only in their descriptions.
         if part.text not in self._roots:
             self._roots[part.text] = root = (self._builder.include(part.grammar),)

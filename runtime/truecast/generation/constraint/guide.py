@@ -9,12 +9,14 @@ from dataclasses import dataclass, field, replace
 
 from truecast.constraints.arguments import argument_types, without_faults
 from truecast.constraints.broken_rules import fields_of_rules
+from truecast.constraints.cfg.recognizer import Recognizer
 from truecast.constraints.cfg.rules import Symbols
 from truecast.constraints.errors import ConstraintError
-from truecast.constraints.limits import QUICK
+from truecast.constraints.limits import QUICK, TooComplexError
 from truecast.constraints.llguidance.writer import has_quotes
 from truecast.constraints.markup import Tags
 from truecast.constraints.options import Backend, Options
+from truecast.constraints.shapes import Shapes
 from truecast.constraints.source import Source
 from truecast.constraints.translation import Translation
 from truecast.constraints.xgrammar.cost import Cost
@@ -69,10 +71,17 @@ class Guide:
     rule_fields: frozenset[str] = frozenset()
     """The keys that the `x-rules` of the content or of a tool depend on."""
 
+    shapes: dict[str, Shapes] = field(default_factory=dict)
+    """How to get the plain form of each tool's arguments, and under "" of the content."""
+
+    has_leading_space: bool = False
+    """Whether the grammar allows one space before the answer."""
+
     @property
     def size(self) -> int:
         texts = {self.text, self.rules, self.answer_rules, *self.checked, *self.ignored, *self.repaired.values()}
-        return sum(map(len, texts)) + _TYPES_BYTES * sum(map(len, self.argument_types.values()))
+        shapes = sum(each.size for each in self.shapes.values())
+        return sum(map(len, texts)) + shapes + _TYPES_BYTES * sum(map(len, self.argument_types.values()))
 
 
 def build_guide(output: OutputSpec) -> Guide:
@@ -151,14 +160,42 @@ def _build(output: OutputSpec, enforced: frozenset[Tool], composition: Compositi
             alternatives.append(writer.all_calls())
     root = composition.one_of(alternatives)
     whole = composition.finish(root)
+    # If the answer itself may begin with a space, the model is not hindered, and the two could not be told apart.
+    has_leading_space = (
+        output.settings.leading_space and not output.allows_prose and not _may_begin_with_space(output, whole)
+    )
+    if has_leading_space:
+        root = composition.texts(["", " "]) + root
+        whole = composition.finish(root)
     rules = answer_rules = whole.grammar.pack()
     if output.thinking:
         whole = composition.finish(_thinking(output, composition) + root)
         rules = whole.grammar.pack()
     quotes, checked = has_quotes(whole.grammar), tuple(dict.fromkeys(composition.checked))
     inline_length = inline_answer_length(output)
-    guide = Guide(whole.backend, whole.text, rules, answer_rules, quotes, checked, inline_length, _types(output))
-    return replace(guide, rule_fields=_rule_fields(output))
+    return Guide(
+        whole.backend,
+        whole.text,
+        rules,
+        answer_rules,
+        quotes,
+        checked,
+        inline_length,
+        _types(output),
+        shapes=composition.shapes,
+        has_leading_space=has_leading_space,
+        rule_fields=_rule_fields(output),
+    )
+
+
+def _may_begin_with_space(output: OutputSpec, whole: Translation) -> bool:
+    if output.calls is None and output.format and output.format.is_json:
+        return False
+    try:
+        recognizer = Recognizer(whole.grammar)
+        return bool(recognizer.read(recognizer.start, " "))
+    except TooComplexError:
+        return True
 
 
 def _rule_fields(output: OutputSpec) -> frozenset[str]:

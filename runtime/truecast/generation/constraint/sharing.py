@@ -3,14 +3,17 @@
 import hashlib
 import json
 import time
-from dataclasses import astuple
+from collections.abc import Callable
+from dataclasses import astuple, fields
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import zstandard
 
 import truecast.constraints
+from truecast.constraints.shapes import Shapes
 from truecast.generation.constraint.guide import Guide, build_guide
 from truecast.generation.constraint.spec import OutputSpec
 
@@ -36,13 +39,25 @@ def compiler_digest() -> str:
 
 
 def encode_guide(guide: Guide) -> bytes:
-    document = json.dumps(astuple(guide), ensure_ascii=False, default=lambda rules: rules.decode("latin-1"))
+    document = json.dumps(astuple(guide), ensure_ascii=False, default=_encoded)
     return zstandard.compress(document.encode(errors="surrogatepass"))
 
 
+def _encoded(value: bytes | frozenset[str]) -> str | list[str]:
+    return value.decode("latin-1") if isinstance(value, bytes) else sorted(value)
+
+
 def decode_guide(encoded: bytes) -> Guide:
-    backend, text, rules, answer_rules, has_quotes, checked, inline_length, types, ignored, repaired = json.loads(
-        zstandard.decompress(encoded)
-    )
-    packed = rules.encode("latin-1"), answer_rules.encode("latin-1")
-    return Guide(backend, text, *packed, has_quotes, tuple(checked), inline_length, types, tuple(ignored), repaired)
+    values = zip(fields(Guide), json.loads(zstandard.decompress(encoded)), strict=True)
+    return Guide(*(_DECODERS.get(field.name, lambda value: value)(value) for field, value in values))
+
+
+# For the fields of a Guide whose types JSON does not have.
+_DECODERS: dict[str, Callable[[Any], Any]] = {
+    "rules": lambda text: text.encode("latin-1"),
+    "answer_rules": lambda text: text.encode("latin-1"),
+    "checked": tuple,
+    "ignored": tuple,
+    "rule_fields": frozenset,
+    "shapes": lambda shapes: {name: Shapes.from_lists(each) for name, each in shapes.items()},
+}

@@ -78,6 +78,9 @@ class GrammarSettings(NamedTuple):
     has_llguidance: bool = True
     """Whether the engine can use llguidance. Every engine can use XGrammar."""
 
+    leading_space: bool = False
+    """Whether the model is used to beginning with a space, which is no part of its answer."""
+
 
 @dataclass(frozen=True, slots=True)
 class OutputSpec:

@@ -10,6 +10,7 @@ from truecast.engines.interface import Finish
 from truecast.generation.ending_finder import EndingFinder
 from truecast.generation.events import Answer, Chunk, Events
 from truecast.generation.output.reader import reader_for
+from truecast.generation.output.rewriting import plain_form
 from truecast.generation.plan import Plan
 from truecast.generation.request import Stop
 from truecast.generation.tokenizer import Tokenizer, TooManyTokensError
@@ -106,7 +107,8 @@ class Closer:
         if not reader.finish():
             return False
         validator, texts = self._endings.validator, plan.request.user_texts
-        return not (await validator.validate(plan.output, self._guide, reader.content, reader.calls, texts)).violation
+        content, calls = await asyncio.to_thread(plain_form, self._guide, reader.content, reader.calls)
+        return not (await validator.validate(plan.output, self._guide, content, calls, texts)).violation
 
 
 def _text(chunks: list[Chunk]) -> str:

@@ -1,6 +1,6 @@
 """An answer is a stream of events that passes through stages, each of which does one thing:
 
-    decoding -> thinking -> closing -> reading -> scoring
+    decoding -> thinking -> closing -> reading -> scoring -> rewriting
 
 A stage handles the events that it knows, passes on the others, and fills in its own fields of the Answer. An answer
 gets only the stages that its request needs. A stage that wants other tokens than the model wrote closes its input, and
@@ -15,6 +15,7 @@ from truecast.generation.output.buffer import drop_leading
 from truecast.generation.output.closing import Closer
 from truecast.generation.output.decoding import Decoder, Generate
 from truecast.generation.output.reading import reading
+from truecast.generation.output.rewriting import rewriting
 from truecast.generation.output.scoring import scoring
 from truecast.generation.output.thinking import thinking
 from truecast.generation.plan import Plan
@@ -35,6 +36,8 @@ async def sample(
     events = reading(events, plan, answer, tokenizer)
     if request.is_scored:
         events = scoring(events, plan, answer, tokenizer)
+    if plan.guide and plan.guide.shapes:
+        events = rewriting(events, plan, answer, endings.validator)
     counts_tokens = request.streams_token_counts
     async with aclosing(events):
         async for event in events:

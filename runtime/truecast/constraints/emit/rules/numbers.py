@@ -1,8 +1,10 @@
 """Emits the rules for numbers: exact bounds, a limited number of digits, and `multipleOf` if it fits the budget."""
 
+from truecast.constraints.automata.expressions import NOTHING
 from truecast.constraints.cfg.expansion import expand
 from truecast.constraints.cfg.rules import Builder, Rule, Symbols, at_most
 from truecast.constraints.emit.context import EmitContext
+from truecast.constraints.emit.exponents import other_notations
 from truecast.constraints.emit.multiples import multiples_automaton, steps_to_enforce
 from truecast.constraints.emit.ranges import number_expression
 from truecast.constraints.schema.cases import Numbers
@@ -13,6 +15,12 @@ _PLACES_WITH_A_MASK = 9
 
 
 def write_number(context: EmitContext, case: Numbers) -> Rule:
+    builder, (suffix, others) = context.builder, other_notations(context, case)
+    plain = [(*each, *expand(builder, suffix, _digits)) for each in _plain_number(context, case)]
+    return plain if others is NOTHING else [*plain, expand(builder, others, _digits)]
+
+
+def _plain_number(context: EmitContext, case: Numbers) -> Rule:
     builder = context.builder
     if steps := steps_to_enforce(case):
         dfa = multiples_automaton(case, context.languages.budget)

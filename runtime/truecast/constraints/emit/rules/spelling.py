@@ -56,7 +56,7 @@ class JsonString(Spelling):
         digit = self._builder.choice("hex", (HEX,))  # each inline digit would cost a token mask
         if members == ANY:
             return [*sequences, ("u", HEX - _D, digit, digit, last or digit), *_from_d(digit, last or digit)]
-        for high in (0, 1):
+        for high in range(8):
             low = "".join(f"{each:x}{each:X}" for each in range(16) if chr(16 * high + each) in members)
             sequences += [(f"u00{high}", one_of(chars(low)))] if low else []
         if members - ASCII and ~ASCII - members:

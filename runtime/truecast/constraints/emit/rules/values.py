@@ -11,7 +11,7 @@ from truecast.constraints.emit.rules.key_exclusion import key_exclusion_rule
 from truecast.constraints.emit.rules.numbers import write_number
 from truecast.constraints.emit.rules.spelling import JsonString
 from truecast.constraints.emit.rules.strings import string_rule
-from truecast.constraints.emit.spelling import key_spellings, spellings
+from truecast.constraints.emit.spelling import key_spellings
 from truecast.constraints.emit.values import Values
 from truecast.constraints.limits import MAX_INDENT_SPACES, MAX_INDENT_TABS, MAX_LINE_BREAKS
 from truecast.constraints.schema.cases import ANY_COUNT, ANY_OF_KIND, Conjunction, Numbers, Scalar, Strings
@@ -33,7 +33,7 @@ class RuleValues(Values):
         return self.context.ceiling.tracked_items
 
     def constants(self, values: tuple[Scalar, ...]) -> Rule:
-        texts = [spellings(value) for value in values]
+        texts = [self.spellings(value) for value in values]
         if isinstance(values[0], str) and sum(len(each) > 1 for each in texts) > _MAX_CONSTANTS_WITH_ESCAPES:
             self.context.needs_llguidance = True
             texts = [each[:1] for each in texts]
@@ -94,7 +94,6 @@ class RuleValues(Values):
 
     def other_key(self, case: Strings) -> int:
         if case.excluded and not case.forms and case.length == ANY_COUNT:
-            self.context.needs_llguidance = True
             return key_exclusion_rule(self.context, case.excluded)
         return string_rule(self.context, case)
 

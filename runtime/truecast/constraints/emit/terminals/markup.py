@@ -83,7 +83,7 @@ class _Literals(TerminalValues):
 
     def _spellings(self, value: Scalar) -> list[str]:
         if not isinstance(value, str):
-            texts = spellings(value)
+            texts = self.spellings(value)
             return texts + [PYTHON_WORDS[text] for text in texts if text in PYTHON_WORDS]
         if quote := self._raw_quote:
             return [] if quote in value else [f"{quote}{value}{quote}"]

@@ -17,9 +17,10 @@ from truecast.constraints.automata.expressions import (
 )
 from truecast.constraints.cfg.rules import Rule, Symbols, left_recursive
 from truecast.constraints.cfg.selection import Selection
+from truecast.constraints.emit.exponents import other_notations
 from truecast.constraints.emit.multiples import multiples_expression, steps_to_enforce
 from truecast.constraints.emit.ranges import number_expression
-from truecast.constraints.emit.spelling import key_spellings, spellings
+from truecast.constraints.emit.spelling import key_spellings
 from truecast.constraints.emit.terminals.strings import string_expression
 from truecast.constraints.emit.values import Values
 from truecast.constraints.limits import MAX_INDENT_SPACES, MAX_INDENT_TABS, MAX_LINE_BREAKS, MAX_TRACKED_ITEMS
@@ -46,7 +47,7 @@ class TerminalValues(Values):
         return MAX_TRACKED_ITEMS
 
     def constants(self, values: tuple[Scalar, ...]) -> Rule:
-        return [self._terminal("constant", alternation(text for value in values for text in spellings(value)))]
+        return [self._terminal("constant", alternation(text for value in values for text in self.spellings(value)))]
 
     def number(self, case: Numbers) -> Rule:
         return [self._terminal("number", self._number(case))]
@@ -77,6 +78,10 @@ class TerminalValues(Values):
         return self.context.builder.selection("members", selection)
 
     def _number(self, case: Numbers) -> Expression:
+        suffix, others = other_notations(self.context, case)
+        return alternation((concatenation(self._plain_number(case), suffix), others))
+
+    def _plain_number(self, case: Numbers) -> Expression:
         if steps := steps_to_enforce(case):
             self.context.needs_llguidance |= not case.integer  # only here may a multiple have an exponent
             if (multiples := multiples_expression(case, self.context.languages.budget)) is not None:
