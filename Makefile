@@ -51,7 +51,7 @@ test-newest: .tools/xgrammar-0.2.9 ## the compiler's tests on the newest XGramma
 	  tests/grammars/test_compiling.py::TestCompaction
 
 test-oldest: .tools/oldest-server .tools/oldest-operator .tools/redis ## the tests that use each dependency, on its oldest allowed version
-	PYTHONPATH=.tools/oldest-server $(BIN)/pytest --quiet tests/spec tests/cli/test_{ask,batch,check,eval}.py \
+	PYTHONPATH=.tools/oldest-server $(BIN)/pytest --quiet tests/spec tests/cli/test_{ask,batch,check,eval}.py tests/constraints/test_rules.py \
 	  tests/api/test_{extraction,requests,streaming}.py tests/generation/test_images.py tests/grammars/test_connecting.py tests/server/test_weights.py
 	PYTHONPATH=.tools/oldest-operator $(BIN)/pytest --quiet tests/operator/test_{dynamic_watches,leader,tenants}.py \
 	  tests/scaling/test_activator.py

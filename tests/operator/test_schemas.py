@@ -48,6 +48,7 @@ def report(text, **refused):
         ({"type": "integer"}, "Exact", ""),
         (UNIQUE, "Checked", "/uniqueItems"),
         ({"properties": {"a": {"type": "integr"}}}, "Invalid", "/properties/a/type"),
+        ({"properties": {"a": {}}, "x-rules": [{"rule": "self.b > 0"}]}, "Invalid", "/x-rules/0"),
         ("{not: [json", "Invalid", "line 1"),
     ],
 )
