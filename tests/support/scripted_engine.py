@@ -1,14 +1,16 @@
 """A scripted engine with real masks and no model. The test decides which tokens it tries to generate."""
 
 import asyncio
+import math
 import random
-from collections import deque
+from collections import Counter, deque
 from typing import NamedTuple
 
 import numpy
 from transformers import AutoTokenizer
 
 from truecast.engines.interface import Capabilities, Engine, EngineStats, Finish, Sampling, Step, UnusableGrammarError
+from truecast.engines.mask_report import REPORTED_TOKENS, MaskReport
 from truecast.grammars.backends import new_masks
 from truecast.grammars.loading import LoadedGrammars
 from truecast.grammars.tokenizer_reader import read_vocabulary
@@ -22,6 +24,9 @@ ADVERSARIAL_SAMPLERS = {
 }
 _CLOSING = [b'"', b"}", b"]", b">"]
 _FILLING = [b"1", b"a", b",", b".", b"@"]
+_SCRIPTED_PROBABILITY = 0.9
+_STRAY_PROBABILITY = 1e-9
+"""Of a token that continues none of the preferred answers."""
 
 
 class _Answer(str):
@@ -44,7 +49,7 @@ class ScriptedEngine(Engine):
     def __init__(self, config):
         self._tokenizer = tokenizer = AutoTokenizer.from_pretrained(config.model)
         self.vocabulary = read_vocabulary(tokenizer, end_tokens=config.end_tokens)
-        self.capabilities = Capabilities(config.tuning.context_length or 16384)
+        self.capabilities = Capabilities(config.tuning.context_length or 16384, reports_masks=True)
         self._end = self.vocabulary.end_tokens[0]
         self._spellings = self.vocabulary.tokens
         self._grammars = LoadedGrammars(self.vocabulary)
@@ -58,6 +63,7 @@ class ScriptedEngine(Engine):
 
     def reset(self):
         self.scripts = deque()
+        self.preferences = {}
         self.requests = []
         self.sampler = None
         self.cached_tokens = iter(())
@@ -69,6 +75,16 @@ class ScriptedEngine(Engine):
 
     def add_scripts(self, *scripts):
         self.scripts.extend(scripts)
+
+    def prefer(self, answers):
+        """Be a greedy language model that gives these whole answers these weights, for requests without a script.
+
+        Once the mask has pushed it off all of them, it ends as soon as it can.
+        """
+        self.preferences = {
+            (*self._tokenizer.encode(text, add_special_tokens=False), self._end): weight
+            for text, weight in answers.items()
+        }
 
     def answers_after_thinking(self, *scripts):
         """Add scripts for a client that decides by itself whether the model thinks."""
@@ -92,6 +108,7 @@ class ScriptedEngine(Engine):
         if matcher and request.resume:
             self._legal(matcher)
         rng = random.Random(sampling.seed or 0)
+        answer, preferences = list(request.resume), {} if script else self.preferences
         cached_tokens = next(self.cached_tokens, None)
         self.running += 1
         try:
@@ -101,12 +118,19 @@ class ScriptedEngine(Engine):
                     await asyncio.sleep(0.01)
                 if self.failure:
                     raise self.failure
-                token = self._next_token(wanted, matcher, rng)
+                wishes = {wanted[0]: _SCRIPTED_PROBABILITY} if wanted else _next_probabilities(preferences, answer)
+                legal = self._legal(matcher) if matcher else None
+                if not wanted:
+                    wanted.extend([each for each in wishes if legal is None or legal[each]][:1])
+                token = self._next_token(wanted, matcher, legal, rng)
+                answer.append(token)
+                is_reported = grammar and self.capabilities.reports_masks
+                masks = (_report(wishes, token, legal),) if is_reported else ()
                 logprobs = () if request.logprobs is None else ({self._end: -1.0, token: -0.5},)
                 if token in sampling.stop_tokens(self.vocabulary.end_tokens):
-                    yield Step((), Finish.END, cached_tokens, logprobs)
+                    yield Step((), Finish.END, cached_tokens, logprobs, masks=masks)
                     return
-                yield Step((token,), None if left else Finish.LENGTH, cached_tokens, logprobs)
+                yield Step((token,), None if left else Finish.LENGTH, cached_tokens, logprobs, masks=masks)
                 cached_tokens = None
         finally:
             self.running -= 1
@@ -117,11 +141,12 @@ class ScriptedEngine(Engine):
     async def close(self):
         pass
 
-    def _next_token(self, wanted, matcher, rng):
+    def _next_token(self, wanted, matcher, legal, rng):
         if wanted and (matcher is None or matcher.accept([wanted[0]])):
             return wanted.popleft()
         wanted.clear()
-        legal = self._legal(matcher)
+        if legal is None:
+            legal = numpy.ones(len(self._spellings), dtype=bool)
         if self.sampler is None and (closing := [token for token in self._closing if legal[token]]):
             token = closing[0]
         elif self.sampler is None and (filling := [token for token in self._filling if legal[token]]):
@@ -135,8 +160,29 @@ class ScriptedEngine(Engine):
 
     def _legal(self, matcher):
         size = len(self._spellings)
-        if matcher is None:
-            return numpy.ones(size, dtype=bool)
         if fault := matcher.fill_mask(mask := new_masks(self.vocabulary)):
             raise UnusableGrammarError(fault)
         return numpy.unpackbits(mask.view(numpy.uint8), bitorder="little")[:size].astype(bool)
+
+
+def _next_probabilities(preferences, answer):
+    """Of the tokens that continue the answer towards a preferred one, in falling order."""
+    weights = Counter()
+    for tokens, weight in preferences.items():
+        if list(tokens[: len(answer)]) == answer:
+            weights[tokens[len(answer)]] += weight
+    return {token: weight / weights.total() for token, weight in weights.most_common()}
+
+
+def _report(wishes, token, legal):
+    """The sampled token has whatever probability the wishes leave, if it is not one of them."""
+    wishes = {token: max(1 - sum(wishes.values()), _STRAY_PROBABILITY)} | wishes
+    favourites = {each: math.log(wishes[each]) for each in sorted(wishes, key=wishes.get, reverse=True)}
+    allowed = {each: score for each, score in favourites.items() if legal is None or legal[each]}
+    if legal is not None and len(allowed) == 1 and legal.sum() > 1:  # or the token would seem forced
+        other = next(int(each) for each in numpy.flatnonzero(legal)[:2] if each != token)
+        allowed[other] = 2 * math.log(_STRAY_PROBABILITY)
+    refused = sum(wishes[each] for each in wishes if each not in allowed)
+    kept = max(1 - refused, sum(map(math.exp, allowed.values())))
+    favourites, allowed = (dict(list(each.items())[:REPORTED_TOKENS]) for each in (favourites, allowed))
+    return MaskReport(min(math.log(kept), 0), math.log(wishes[token]), favourites, allowed)

@@ -9,6 +9,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from truecast.constraints.options import Backend
+from truecast.engines.mask_report import MaskReport
 from truecast.grammars.compiled import CompiledGrammar
 from truecast.grammars.matcher import MaskFault
 from truecast.grammars.vocabulary import Vocabulary
@@ -154,6 +155,9 @@ class Step(NamedTuple):
     answer has one too.
     """
 
+    masks: Sequence[MaskReport] = ()
+    """One for each token, also the one that ended the answer, if it has a grammar and the engine `reports_masks`."""
+
 
 @dataclass(frozen=True, slots=True)
 class EngineStats:
@@ -176,6 +180,9 @@ class Capabilities(NamedTuple):
     """The backends whose grammars load while the batch runs. XGrammar holds the GIL, so the batch waits for it."""
 
     logprobs: bool = True
+
+    reports_masks: bool = False
+    """Whether steps say what the model wanted before the mask. It is final once the engine has started."""
 
     resumes: bool = True
     """Whether a request with a grammar may have `resume`."""

@@ -59,7 +59,13 @@ class Batch:
             (generation, self._sample(generation, row)) for generation, row in zip(scheduled, logits, strict=True)
         ]
         self._remove([generation for generation, result in results if isinstance(result, EngineError) or result.finish])
-        return results
+        return [
+            (
+                generation,
+                result._replace(masks=generation.sampler.take_reports()) if isinstance(result, Step) else result,
+            )
+            for generation, result in results
+        ]
 
     def _schedule(self) -> dict[Generation, Chunk]:
         """Requests with a priority above zero run in the background, and pause while another's prompt is read."""

@@ -25,7 +25,7 @@ class CpuEngine(Engine):
         model = PackedModel(config.model, trust_remote_code=config.trust_remote_code)
         tokenizer = AutoTokenizer.from_pretrained(config.model, trust_remote_code=config.trust_remote_code)
         self.vocabulary = read_vocabulary(tokenizer, model.logits_width, config.end_tokens)
-        self.capabilities = Capabilities(config.tuning.context_length or model.context_length)
+        self.capabilities = Capabilities(config.tuning.context_length or model.context_length, reports_masks=True)
         self._grammars = LoadedGrammars(self.vocabulary)
         self._batch = Batch(model)
         self._new_requests: queue.SimpleQueue[Generation | None] = queue.SimpleQueue()

@@ -7,7 +7,9 @@ from collections import Counter
 import torch
 import xgrammar
 
+from truecast.engines import mask_scores
 from truecast.engines.interface import EngineError, EngineRequest, UnusableGrammarError
+from truecast.engines.mask_report import MaskReport
 from truecast.grammars.backends import new_masks
 from truecast.grammars.matcher import Matcher
 from truecast.grammars.metrics import MASK_SECONDS
@@ -27,10 +29,15 @@ class Sampler:
         self._random = random.Random(settings.seed)
         self._matcher = matcher
         self._masks = new_masks(vocabulary)
+        self._reports: list[MaskReport] = []
 
     def next_token(self, logits: torch.Tensor) -> tuple[int, dict[int, float] | None]:
         """Return the token and, if requested, the log probabilities. Changes `logits` in place."""
+        unmasked = logits.clone()
         self._mask(logits)
+        scores = (
+            mask_scores.after_mask(mask_scores.before_mask(unmasked[None]), logits[None]) if self._matcher else None
+        )
         logprobs = None if self._logprobs is None else logits.log_softmax(dim=0)
         self._penalize(logits)
         self._restrict(logits)
@@ -38,10 +45,17 @@ class Sampler:
         if not math.isfinite(logits[token]) or (self._matcher and not self._matcher.accept([token])):
             raise EngineError("the model has no token that continues the answer")
         self._generated[token] += 1
+        if scores is not None:
+            self._reports.append(MaskReport.from_row(scores[0].tolist(), float(unmasked[token])))
         if logprobs is None:
             return token, None
         likeliest = logprobs.topk(self._logprobs or 0).indices.tolist()
         return token, {each: float(logprobs[each]) for each in (token, *likeliest) if logprobs[each] > -math.inf}
+
+    def take_reports(self) -> list[MaskReport]:
+        """On the masks of the tokens that were sampled since the last call."""
+        reports, self._reports = self._reports, []
+        return reports
 
     def _mask(self, logits: torch.Tensor) -> None:
         if self._matcher is None:

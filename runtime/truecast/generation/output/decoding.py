@@ -55,7 +55,7 @@ class Decoder:
         logprobs: tuple[Mapping[int, float], ...] = ()
         is_first, self._has_begun = not self._has_begun, True
         async with aclosing(self._generate(self._engine_request(kept))) as steps:
-            async for token_ids, finish, cached_tokens, step_logprobs in steps:
+            async for token_ids, finish, cached_tokens, step_logprobs, *_ in steps:
                 if cached_tokens and is_first:  # a later engine request hits the cache that the first has filled
                     self._answer.cached_tokens = cached_tokens
                 if may_wait:
