@@ -302,6 +302,19 @@ class TestAgainstAnOlderVersion:
         assert self.breaking(ruled("self.end > self.start"), old) == lost
         assert self.breaking(ruled("self.total >= 0", "self.end > self.start"), old) == lost
 
+    @pytest.mark.parametrize(
+        ("new", "old"),
+        [
+            ("true", ADDS_UP),
+            ("true", "self.end >= self.start"),
+            ("self.tax <= 200", "self.tax <= 100"),
+            ("true", "!self.paid"),
+        ],
+    )
+    def test_it_comes_with_an_answer_that_only_the_new_version_allows(self, new, old):
+        [change] = compare(Source.json_schema(ruled(new)), Source.json_schema(ruled(old))).breaking
+        assert violation(ruled(new), change.example) is None and violation(ruled(old), change.example)
+
     def test_a_new_rule_a_new_message_and_new_whitespace_are_not(self):
         new = ruled("self.end > self.start", {"rule": "(self.total>0)", "message": "it is free"})
         assert self.breaking(new, ruled("self.total > 0")) == []

@@ -6,9 +6,10 @@ matches the new schema and breaks that keyword. The validator confirms every suc
 
 import contextlib
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from fractions import Fraction
+from itertools import islice
 from typing import Any, NamedTuple
 
 from truecast.constraints.constraint import compile_source
@@ -40,6 +41,7 @@ from truecast.constraints.validation import validator_for
 
 _READ_TOGETHER = {"if": ("then", "else"), "contains": ("minContains", "maxContains")}
 _READ_WITH_ANOTHER = {keyword for keywords in _READ_TOGETHER.values() for keyword in keywords}
+_MAX_SUSPECTS = 50
 _TOO_COMPLEX = (TooComplexError, RecursionError, ConstraintError)
 # Each has the pattern of some format, and is invalid all the same.
 _NEAR_MISSES = ("(", "a" * 64, "a" * 65 + "@example.com")
@@ -195,8 +197,9 @@ class _Comparison:
                 yield from self._other_members(new, old, place)
             elif keyword in EXTENSIONS:
                 if weakening := EXTENSIONS[keyword].compare(old, new, self._simplifier.cases(new)):
-                    description, promise, is_rejected = weakening
-                    yield from self._broken(new, promise, place, old.at(keyword), description, is_rejected)
+                    description, promise, is_rejected, suspects = weakening
+                    for change in self._broken(new, promise, place, old.at(keyword), description, is_rejected):
+                        yield change._replace(example=change.example or self._example_among(suspects, place))
             elif keyword not in _READ_WITH_ANOTHER:
                 yield from self._keyword(new, old, keyword, place)
 
@@ -312,6 +315,14 @@ class _Comparison:
         else:
             is_confirmed = self._accepts.only_by_new if is_rejected else self._accepts.by_new
             yield Change(pointer, description, text if is_confirmed(text) else None)
+
+    def _example_among(self, suspects: Iterable[Node], place: Place) -> str | None:
+        with contextlib.suppress(*_TOO_COMPLEX):
+            for suspect in islice(suspects, _MAX_SUSPECTS):
+                text = _example(conjoin(self._root, conjunction_of(place(suspect))))
+                if text is not None and self._accepts.only_by_new(text):
+                    return text
+        return None
 
     def _cases(self, conjunction: Conjunction, kind: type[SomeCase]) -> list[SomeCase]:
         return [case for case in self._simplifier.cases(conjunction) if isinstance(case, kind)]

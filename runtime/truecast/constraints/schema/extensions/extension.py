@@ -20,6 +20,9 @@ class Weakening(NamedTuple):
     validator_confirms: bool = True
     """Whether the old version's validator can be expected to reject that example."""
 
+    suspects: Iterable[Node] = ()
+    """Schemas whose values may be examples. They help where a grammar cannot express what breaks the promise."""
+
 
 class Extension(ABC):
     """With only `check` and `validate`, a keyword is enforced by the validator, and listed as checked."""

@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from decimal import Decimal
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 from truecast.constraints.automata.charset import require_unicode
@@ -19,6 +21,8 @@ if TYPE_CHECKING:  # The library takes 0.3 s to load, so only a schema with rule
     from truecast.constraints.cel.parser import Tree
 
 _EXAMPLE = 'Try [{"rule": "self.end >= self.start", "message": "the end is before the start"}].'
+_NUMBER = re.compile(r"\b[0-9]{1,20}(?:\.[0-9]{1,20})?\b")
+_NOT_NULL = Node("", {"not": Node("", {"type": ["null"]})})
 _SELF = re.compile(r"\bself[ .\[)<>=!]")
 
 _budget: ContextVar[Budget | None] = ContextVar("budget", default=None)
@@ -100,12 +104,31 @@ class Rules(Extension):
         if not (lost := tuple(rule for rule in old.keywords[self.name] if not all(rule in each for each in kept))):
             return None
         shown = " and ".join(f"`{rule.text}`" for rule in lost)
-        return Weakening(f"an answer may now break {shown}", Node(old.pointer, {self.name: lost}))
+        return Weakening(
+            f"an answer may now break {shown}", Node(old.pointer, {self.name: lost}), suspects=_suspects(lost, old)
+        )
 
     def _rules_in(self, nodes: Collection[Node]) -> Iterator[tuple[str, tuple[Rule, ...]]]:
         for node in nodes:
             yield node.at(self.name), node.keywords.get(self.name, ())
             yield from self._rules_in(list(node.applied_in_place()))
+
+
+def _suspects(rules: Collection[Rule], node: Node) -> Iterator[Node]:
+    """In the shortest value, all numbers are 0 and all dates are equal. Each of these changes one field of it."""
+    for rule in rules:
+        literals = [Decimal(0), *map(Decimal, _NUMBER.findall(rule.text))]
+        numbers = dict.fromkeys(each + step for each in literals for step in (1, 0, -1))
+        values = [
+            Node("", {"type": ["string"], "pattern": "^[2-9]"}),
+            *(Node("", {"const": each}) for each in (*numbers, True)),
+        ]
+        names = [name for name in node.keywords.get("properties", ()) if name in rule.fields]
+        if not names:
+            yield from values
+        for value, name in product(values, names):
+            members = dict.fromkeys(names, _NOT_NULL) | {name: value}
+            yield Node("", {"type": ["object"], "required": names, "properties": members})
 
 
 def _read(entry: Any, node: Node) -> Rule:
