@@ -57,17 +57,19 @@ def progressive_jpeg(repeats, before_the_repeats=b""):
 
 
 def test_a_jpeg_of_very_many_scans_is_refused_but_not_a_photo_with_a_video_after_it():
-    with pytest.raises(RequestError, match="image 1 is a JPEG file of more than 64 scans"):
-        decode_images([progressive_jpeg(100)])
+    comment_like_an_end = b"\xff\xfe\x00\x04\xff\xd9"
+    for file in (progressive_jpeg(100), progressive_jpeg(100, comment_like_an_end)):
+        with pytest.raises(RequestError, match="image 1 is a JPEG file of more than 64 scans"):
+            decode_images([file])
     assert decode_images([progressive_jpeg(0) + b"\xff\xda" * 100])[0].size == (64, 64)
 
 
-HIDDEN_SCANS = progressive_jpeg(50_000, before_the_repeats=b"\xff\xfe\x00\x04\xff\xd9")
+LONG_JPEG = progressive_jpeg(0, (b"\xff\xfe\xff\xff" + bytes(0xFFFD)) * 8)
 GIF = encoded(Image.new("P", (1, 1)), "GIF", comment=b"a" * 100_000)
 CHUNKS = RED[:33] + (bytes(4) + b"abCd" + zlib.crc32(b"abCd").to_bytes(4)) * 1000 + RED[33:]
 
 
-@pytest.mark.parametrize("file", [HIDDEN_SCANS, GIF, CHUNKS], ids=["JPEG", "GIF", "PNG"])
+@pytest.mark.parametrize("file", [LONG_JPEG, GIF, CHUNKS], ids=["JPEG", "GIF", "PNG"])
 def test_a_file_that_keeps_its_decoder_busy_is_stopped(monkeypatch, file):
     """By this clock, each read of the file takes a hundredth of the time that is allowed."""
     clock = itertools.count(step=limits.IMAGE_DECODING_SECONDS / 100)
@@ -88,7 +90,7 @@ async def test_decoding_stops_when_its_request_is_cancelled(monkeypatch):
 
     monkeypatch.setattr(images, "time", SimpleNamespace(thread_time=clock))
     reader = ImageReader(Images(), lambda _, decoded: seen.extend(each.size for each in decoded))
-    request = asyncio.create_task(reader.add_to([], [data_url(HIDDEN_SCANS)], nullcontext()))
+    request = asyncio.create_task(reader.add_to([], [data_url(LONG_JPEG)], nullcontext()))
     await asyncio.to_thread(is_decoding.wait)
     request.cancel()
     await asyncio.wait([request])

@@ -9,12 +9,16 @@ from types import SimpleNamespace
 
 import httpx
 import pytest
+from PIL import Image
 
 from tests.support import api
 from tests.support.api import body, client, refusal
+from tests.support.images import data_url, encoded
 from tests.support.model import model_folder
 from tests.support.threaded_server import ThreadedServer
 from tests.support.waiting import eventually
+from truecast.api.chat import ChatBody
+from truecast.api.fields.common import RequestBody
 from truecast.engines.interface import EngineStats
 from truecast.generation import limits
 from truecast.generation.answer_validator import AnswerValidator
@@ -25,6 +29,7 @@ from truecast.protocol import http
 
 pytestmark = pytest.mark.slow
 
+PIXEL = data_url(encoded(Image.new("RGB", (1, 1))))
 SERVING = {"maxQueuedRequests": 1, "engineStallSeconds": 3600}
 
 
@@ -169,6 +174,26 @@ async def test_answers_that_are_being_validated_hold_no_slot(server, monkeypatch
     with send_without_reading(server, regex="a"), send_without_reading(server, regex="a"):
         await eventually(lambda: len(validating) == 2)
         assert api.ask(server).finish == "stop"
+
+
+async def test_images_take_room_until_their_request_ends_and_flex_ones_have_their_own(server, monkeypatch):
+    state = server._server._state
+    monkeypatch.setattr(state.loaded().planner._encoder._images, "_processor", lambda prompt, images: (prompt, images))
+    monkeypatch.setattr(state.scheduler, "image_rooms", [(asyncio.Lock(), asyncio.Semaphore(1)) for _ in range(2)])
+    monkeypatch.setattr(state.scheduler.slots, "_flex_capacity", 2)
+    # The test model's template takes only text, so the image is one that no message shows.
+    monkeypatch.setattr(ChatBody, "request", lambda *given: RequestBody.request(*given)._replace(image_urls=(PIXEL,)))
+    server.engine.frozen = True
+    with send_without_reading(server, service_tier="flex"):
+        await eventually(lambda: server.engine.running == 1)
+        assert "images" in refusal(api.post(server, service_tier="flex"), 429)["message"]
+        with send_without_reading(server):
+            await eventually(lambda: server.engine.running == 2)
+            waiting = asyncio.create_task(asyncio.to_thread(api.ask, server))
+            await eventually(lambda: state.scheduler.preparing == 1)
+    server.engine.frozen = False
+    assert (await waiting).finish == "stop"
+    await eventually(lambda: not any(room.locked() for _, room in state.scheduler.image_rooms))
 
 
 def test_counting_tokens_has_a_deadline(server, monkeypatch):

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import io
+import re
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -22,6 +23,7 @@ from truecast.spec.serving import Images
 
 _FORMATS = ("PNG", "JPEG", "WEBP", "GIF")
 _BLOCK_BYTES = 2048  # how much a decoder is given at once, and so how soon it can be stopped
+_JPEG_MARKER = re.compile(rb"\xff[\xc0-\xcf\xd9-\xfe]")
 _START_OF_SCAN, _END_OF_IMAGE = b"\xff\xda", b"\xff\xd9"
 
 
@@ -136,7 +138,7 @@ def decode_images(files: Sequence[str | bytes], is_abandoned: Callable[[], bool]
             if pixels > limits.MAX_IMAGE_PIXELS:  # only the header has been read so far
                 raise Image.DecompressionBombError
             if isinstance(image, JpegImagePlugin.JpegImageFile):
-                if content[stream.tell() :].partition(_END_OF_IMAGE)[0].count(_START_OF_SCAN) >= limits.MAX_JPEG_SCANS:
+                if _later_scans(stream, content) >= limits.MAX_JPEG_SCANS:
                     raise _TooCostlyError(f"is a JPEG file of more than {limits.MAX_JPEG_SCANS} scans")
                 image.decodermaxblock = _BLOCK_BYTES
             images.append(_as_seen(image))
@@ -148,6 +150,16 @@ def decode_images(files: Sequence[str | bytes], is_abandoned: Callable[[], bool]
             cause = f"image {number} is not a whole PNG, JPEG, WebP or GIF file"
             raise RequestError(f"{cause} in base64" if isinstance(file, str) else cause, "messages") from None
     return images
+
+
+def _later_scans(stream: _StoppableFile, content: bytes) -> int:
+    """Count the scans of a JPEG file from the stream's position on. A phone may put a video after the image's end."""
+    scans = 0
+    while (marker := _JPEG_MARKER.search(content, stream.tell())) and marker[0] != _END_OF_IMAGE:
+        scans += marker[0] == _START_OF_SCAN
+        stream.seek(marker.end())
+        stream.seek(marker.end() + int.from_bytes(stream.read(2)))
+    return scans
 
 
 def _as_seen(image: Image.Image) -> Image.Image:
