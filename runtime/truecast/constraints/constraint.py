@@ -33,7 +33,7 @@ class Constraint:
     """A compiled constraint on an answer. The same input always gives the same grammar.
 
     Each `from_` method raises ConstraintError if the constraint cannot be enforced. Its `backend` is "xgrammar",
-    "llguidance", or "auto" for the one that the server would choose. With `thorough`, XGrammar may take longer to
+    "llguidance", or "auto" to let the compiler choose. With `thorough`, XGrammar may take longer to
     compile, and so leaves less to the validator.
     """
 
@@ -57,6 +57,7 @@ class Constraint:
         indentation: bool = True,
         rewritten: bool = False,
     ) -> Self:
+        """With `rewritten`, it is the server's grammar, whose texts are valid only in their plain form."""
         key_order = key_order or ("schema" if backend == "xgrammar" else "required")
         for name, value, allowed in (("backend", backend, BackendChoice), ("key_order", key_order, KeyOrder)):
             if value not in get_args(allowed):

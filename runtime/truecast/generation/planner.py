@@ -71,7 +71,7 @@ class Planner:
                 if output.thinking and not self._capabilities.resumes:
                     after_thinking = await self._grammars.without_thinking(output, request.user_texts)
             shortest = await self._shortest_answer(guide) if self._force_closes(request) else None
-        # With log probabilities, the content must be exactly what its tokens spell.
+        # With log probabilities, the content keeps the whitespace that its tokens spell.
         is_verbatim = request.logprobs is not None
         one_line = not is_verbatim and (request.options.whitespace or self._serving.whitespace) is Whitespace.ONE_LINE
         is_plain_text = not (is_verbatim or guide or output.turn.answer_openings)
