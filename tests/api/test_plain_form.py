@@ -57,7 +57,7 @@ def test_a_key_that_is_dropped_from_arguments_is_named_with_its_call(server):
         ({"taxRate": 6, "tax_rate": 7, "count": 1}, {"tax_rate": 7, "count": 1}, ["/taxRate"]),
         ({"tax_rate": 7, "taxRate": 6, "count": 1}, {"tax_rate": 7, "count": 1}, ["/taxRate"]),
         ({"count": 1, "lineItems": [{"unitPrice": 2}]}, {"count": 1, "line_items": [{"unit_price": 2}]}, []),
-        ({"Count": 1, "count": 1}, {"count": 1}, ["/Count"]),
+        ({"note": "", "Count": 1, "count": 1}, {"note": "", "count": 1}, ["/Count"]),
     ],
 )
 def test_a_misspelt_key_keeps_its_value_if_that_is_valid_and_the_only_one(server, stream, written, expected, dropped):

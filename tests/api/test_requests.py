@@ -18,8 +18,6 @@ CAPTURED = [json.loads(line) for line in Path(__file__).with_name("client-reques
 
 @pytest.mark.parametrize("captured", CAPTURED, ids=lambda captured: captured["client"])
 def test_what_real_clients_send_is_served(server, captured):
-    if "max_tokens" in captured["client"]:  # left to itself, the engine would spend them on undeclared keys
-        server.engine.add_scripts('<call name="Part">{"sku": "A1"}</call>')
     result = api.read(client.post(server.url + captured["path"], json=captured["body"] | {"model": "orders"}))
     assert result.finish == ("tool_calls" if result.calls else "stop")
     assert bool(result.calls) >= (captured["body"].get("tool_choice", "auto") != "auto")

@@ -75,9 +75,9 @@ def test_tokens_are_reserved_for_the_answer(server, ask):
 def test_an_engine_that_cannot_resume_starts_the_grammar_of_the_answer_after_the_thinking(server, monkeypatch):
     planner = server._server._state.loaded().planner
     monkeypatch.setattr(planner, "_capabilities", planner._capabilities._replace(resumes=False))
-    server.engine.add_scripts(ENDLESS, AN_ORDER + " Not JSON")
+    server.engine.add_scripts(ENDLESS, "Not JSON")
     result, second = api.ask(server, model="orders/order", max_tokens=200, **ON), server.engine.requests[1]
-    assert result.content == AN_ORDER
+    assert "ticker" in json.loads(result.content)
     assert second.prompt.endswith(f"{result.reasoning}\n</think>\n\n") and not second.resumed
 
 

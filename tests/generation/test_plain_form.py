@@ -15,7 +15,7 @@ from tests.generation.test_markup import Turn, each_family, tool
 from truecast import ConstraintError
 from truecast.constraints.cfg.recognizer import shortest_ending
 from truecast.constraints.constraint import compile_source
-from truecast.constraints.limits import MAX_UNDECLARED_ENTRIES
+from truecast.constraints.limits import MAX_UNDECLARED_ENTRIES, MAX_UNDECLARED_MEMBERS
 from truecast.constraints.options import JsonStyle, Options
 from truecast.constraints.source import Source
 from truecast.generation.constraint.guide import build_guide
@@ -61,33 +61,38 @@ def served(request):
 
 class TestUndeclaredKeys:
     @pytest.mark.parametrize("key_order", ["schema", "required", "any"])
-    def test_they_may_come_anywhere_and_are_dropped_with_their_commas(self, served, key_order):
+    def test_they_are_dropped_with_their_commas(self, served, key_order):
         server = served(record("total", tax_rate=INTEGER, total=INTEGER), key_order)
         for text, expected in {
             '{"tax_amount": 20, "total": 5}': ('{"total": 5}', ["/tax_amount"]),
             '{"tax_rate":1,"t":"}\\"","total":5}': ('{"tax_rate":1,"total":5}', ["/t"]),
-            '{"total": 5, "a/b": {"total": [1, 2]}, "": null}': ('{"total": 5}', ["/a~1b", "/"]),
-            '{\n  "x": 1,\n  "x": 2,\n  "total": 5,\n  "y": []\n}': ('{\n  "total": 5\n}', ["/x", "/y"]),
+            '{"total": 5, "a/b": {"total": 1}, "": null}': ('{"total": 5}', ["/a~1b", "/"]),
+            '{\n  "taxi": 1,\n  "x": 2,\n  "total": 5,\n  "y": []\n}': ('{\n  "total": 5\n}', ["/taxi", "/x", "/y"]),
         }.items():
             assert server.plain(text) == expected
 
+    def test_a_model_cannot_copy_the_schema_or_add_keys_where_it_must_give_every_value(self, served):
+        assert not served(record(tax_rate=INTEGER, total=INTEGER)).enforcer.writes('{"type": "object"}')
+        assert not served(record("a", a=INTEGER)).enforcer.writes('{"a": 1, "b": 2}')
+        assert served(record("a", a={"type": ["integer", "null"]})).plain('{"ab": 2, "a": null}')[1] == ["/ab"]
+
     def test_a_declared_key_never_passes_for_one(self, served):
         enforcer = served(record("b", a=INTEGER, b=INTEGER)).enforcer
-        texts = ('{"a": "x", "b": 1}', '{"b": 1, "b": 2}', '{"\\u0061": "x", "b": 1}', '{"c": 1}')
+        texts = ('{"a": "x", "b": 1}', '{"b": 1, "b": 2}', '{"b": 1, "\\u0061": "x"}', '{"ab": 1}')
         assert not any(map(enforcer.writes, texts))
 
     @pytest.mark.parametrize("key_order", ["schema", "required"])
     def test_they_cannot_go_on_for_ever(self, served, key_order):
         server = served(record(a=INTEGER, b=INTEGER), key_order)
-        most, members = MAX_UNDECLARED_ENTRIES, lambda count: json.dumps({f"k{n}": n for n in range(count)})
+        most, members = MAX_UNDECLARED_MEMBERS, lambda count: json.dumps({f"a{n}": n for n in range(count)})
         assert server.plain(members(most))[0] == "{}"
-        texts = (members(most + 1), json.dumps({"k": [0] * (most + 1)}), '{"k": [[[0]]]}')
+        texts = (members(most + 1), json.dumps({"a1": [0] * (MAX_UNDECLARED_ENTRIES + 1)}), '{"a1": [[0]]}')
         assert not any(map(server.enforcer.writes, texts))
 
     def test_they_are_dropped_at_any_depth_but_kept_where_the_schema_asks_for_them(self, served):
-        item = record("n", n=INTEGER)
+        item = record(n=INTEGER)
         schema = record(items={"type": "array", "items": item}, map={"type": "object", "additionalProperties": item})
-        plain, dropped = served(schema).plain('{"items": [{"n": 1}, {"n": 2, "m": 3}], "map": {"m": {"m": 0, "n": 4}}}')
+        plain, dropped = served(schema).plain('{"items": [{"n": 1}, {"n": 2, "m": 3}], "map": {"m": {"n": 4, "m": 0}}}')
         assert plain == '{"items": [{"n": 1}, {"n": 2}], "map": {"m": {"n": 4}}}'
         assert dropped == ["/items/1/m", "/map/m/m"]
 
@@ -184,7 +189,7 @@ def test_a_leading_space_is_allowed_unless_it_could_be_the_answers_own(source, t
 @each_family
 @pytest.mark.slow
 def test_arguments_in_every_markup_have_a_plain_form(syntax):
-    schema = record("n", n=INTEGER, point=record("x", x=INTEGER), tax_rate={"type": "number"})
+    schema = record("n", n=INTEGER, point=record(x=INTEGER), tax_rate={"type": "number"})
     turn, random = Turn(syntax, (tool("do", schema),), arguments=JsonStyle("any", rewritten=True)), Random(0)
 
     def plain(text):
@@ -193,7 +198,7 @@ def test_arguments_in_every_markup_have_a_plain_form(syntax):
             (name, PlainJson(turn.guide.shapes[name]).feed(each, is_last=True)) for name, each in turn.read(text)[1]
         ]
 
-    written = {"tax_amount": 20, "n": 1e22, "point": {"y": [1], "x": 2.0}, "note": "a, b"}
+    written = {"tax_amount": 20, "n": 1e22, "point": {"x": 2.0, "y": [1]}, "note": "a, b"}
     assert plain(syntax.write([("do", written)])) == [("do", f'{{"n": {10**22}, "point": {{"x": 2}}}}')]
     for _ in range(6):
         text = turn.enforcer.walk(random, steps=80, keeps_unfinished=True)

@@ -89,9 +89,12 @@ MAX_INDENT_SPACES = 64
 MAX_INDENT_TABS = 16
 
 # These keep the members that the server drops from running away.
+MAX_UNDECLARED_MEMBERS = 4
+"""In a row."""
 MAX_UNDECLARED_ENTRIES = 8
-"""Undeclared members in a row, and the entries of an array or an object in the value of one."""
-MAX_UNDECLARED_DEPTH = 2
+"""Of an array or an object that is the value of one."""
+MAX_UNDECLARED_STEMS = 256
+"""The beginnings of declared keys with which an object's first key may begin, if it is undeclared."""
 MAX_SHAPE_STEPS = 200_000
 """For a schema that takes more, the grammar allows only the plain form."""
 

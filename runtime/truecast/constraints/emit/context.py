@@ -47,6 +47,9 @@ class ValueWriter(Protocol):
     def other_key(self, case: Strings) -> int:
         """The same for any key among these strings."""
 
+    def undeclared_key(self, names: tuple[str, ...], stems: tuple[str, ...] = ("",)) -> int:
+        """The same for any key that begins with one of the stems, which are letters, and is none of the names."""
+
     def repeat(self, item: Symbols, least: int, most: int | None) -> Symbols: ...
 
     def selection(self, selection: Selection) -> int | None:

@@ -30,14 +30,10 @@ def write_in_free_order(
     unnamed = {member((each.rule,), each.conjunction): each.matched for each in others}
     required = frozenset(case.required)
     opening, comma, closing = value.spaced("{", '"'), value.next_key(), value.spaced("", "}")
-    undeclared = undeclared_members(context, case, value)
-
-    def or_after_undeclared(before: Symbols, plain: Symbols, after: Symbols) -> Rule:
-        return [plain, before + undeclared + after] if undeclared else [plain]
-
+    first, later = undeclared_members(context, case, value)
     exact = Selection(
-        separator=builder.choice("comma", *or_after_undeclared(comma, comma, comma)),
-        ending=builder.choice("brace", *or_after_undeclared(comma, closing, closing)),
+        separator=builder.choice("comma", comma, *_around(comma, later, comma)),
+        ending=builder.choice("brace", closing, *_around(comma, later, closing)),
         ordered=tuple(named[name] for name in names if name in ordered),
         required=tuple(named[name] for name in names if name in required and name not in ordered),
         optional=tuple(named[name] for name in names if name not in required),
@@ -45,14 +41,18 @@ def write_in_free_order(
     )
     exact = _with_requirements(context, case, _with_counts(context, case, exact), named, unnamed)
     may_be_empty = not (required or case.size.least or case.requirements)
-    empty = or_after_undeclared(opening, value.spaced("{", "}"), closing) if may_be_empty else []
+    empty = [value.spaced("{", "}"), *_around(opening, first, closing)] if may_be_empty else []
     if exact.restricted_to(frozenset(exact.items)) is None:
         return empty
     for selection in _within(exact, list(named.values()), value.tracked_items):
         if (rule := value.selection(selection)) is not None:
             context.checked.update(_left_out(case, exact, selection))
-            return [*empty, *((*each, rule) for each in or_after_undeclared(opening, opening, comma))]
+            return [*empty, *((*each, rule) for each in (opening, *_around(opening, first, comma)))]
     raise AssertionError("a selection that tracks nothing always fits")
+
+
+def _around(before: Symbols, undeclared: Symbols, after: Symbols) -> Rule:
+    return [before + undeclared + after] if undeclared else []
 
 
 def _with_counts(context: EmitContext, case: Objects, selection: Selection) -> Selection:

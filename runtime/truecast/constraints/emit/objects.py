@@ -88,7 +88,7 @@ class _ObjectWriter:
         start = _State(0, 0, unmet)
         brace = self.value.spaced("{", '"')
         openings: Rule = [brace, *([(*brace, self._other_then_comma())] if self.interleaves else [])]
-        filled = [(*opening, rule) for rule in self._rest(start) for opening in openings]
+        filled = [(*opening, rule) for rule in self._rest(start, self.undeclared.first) for opening in openings]
         return [*([self.value.spaced("{", "}")] if self._may_close(start) else []), *filled]
 
     def _may_interleave(self) -> bool:
@@ -131,15 +131,15 @@ class _ObjectWriter:
     def _may_close(self, state: _State) -> bool:
         return state.position > self.last_required and state.written >= self.least and not state.unmet
 
-    def _rest(self, state: _State) -> list[int]:
+    def _rest(self, state: _State, undeclared: Symbols) -> list[int]:
         """Like `_members`, but undeclared members may come first, or alone."""
-        if not self.undeclared:
+        if not undeclared:
             return self._members(state)
         members = [(rule,) for rule in self._members(state)]
         after = [self.value.next_key() + each for each in members]
         after += [self.value.spaced("", "}")] if self._may_close(state) else []
         builder = self.context.builder
-        return [builder.choice("members", *members, (*self.undeclared, builder.choice("after", *after)))]
+        return [builder.choice("members", *members, (*undeclared, builder.choice("after", *after)))]
 
     def _members(self, state: _State) -> list[int]:
         """Return the rule for one or more members and the closing brace, or an empty list if no member can follow.
@@ -187,7 +187,7 @@ class _ObjectWriter:
         """Yield each punctuation that may follow a member, with the rest of the object."""
         if self._may_close(state):
             yield self.value.spaced("", "}"), ()
-        for rule in () if last else self._rest(state):
+        for rule in () if last else self._rest(state, self.undeclared.later):
             yield self._comma(interleaved=self.interleaves and state.position < len(self.names)), (rule,)
 
 

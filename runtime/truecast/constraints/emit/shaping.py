@@ -15,16 +15,19 @@ from truecast.constraints.shapes import Notation, Shape, Shapes
 
 
 class Declared(NamedTuple):
+    names: tuple[str, ...]
     """The keys that are declared at any of the places of one object case."""
 
-    names: tuple[str, ...] = ()
-    has_omissible_container: bool = False
+    omissible: tuple[str, ...]
+    """Those of its own that may be absent or null."""
+
+    has_omissible_container: bool
 
 
 class Shaping(NamedTuple):
     shapes: Shapes
     declared: dict[Objects, Declared]
-    """It has only the cases whose undeclared keys are dropped wherever they come."""
+    """It has only the cases with an omissible key, whose undeclared keys are dropped wherever they come."""
 
 
 def shaping_of(root: Conjunction, simplifier: Simplifier) -> Shaping:
@@ -91,14 +94,15 @@ class _Shaper:
 
     def _declare(self, shape: Shape, objects: list[Objects], values: dict[str, list[Conjunction]]) -> None:
         self._budget.spend(len(objects) * len(values))
-        kinds = {name: {case.kind for case in self._cases(each)} for name, each in values.items()}
-        required = set(values).intersection(*(case.required for case in objects))
         shape.drops_other_keys = True
-        shape.omissible = tuple(name for name in values if name not in required or "null" in kinds[name])
-        has_container = any(kinds[name] & {"array", "object"} for name in shape.omissible)
         for case in objects:
-            names, had_container = self._declared.get(case, Declared())
-            self._declared[case] = Declared(tuple(sorted({*names, *values})), had_container or has_container)
+            kinds = {name: {each.kind for each in self._cases([case.members[name]])} for name in _names(case)}
+            required = frozenset(case.required)
+            if omissible := tuple(name for name in kinds if name not in required or "null" in kinds[name]):
+                shape.omissible = tuple(dict.fromkeys(shape.omissible + omissible))
+                names = {*values, *(self._declared[case].names if case in self._declared else ())}
+                has_container = any(kinds[name] & {"array", "object"} for name in omissible)
+                self._declared[case] = Declared(tuple(sorted(names)), omissible, has_container)
 
 
 def _names(case: Objects) -> list[str]:

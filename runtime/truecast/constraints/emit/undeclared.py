@@ -1,36 +1,51 @@
 """Emits the members that an object's schema does not declare, and that the server drops from the reply.
 
-If the grammar forbade them, a model that had begun `tax_amount` would have to finish it as `tax_rate`. They are limited
-in number and size, because a small model may never stop writing them.
+If the grammar forbade them, a model that had begun `tax_amount` would have to finish it as `tax_rate`. But a small
+model that may write any key copies the schema or loops, and never gets to its answer. So they come only in an object
+that has a key to be pushed into, are few and small, and can open the object only if they begin like such a key.
 """
 
 import json
+import re
 from functools import cache
+from typing import NamedTuple
 
 from truecast.constraints.cfg.rules import Symbols
 from truecast.constraints.emit.context import EmitContext, ValueWriter
-from truecast.constraints.limits import MAX_UNDECLARED_DEPTH, MAX_UNDECLARED_ENTRIES
-from truecast.constraints.schema.cases import Conjunction, Objects, Strings, conjunction_of
+from truecast.constraints.limits import MAX_UNDECLARED_ENTRIES, MAX_UNDECLARED_MEMBERS, MAX_UNDECLARED_STEMS
+from truecast.constraints.schema.cases import Conjunction, Objects, conjunction_of
 from truecast.constraints.schema.resolve import resolve
 
+# Up to four letters of a key's first word.
+_STEM = re.compile(r"[^\W_][^\W_A-Z]{1,3}|[^\W_]{1,4}")
 
-def undeclared_members(context: EmitContext, case: Objects, value: ValueWriter) -> Symbols:
-    """Return the symbols for one or more of them, from after the first key's opening quote. Empty if none may come."""
-    declared = context.shaping and context.shaping.declared.get(case)
+
+class Undeclared(NamedTuple):
+    """The symbols for one or more such members, from after the first key's opening quote. Empty if none may come."""
+
+    first: Symbols = ()
+    later: Symbols = ()
+    """Those that follow a declared member."""
+
+
+def undeclared_members(context: EmitContext, case: Objects, value: ValueWriter) -> Undeclared:
+    declared, builder = context.shaping and context.shaping.declared.get(case), context.builder
     if not declared:
-        return ()
+        return Undeclared()
     # The value of a misspelt key is kept, so it must not be cut short.
-    conjunction = () if declared.has_omissible_container else _small_value()
-    key = value.other_key(Strings(excluded=declared.names))
-    member = context.builder.choice("undeclared", (key, *value.value_after(":", conjunction)))
-    later = context.builder.choice("undeclared", (*value.next_key(), member))
-    return (context.builder.choice("undeclared", (member, *value.repeat((later,), 0, MAX_UNDECLARED_ENTRIES - 1))),)
+    rest = value.value_after(":", () if declared.has_omissible_container else _small_value())
+    member = builder.choice("undeclared", (value.undeclared_key(declared.names), *rest))
+    more = value.repeat((builder.choice("undeclared", (*value.next_key(), member)),), 0, MAX_UNDECLARED_MEMBERS - 1)
+    later = (builder.choice("undeclared", (member, *more)),)
+    stems = tuple(dict.fromkeys(found[0] for found in map(_STEM.match, declared.omissible) if found))
+    if not stems:
+        return Undeclared((), later)
+    key = value.undeclared_key(declared.names, stems[:MAX_UNDECLARED_STEMS])
+    return Undeclared((builder.choice("undeclared", (key, *rest, *more)),), later)
 
 
 @cache
 def _small_value() -> Conjunction:
-    schema: dict[str, object] = {"type": ["string", "number", "boolean", "null"]}
-    for _ in range(MAX_UNDECLARED_DEPTH):
-        counts = dict.fromkeys(("maxItems", "maxProperties"), MAX_UNDECLARED_ENTRIES)
-        schema = {"items": schema, "additionalProperties": schema, **counts}
-    return conjunction_of(resolve(json.dumps(schema))[0])
+    scalar = {"type": ["string", "number", "boolean", "null"]}
+    counts = dict.fromkeys(("maxItems", "maxProperties"), MAX_UNDECLARED_ENTRIES)
+    return conjunction_of(resolve(json.dumps({"items": scalar, "additionalProperties": scalar, **counts}))[0])

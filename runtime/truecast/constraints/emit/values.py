@@ -7,7 +7,17 @@ from truecast.constraints.emit.arrays import write_array
 from truecast.constraints.emit.context import EmitContext, ValueWriter
 from truecast.constraints.emit.objects import without_negation_only_keys, write_object
 from truecast.constraints.emit.spelling import in_one_notation, rewritten_spellings, spellings
-from truecast.constraints.schema.cases import Arrays, Case, Conjunction, Constants, Numbers, Objects, Scalar, Strings
+from truecast.constraints.schema.cases import (
+    Arrays,
+    Case,
+    Conjunction,
+    Constants,
+    Form,
+    Numbers,
+    Objects,
+    Scalar,
+    Strings,
+)
 
 
 class Values(ValueWriter):
@@ -28,6 +38,10 @@ class Values(ValueWriter):
     def any_number_of(self, conjunction: Conjunction) -> Symbols:
         later = self.repeat(self.value_after(",", conjunction), 0, None)
         return self.value_after("[", conjunction) + later + self.spaced("", "]")
+
+    def undeclared_key(self, names: tuple[str, ...], stems: tuple[str, ...] = ("",)) -> int:
+        forms = (Form("pattern", f"^(?:{'|'.join(stems)})", ""),) if all(stems) else ()
+        return self.other_key(Strings(forms=forms, excluded=tuple(name for name in names if name.startswith(stems))))
 
     def spellings(self, value: Scalar) -> list[str]:
         return spellings(value) + (rewritten_spellings(value) if self.context.shaping else [])

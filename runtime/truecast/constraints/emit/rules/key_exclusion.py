@@ -26,8 +26,8 @@ _PREFIX_COST = Cost(edges=3, large_masks=0.8, walk_ms=0.6)
 _DIVERGENCE_COST = Cost(rules=1, edges=10, large_masks=1, walk_ms=3)
 
 
-def key_exclusion_rule(context: EmitContext, names: tuple[str, ...]) -> int:
-    """Return the rule for the text of a key that is not in `names`, and its closing quote."""
+def key_exclusion_rule(context: EmitContext, names: tuple[str, ...], stems: tuple[str, ...] = ("",)) -> int:
+    """Return the rule for a key that is not in `names`, and its closing quote. Each stem is a prefix of a name."""
     names = tuple(sorted(names))
 
     def alternatives() -> Rule:
@@ -38,12 +38,13 @@ def key_exclusion_rule(context: EmitContext, names: tuple[str, ...]) -> int:
         sequences: Rule = []
         nodes = _trie_nodes(names, depths[chosen]) if chosen < len(depths) else {"": _trie_nodes(names, 1)[""]}
         for prefix, taken in nodes.items():
-            text = inside_quotes(prefix)
-            sequences += [(text + '"',)] if prefix not in names else []
-            sequences.append((text, _divergence_rule(context, taken)))
+            if prefix.startswith(stems):
+                text = inside_quotes(prefix)
+                sequences += [(text + '"',)] if prefix not in names else []
+                sequences.append((text, _divergence_rule(context, taken)))
         return sequences
 
-    return context.builder.rule("key", names, alternatives)
+    return context.builder.rule("key", (names, stems), alternatives)
 
 
 def _trie_nodes(names: tuple[str, ...], depth: int) -> dict[str, CharSet]:

@@ -97,6 +97,9 @@ class RuleValues(Values):
             return key_exclusion_rule(self.context, case.excluded)
         return string_rule(self.context, case)
 
+    def undeclared_key(self, names: tuple[str, ...], stems: tuple[str, ...] = ("",)) -> int:
+        return key_exclusion_rule(self.context, names, stems)
+
     def repeat(self, item: Symbols, least: int, most: int | None) -> Symbols:
         return doubled(self.context.builder, item, least, most)
 
