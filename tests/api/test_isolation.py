@@ -58,7 +58,7 @@ def only_checked_by_a_worker(word):
 
 @pytest.mark.parametrize(
     ("module", "job"),
-    [(grammar_service, "build_timed"), (compiler, "compile_grammar"), (answer_validator, "find_violation")],
+    [(grammar_service, "build_timed"), (compiler, "compile_grammar"), (answer_validator, "find_fault")],
     ids=["building", "compiling", "validating"],
 )
 async def test_other_requests_are_answered_while_one_constraint_is_stuck(server, monkeypatch, tmp_path, module, job):
@@ -126,7 +126,7 @@ def test_answers_are_validated_in_a_pool_that_new_constraints_and_forced_closes_
         WorkerPool, "run", lambda pool, job, *rest: run(pools.setdefault(job.__name__, pool), job, *rest)
     )
     api.ask(server, **only_checked_by_a_worker("pools"), on_token_limit="close")
-    assert pools["find_violation"] not in (pools["build_timed"], pools["compile_grammar"], pools["shortest_ending"])
+    assert pools["find_fault"] not in (pools["build_timed"], pools["compile_grammar"], pools["shortest_ending"])
 
 
 NUMBERS = [1] * 1000

@@ -1,25 +1,14 @@
-"""Each case lists the answer's tokens. One in a tuple comes with the probabilities of all that the model weighed."""
-
-import math
+"""Each case lists the answer's tokens, as tests/generation/transcripts.py describes."""
 
 import pytest
 
-from truecast.engines.interface import Finish
-from truecast.generation.events import Chunk
-from truecast.generation.output.confidence import field_confidence
+from tests.generation.transcripts import ANY_TEXT, transcript
+from truecast.constraints.source import Source
+from truecast.generation.output.fields.confidence import field_confidence
 
 
-def confidence(*tokens, ending=None, is_json=True, markup=0, choices=()):
-    spellings, chunks = [], []
-    for token in (*tokens, "") if ending is None and tokens[-1][:1] != ("",) else tokens:
-        text, weights = token if isinstance(token, tuple) else (token, {token: 1})
-        spellings += [each.encode() for each in weights if each.encode() not in spellings]
-        logprobs = {spellings.index(each.encode()): math.log(weight) for each, weight in weights.items()}
-        ids = [spellings.index(text.encode())] if text else []
-        chunks.append(Chunk(text, ids, None if text else Finish.END, [logprobs]))
-    if ending is not None:
-        chunks += [Chunk(ending, (0,)), Chunk("", (), Finish.END)]
-    return pytest.approx(field_confidence(chunks, markup, spellings, is_json=is_json, choices=choices), abs=1e-5)
+def confidence(*tokens, **options):
+    return pytest.approx(field_confidence(transcript(*tokens, **options)), abs=1e-5)
 
 
 def test_every_scalar_and_empty_container_has_its_pointer():
@@ -52,7 +41,7 @@ def test_what_is_not_listed_counts_against_the_value():
 
 def test_a_choice_that_begins_another_depends_on_the_end_token():
     first = ("no", {"no": 0.75, "yes": 0.15, "none": 0.1})
-    assert confidence("<a>", first, ("", {"": 0.5, "ne": 0.5}), is_json=False, markup=3) == {"": 0.75 * 0.5}
+    assert confidence(first, ("", {"": 0.5, "ne": 0.5}), constraint=ANY_TEXT) == {"": 0.75 * 0.5}
 
 
 @pytest.mark.parametrize(
@@ -71,9 +60,34 @@ def test_a_shorter_token_that_leads_to_another_value_counts_against_it(sampled, 
 @pytest.mark.parametrize(("other", "expected"), [("dog", 1), ("cat", 0.05), ("cattle", 0.05)])
 def test_the_beginning_of_a_choice_counts_for_it_if_no_other_begins_so(other, expected):
     token = ("category", {"category": 0.05, "cat": 0.95})
-    assert confidence(token, is_json=False, choices=["category", other]) == {"": expected}
+    assert confidence(token, constraint=Source.choices(["category", other])) == {"": expected}
 
 
 def test_a_token_that_may_be_another_choice_does_not_count_for_this_one():
     first = ("n", {"n": 0.1, "no": 0.7, "not": 0.2})
-    assert confidence(first, "ot", is_json=False, choices=["no", "not"]) == {"": 0.3}
+    assert confidence(first, "ot", constraint=Source.choices(["no", "not"])) == {"": 0.3}
+
+
+def test_what_the_mask_forbade_counts_only_where_it_overruled_the_model():
+    assert confidence("[", ("4", {"4": 0.5, "5": 0.1}, {"x": 0.4}), "]") == {"/0": 0.5 / 0.6}
+    assert confidence("[", ("4", {"4": 0.09, "5": 0.01}, {"-": 0.9}), "]") == {"/0": 0.09}
+
+
+@pytest.mark.parametrize("schema", [{"const": "paid"}, {"enum": ["paid"]}, {"allOf": [{"const": "paid"}]}])
+def test_a_value_that_the_schema_fixes_is_certain(schema):
+    value = ("paid", {"paid": 0.01, "p": 0.02}, {"open": 0.97})
+    assert confidence('["', value, '"]', constraint={"items": schema}) == {"/0": 1}
+
+
+def test_shorter_tokens_of_a_listed_value_count_for_it():
+    tokens = ('{"a":', (' "', {' "': 0.6, " ": 0.4}), ("paid", {"paid": 0.3, "pa": 0.6, "open": 0.1}), '"}')
+    assert confidence(*tokens, constraint={"properties": {"a": {"enum": ["paid", "open"]}}}) == {"/a": 0.9}
+
+
+def test_zeros_at_the_end_of_a_fraction_do_not_count():
+    assert confidence("[7.6", ("0", {"0": 0.5, "]": 0.4, "5": 0.1}), "]") == {"/0": 0.9}
+    assert confidence("[7.6", ("]", {"0": 0.4, "]": 0.6})) == {"/0": 1}
+
+
+def test_a_value_that_the_model_wanted_to_leave_out_is_doubtful():
+    assert confidence("[1", (",", {",": 0.1}, {"]": 0.9}), " 2]") == {"/0": 1, "/1": 0.1}

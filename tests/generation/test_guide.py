@@ -10,7 +10,7 @@ from truecast.constraints.source import Source
 from truecast.generation.constraint.guide import build_guide
 from truecast.generation.constraint.sharing import decode_guide, encode_guide, guide_key
 from truecast.generation.constraint.spec import Calls, Format, GrammarSettings, OutputSpec, StructuralTag, Tool
-from truecast.generation.constraint.validation import find_violation
+from truecast.generation.constraint.validation import find_fault
 from truecast.generation.family.known import FAMILIES
 from truecast.protocol.errors import RefusedConstraintError
 from truecast.spec.serving import ToolSyntaxName
@@ -39,7 +39,7 @@ def test_the_largest_tools_are_left_to_the_validator_when_xgrammar_is_alone_and_
     assert "largest#" in guide.checked and "smallest#" not in guide.checked
     assert not enforcer.writes(HERMES.write([("smallest", '{"other": 1}')]))
     assert enforcer.writes(HERMES.write([("largest", '{"other": 1}')]))
-    assert find_violation(output, "", [("largest", '{"other": 1}')])
+    assert find_fault(output, "", [("largest", '{"other": 1}')])
 
 
 def test_a_bad_tool_is_named():

@@ -7,7 +7,7 @@ from tests.support.orders import AN_ORDER, ORDER
 from truecast.constraints.source import Source
 from truecast.generation import limits
 from truecast.generation.constraint.spec import Format, OutputSpec, StructuralTag
-from truecast.generation.constraint.validation import find_violation, inline_answer_length
+from truecast.generation.constraint.validation import find_fault, inline_answer_length
 from truecast.isolation.pool import WorkerPool
 
 DOUBLING = {f"d{n}": {"allOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(20)} | {"d20": {"type": "string"}}
@@ -45,7 +45,7 @@ def test_a_long_answer_is_validated_in_a_worker(server, monkeypatch, length, in_
     monkeypatch.setattr(WorkerPool, "run", lambda pool, job, *rest: jobs.append(job) or run(pool, job, *rest))
     server.engine.add_scripts(" order" * length)
     assert api.ask(server, regex="( order)+", max_tokens=length + 1).finish == "stop"
-    assert (find_violation in jobs) is in_a_worker
+    assert (find_fault in jobs) is in_a_worker
 
 
 @pytest.mark.parametrize(("number", "in_a_worker"), [("0.25", False), ("1e-99", True), ("0." + "1" * 21, True)])
@@ -55,7 +55,7 @@ def test_a_number_of_many_digits_goes_to_a_worker(server, monkeypatch, number, i
     server.engine.obeys_grammar = False
     server.engine.add_scripts(number)
     assert api.ask(server, guided_json={"type": "number", "maximum": 0.5}).content == number
-    assert (find_violation in jobs) is in_a_worker
+    assert (find_fault in jobs) is in_a_worker
 
 
 def test_an_invalid_answer_is_caught_on_the_event_loop_too(server):

@@ -11,7 +11,7 @@ from truecast.constraints.cfg.recognizer import shortest_ending
 from truecast.constraints.source import Source
 from truecast.generation.constraint.guide import build_guide
 from truecast.generation.constraint.spec import Calls, GrammarSettings, OutputSpec, Tool
-from truecast.generation.constraint.validation import find_violation
+from truecast.generation.constraint.validation import find_fault
 from truecast.generation.family.known import FAMILIES
 from truecast.generation.output.reader import ReaderSettings, reader_for
 from truecast.protocol.errors import RefusedConstraintError
@@ -96,7 +96,7 @@ def test_whatever_the_masks_allow_is_valid_and_can_be_closed(syntax):
     for _ in range(12):
         text = turn.enforcer.walk(random, steps=120, keeps_unfinished=True)
         text += shortest_ending(turn.guide.answer_rules, text).text
-        assert turn.enforcer.writes(text) and find_violation(turn.output, *turn.read(text)) is None, text
+        assert turn.enforcer.writes(text) and find_fault(turn.output, *turn.read(text)) is None, text
 
 
 @each_family
@@ -139,7 +139,7 @@ def test_a_tool_that_takes_text_has_it_held_to_its_grammar(syntax, source, valid
     turn = Turn(syntax, (tool("note", TEXT, text_format=source),))
     good, bad = (syntax.write([("note", {"input": each})]) for each in (valid, invalid))
     assert turn.enforcer.writes(good) and not turn.enforcer.writes(bad)
-    assert [bool(find_violation(turn.output, *turn.read(each))) for each in (good, bad)] == [False, True]
+    assert [bool(find_fault(turn.output, *turn.read(each))) for each in (good, bad)] == [False, True]
 
 
 @pytest.mark.slow

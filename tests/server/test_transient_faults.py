@@ -49,7 +49,7 @@ async def test_a_constraint_whose_worker_crashed_is_tried_again(server, monkeypa
     await eventually(lambda: api.post(server, regex="abc").status_code == 200)
 
 
-@pytest.mark.parametrize("job", ["build_timed", "compile_grammar", "find_violation", "shortest_ending"])
+@pytest.mark.parametrize("job", ["build_timed", "compile_grammar", "find_fault", "shortest_ending"])
 def test_a_worker_that_keeps_being_killed_is_a_server_error_that_is_not_remembered(server, monkeypatch, tmp_path, job):
     run, word = WorkerPool.run, job.replace("_", "")
     fields = {"regex": f"(?={word}){word}", "on_token_limit": "close"}

@@ -24,6 +24,7 @@ class ParsedReply:
 
     finish: str | None = None
     force_closed: bool = False
+    overridden_fields: list | None = field(default=None, compare=False)
     tokens: int | None = None
     error: dict | None = None
 
@@ -98,6 +99,7 @@ def _read_choices(chunks):
             result.content += message.get("content") or ""
             result.reasoning += message.get("reasoning_content", "")
             result.finish, result.force_closed = choice["finish_reason"], choice.get("force_closed", False)
+            result.overridden_fields = choice.get("overridden_fields")
             for call in message.get("tool_calls", ()):
                 if "id" in call:
                     result.calls.append([call["function"]["name"], ""])
@@ -107,6 +109,7 @@ def _read_choices(chunks):
 
 def _read_response(response):
     result = ParsedReply(force_closed=response.get("force_closed", False), error=response["error"])
+    result.overridden_fields = response.get("overridden_fields")
     for item in response["output"]:
         if item["type"] == "function_call":
             result.calls.append([item["name"], item["arguments"]])

@@ -658,8 +658,8 @@ spec:
                     type: integer
                     default: 600
                   maxResamples:
-                    description: How many times the server generates a new answer after one fails validation. After
-                      that, the request fails.
+                    description: How many times the server samples an answer again, from the field at fault, after it
+                      fails validation. After that, the request fails.
                     maximum: 10
                     minimum: 0
                     type: integer
@@ -725,6 +725,16 @@ spec:
                     - Close
                     type: string
                     default: Truncate
+                  onOverride:
+                    description: What happens to a value at which the constraint overruled the model, unless a request
+                      sets otherwise. Repair looks for the valid value that the model likes best. Keep leaves the value
+                      as the mask made it. Both list the field in overridden_fields. Fail makes the request fail.
+                    enum:
+                    - Repair
+                    - Keep
+                    - Fail
+                    type: string
+                    default: Repair
                   keyOrder:
                     description: The order in which the model may write an object's keys, unless a request sets another.
                       With Required, required keys keep the schema's order and optional ones may come anywhere, and a

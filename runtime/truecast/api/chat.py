@@ -170,7 +170,7 @@ class ChatReply(ChoicesReply):
 
         The input of a tool that takes text comes whole, at the end.
         """
-        delta: Json = {name: value for name, value in answer_fields(answer).items() if value}
+        delta: Json = {name: value for name, value in answer_fields(answer).items() if value and name != "samples"}
         texts = [
             {"index": index, "custom": {"input": text_of(call.arguments)}}
             for index, call in enumerate(answer.calls)

@@ -71,6 +71,8 @@ class Reply(Protocol):
 def answer_fields(answer: Answer) -> Json:
     """Truecast's own fields of a finished answer."""
     fields: Json = {"force_closed": answer.force_closed}
+    if answer.overridden_fields is not None:
+        fields |= {"overridden_fields": answer.overridden_fields, "samples": answer.samples}
     if answer.dropped_keys:
         fields["dropped_keys"] = answer.dropped_keys
     if answer.field_confidence is not None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self
+from typing import Literal
 
 Notation = Literal["as written", "integer", "decimal"]
 
@@ -38,12 +38,6 @@ class Shapes:
     def size(self) -> int:
         """The approximate size in bytes."""
         return sum(400 + 100 * len(each.members) for each in self.places)
-
-    @classmethod
-    def from_lists(cls, fields: list[Any]) -> Self:
-        """The inverse of `astuple`, after a trip through JSON."""
-        places: list[Any] = [[tuple(each) if type(each) is list else each for each in shape] for shape in fields[0]]
-        return cls(tuple(Shape(*each) for each in places))
 
     def at(self, index: int | None) -> Shape:
         return _AS_WRITTEN if index is None else self.places[index]

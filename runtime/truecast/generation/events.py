@@ -1,10 +1,11 @@
 """An answer, and the events that pass through its stages while it is written."""
 
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from truecast.engines.interface import Finish
+from truecast.engines.mask_report import MaskReport
 from truecast.generation.request import Call
 
 
@@ -17,6 +18,7 @@ class Chunk(NamedTuple):
     """Set only on the last chunk, which has no text."""
 
     logprobs: Sequence[Mapping[int, float]] = ()
+    masks: Sequence[MaskReport] = ()
 
 
 class TokenLogprob(NamedTuple):
@@ -44,9 +46,20 @@ class Answer:
     truncated: bool = False
     force_closed: bool = False
     tokens: int = 0
-    reasoning_tokens: int = 0
+    thought: Sequence[int] = ()
+    """The tokens of the thinking, with its markup."""
+
     cached_tokens: int = 0
     """The number of prompt tokens that the engine found in its prefix cache."""
+
+    samples: int = 1
+    """How many samples it took, this one included."""
+
+    chunks: list[Chunk] = field(default_factory=list)
+    """Those of a constrained answer after its thinking, until it is validated."""
+
+    marks: list[str] = field(default_factory=list)
+    """The fields that were overridden while it was written. A pointer into a call starts with its position."""
 
     markup_length: int = 0
     """How many characters the model wrote to open the content."""
@@ -60,9 +73,14 @@ class Answer:
     logprobs: tuple[TokenLogprob, ...] | None = None
     """Those of the content's tokens, if the request asked for them."""
 
+    overridden_fields: tuple[str, ...] | None = None
     field_confidence: dict[str, float] | None = None
     quotes: dict[str, QuotedSpan] | None = None
-    """Both are by JSON pointer. A pointer into a call's arguments starts with the call's id and #."""
+    """All three have JSON pointers. A pointer into a call's arguments starts with the call's id and #."""
+
+    @property
+    def reasoning_tokens(self) -> int:
+        return len(self.thought)
 
     dropped_keys: tuple[str, ...] = ()
     """Such pointers to the keys that the model wrote and the schema does not declare."""

@@ -36,10 +36,20 @@ MAX_COUNTED_TOKENS = 1 << 18
 """A prompt that is only counted or truncated may have this many tokens, even if the context holds fewer."""
 MAX_UNKNOWN_FIELDS = 64
 """The most different names of unknown fields in a request, and the most that get a label of their own in metrics."""
+MAX_FIELD_LABELS = 64
+"""The most fields of one declared schema that get a label of their own in metrics."""
 MAX_KEY_LABELS = 300
 """The most names of API keys that get a label of their own in metrics. It is above the most that may have limits."""
 MAX_WAITING_FOR_TOKENS = 256
 """How many requests of one key's name may wait for the tokens that its running requests have set aside."""
+
+MAX_HELD_TOKENS = 64
+"""A value of more tokens is not held back, and so is not repaired."""
+MAX_TRIES_PER_VALUE = 4
+MAX_TRIES_PER_ANSWER = 64
+"""Each try at a repair is one short engine request."""
+MAX_NAMED_FIELDS = 10
+"""How many overridden fields an error names."""
 
 BATCH_RESERVE = 0.25
 """The share of the batch that is left to first choices by later ones, and to all others by requests of low priority."""

@@ -5,9 +5,11 @@ from typing import get_args
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
 from truecast.constraints.options import Backend
+from truecast.generation.limits import MAX_FIELD_LABELS
 
 INLINE_SCHEMA = "(request)"
 NO_SCHEMA = NO_KEY = "(none)"
+ANY_FIELD = "(any)"
 OUTCOMES = (
     "success",
     "truncated",
@@ -41,6 +43,10 @@ class Metrics:
         self.tokenizer_requests = counter("tokenizer_requests", "Requests that count or convert tokens.", "outcome")
         self.validation_failures = counter("validation_failures", "Answers that the validator rejected.", "schema")
         self.resamples = counter("resamples", "Answers sampled again after a validation failure.", "schema")
+        self._overrides = counter(
+            "overridden_fields", "Values at which the constraint overruled the model.", "schema", "field"
+        )
+        self._overridden: dict[str, set[str]] = {}
         self.constraint_refusals = counter("constraint_refusals", "Requests whose constraint cannot be enforced.")
         self.backends = counter(
             "constrained_requests", "Requests with a grammar, by the library that masks.", "backend"
@@ -72,9 +78,20 @@ class Metrics:
             self.requests.labels(schema, outcome)
         self.validation_failures.labels(schema)
         self.resamples.labels(schema)
+        self._overrides.labels(schema, ANY_FIELD)
+        self._overridden.setdefault(schema, {ANY_FIELD})
+
+    def count_override(self, schema: str, field: str) -> None:
+        if (fields := self._overridden.get(schema)) is None:  # it is no longer declared
+            return
+        field = field if field in fields or len(fields) < MAX_FIELD_LABELS else ANY_FIELD
+        fields.add(field)
+        self._overrides.labels(schema, field).inc()
 
     def stop_counting(self, schema: str) -> None:
         for outcome in OUTCOMES:
             self.requests.remove(schema, outcome)
         self.validation_failures.remove(schema)
         self.resamples.remove(schema)
+        for field in self._overridden.pop(schema, ()):
+            self._overrides.remove(schema, field)

@@ -11,6 +11,7 @@ from truecast.generation.events import Chunk
 from truecast.generation.output.reader import ReaderSettings
 from truecast.generation.request import Request
 from truecast.grammars.compiled import CompiledGrammar
+from truecast.spec.serving import OverridePolicy
 
 
 class Plan(NamedTuple):
@@ -41,6 +42,16 @@ class Plan(NamedTuple):
 
     drops_leading_space: bool = False
     skips_control_tokens: bool = False
+
+    on_override: OverridePolicy = OverridePolicy.REPAIR
+    has_reports: bool = False
+    """Whether the engine reports on its masks, and the answer has fields that one could bend."""
+
+    resumes: bool = True
+
+    @property
+    def repairs(self) -> bool:
+        return self.on_override is OverridePolicy.REPAIR and self.has_reports and self.resumes
 
 
 def size_of(plans: Sequence[Plan]) -> int:

@@ -99,6 +99,9 @@ class Planner:
                 if guide
                 else opens_prose and self.tokenizer.starts_with_space,
                 skips_control_tokens=request.skips_control_tokens and is_plain_text,
+                on_override=request.on_override or self._serving.on_override,
+                has_reports=self._capabilities.reports_masks and bool(guide and guide.outlines),
+                resumes=self._capabilities.resumes,
             )
             plans.append(plan)
         return plans
@@ -137,11 +140,12 @@ class Planner:
         for setting in ("logit_bias", "stop_token_ids", "allowed_token_ids"):
             if (tokens := getattr(request.sampling, setting)) and max(tokens) >= self.tokenizer.vocabulary_size:
                 raise RequestError(f"{setting}: it has a token that is not in the model's vocabulary", setting)
-        if request.is_scored and not self._capabilities.logprobs:
-            param = _CONFIDENCE if request.confidence else "logprobs"
+        needs_logprobs = request.confidence and not self._capabilities.reports_masks
+        if (needs_logprobs or request.logprobs is not None) and not self._capabilities.logprobs:
+            param = _CONFIDENCE if needs_logprobs else "logprobs"
             raise RequestError(f"{param}: this model's engine gives no log probabilities", param)
-        if request.confidence and request.format is None:
-            raise RequestError(f"{_CONFIDENCE}: it needs a constraint on the answer, such as a schema", _CONFIDENCE)
+        if request.confidence and request.format is None and not request.tool_settings.callable:
+            raise RequestError(f"{_CONFIDENCE}: it needs a constraint, such as a schema or a tool", _CONFIDENCE)
         if sum(len(each.text) for each in request.user_texts) > MAX_QUOTABLE_CHARACTERS:
             raise RequestError(f"x-quote: the user's text has more than {MAX_QUOTABLE_CHARACTERS:,} characters")
 

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from truecast.engines.interface import LoraAdapter, Sampling
 from truecast.generation.constraint.spec import Format, Tool
 from truecast.protocol.errors import RequestError
-from truecast.spec.serving import KeyOrder, Whitespace
+from truecast.spec.serving import KeyOrder, OverridePolicy, Whitespace
 
 IMAGE_MARK = secrets.token_hex(16)
 """It is random, so that no client's text has it."""
@@ -123,6 +123,7 @@ class Request(NamedTuple):
     thinking: Thinking = Thinking()
     stop: Stop = Stop()
     close_at_limit: bool | None = None
+    on_override: OverridePolicy | None = None
     cache_salt: str | None = None
     """Only requests with the same salt share cached prompts."""
 

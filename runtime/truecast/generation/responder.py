@@ -3,22 +3,27 @@
 import asyncio
 import functools
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from truecast import tasks, tracing
 from truecast.engines.interface import Engine, EngineError, UnusableGrammarError
 from truecast.generation.answer_validator import AnswerValidator
+from truecast.generation.constraint.guide import Guide
 from truecast.generation.constraint.quotes import Verdict
 from truecast.generation.ending_finder import EndingFinder
 from truecast.generation.events import Answer, Listener
-from truecast.generation.metrics import Metrics
+from truecast.generation.limits import MAX_NAMED_FIELDS
+from truecast.generation.metrics import ANY_FIELD, Metrics
+from truecast.generation.output.marks import needs_reading, overridden_fields
+from truecast.generation.output.resumption import Resumption, resumption
 from truecast.generation.output.stages import sample
 from truecast.generation.plan import Plan
 from truecast.generation.scheduler.scheduler import Reservation
 from truecast.generation.tokenizer import Tokenizer
 from truecast.grammars.matcher import MaskFault
-from truecast.protocol.errors import InvalidAnswerError, RefusedConstraintError, ServerError
+from truecast.protocol.errors import InvalidAnswerError, OverriddenAnswerError, RefusedConstraintError, ServerError
+from truecast.spec.serving import OverridePolicy
 
 # Sampling again at a temperature near zero would write the same answer.
 MIN_RESAMPLE_TEMPERATURE = 0.7
@@ -58,20 +63,42 @@ class Responder:
     ) -> Answer:
         generate, schema = functools.partial(reservation.generate, self.engine), plan.request.schema_label
         emit = functools.partial(listener, index) if listener else None
-        tries = 1 if listener else 1 + self.max_resamples
-        for resamples in range(tries):
-            if resamples:
-                self.metrics.resamples.labels(schema).inc()
-            answer = await sample(_varied(plan, index, resamples), generate, self.tokenizer, self.endings, emit)
+        tries = 1 if listener or plan.on_override is OverridePolicy.FAIL else 1 + self.max_resamples
+        start = Resumption(Answer())
+        while True:
+            varied = _varied(plan, index, start.answer.samples - 1)
+            answer = await sample(varied, start, generate, self.tokenizer, self.endings, emit)
             async with validating:
-                violation, answer.quotes = await self._verdict(plan, answer)
+                violation, answer.quotes, at_fault = await self._verdict(plan, answer)
             if violation is None:
-                if emit:
-                    emit(answer)
-                return answer
+                break
             self.metrics.validation_failures.labels(schema).inc()
-            logger.warning("an answer failed validation", extra={"schema": schema, "resamples": resamples})
-        raise InvalidAnswerError(f"the answer failed validation{f' {tries} times' if tries > 1 else ''}: {violation}")
+            logger.warning("an answer failed validation", extra={"schema": schema, "resamples": answer.samples - 1})
+            if answer.samples == tries:
+                times = f" {tries} times" if tries > 1 else ""
+                raise InvalidAnswerError(f"the answer failed validation{times}: {violation}")
+            self.metrics.resamples.labels(schema).inc()
+            start = await asyncio.to_thread(resumption, plan, answer, at_fault, self.tokenizer)
+        answer.chunks.clear()
+        if plan.guide:
+            await self._name_overrides(plan, plan.guide, answer)
+        if emit:
+            emit(answer)
+        return answer
+
+    async def _name_overrides(self, plan: Plan, guide: Guide, answer: Answer) -> None:
+        """Raises OverriddenAnswerError if there are any and the request wants none."""
+        fields = await asyncio.to_thread(overridden_fields, plan, answer) if needs_reading(plan, answer) else ()
+        answer.overridden_fields = fields
+        is_declared = plan.output.format and plan.output.format.declared and not answer.calls
+        for pointer in fields:
+            label = guide.outlines[""].label(pointer) if is_declared else ANY_FIELD
+            self.metrics.count_override(plan.request.schema_label, label)
+        if fields and plan.on_override is OverridePolicy.FAIL:
+            tools = {call.id: call.name for call in answer.calls}
+            names = [_name(each, tools) for each in fields[:MAX_NAMED_FIELDS]]
+            more = f" and {len(fields) - len(names)} more" if len(fields) > len(names) else ""
+            raise OverriddenAnswerError(f"the constraint overruled the model at {', '.join(names)}{more}")
 
     async def _verdict(self, plan: Plan, answer: Answer) -> Verdict:
         if answer.truncated or plan.guide is None:
@@ -94,3 +121,9 @@ def _varied(plan: Plan, choice: int, resamples: int) -> Plan:
     if resamples:
         sampling = sampling._replace(temperature=max(sampling.temperature, MIN_RESAMPLE_TEMPERATURE))
     return plan if sampling is plan.sampling else plan._replace(sampling=sampling)
+
+
+def _name(pointer: str, tools: Mapping[str, str]) -> str:
+    """A client that gets an error never sees a call's id."""
+    call, _, rest = pointer.partition("#")
+    return f"{tools[call]}#{rest}" if call in tools else pointer or "the answer's only value"

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from truecast.generation import limits
 from truecast.generation.constraint.quotes import validate_with_quotes
 from truecast.generation.constraint.sharing import build_timed
-from truecast.generation.constraint.validation import find_violation
+from truecast.generation.constraint.validation import find_fault
 from truecast.isolation.errors import BusyError, IsolationError, LostWorkerError
 from truecast.isolation.pool import WorkerPool
 from truecast.protocol.errors import OverloadedError, RequestError, ServerError
@@ -26,7 +26,7 @@ def validation_pool() -> WorkerPool:
 
 
 def ending_pool() -> WorkerPool:
-    return _pool("endings", find_violation, limits.VALIDATION_SECONDS, low_priority=True)
+    return _pool("endings", find_fault, limits.VALIDATION_SECONDS, low_priority=True)
 
 
 def _pool(name: str, job: Callable[..., object], seconds: float, *, low_priority: bool) -> WorkerPool:

@@ -104,6 +104,10 @@ class InvalidAnswerError(RequestError):
     status, code, outcome = 422, "validation_failed", "invalid"
 
 
+class OverriddenAnswerError(InvalidAnswerError):
+    code = "overridden"
+
+
 class OverloadedError(RequestError):
     status, code, outcome = 429, "overloaded", "overloaded"
     retry_after_seconds = 1

@@ -20,6 +20,12 @@ class TokenLimitPolicy(StrEnum):
     CLOSE = "Close"
 
 
+class OverridePolicy(StrEnum):
+    REPAIR = "Repair"
+    KEEP = "Keep"
+    FAIL = "Fail"
+
+
 class KeyOrder(StrEnum):
     REQUIRED = "Required"
     SCHEMA = "Schema"
@@ -117,7 +123,8 @@ class Serving(SpecPart):
     """The time limit of each request, including its time in the queue."""
 
     max_resamples: int = Field(default=2, ge=0, le=10)
-    """How many times the server generates a new answer after one fails validation. After that, the request fails."""
+    """How many times the server samples an answer again, from the field at fault, after it fails validation. After
+    that, the request fails."""
 
     max_queued_requests: int = Field(default=256, ge=0)
     """How many requests may wait in each pod for a place in the batch. Further requests get a 429. A request for
@@ -143,6 +150,11 @@ class Serving(SpecPart):
     on_token_limit: TokenLimitPolicy = TokenLimitPolicy.TRUNCATE
     """What happens when an answer reaches its token limit. Truncate cuts the answer off there. Close stops generating
     early, appends the shortest valid ending, and marks the answer as force-closed."""
+
+    on_override: OverridePolicy = OverridePolicy.REPAIR
+    """What happens to a value at which the constraint overruled the model, unless a request sets otherwise. Repair
+    looks for the valid value that the model likes best. Keep leaves the value as the mask made it. Both list the field
+    in overridden_fields. Fail makes the request fail."""
 
     key_order: KeyOrder = KeyOrder.REQUIRED
     """The order in which the model may write an object's keys, unless a request sets another. With Required, required

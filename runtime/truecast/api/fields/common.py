@@ -200,6 +200,7 @@ class RequestBody(FormatFields):
             format=content,
             stop=Stop(self.stop_strings(), self.include_stop_str_in_output),
             close_at_limit=None if self.on_token_limit is None else self.on_token_limit == "close",
+            on_override=self.structured_outputs.on_override if self.structured_outputs else None,
             cache_salt=_cache_salt(api_key, self.cache_salt),
             options=self.structured_outputs.options() if self.structured_outputs else _DEFAULT_OPTIONS,
             prompt_options=self.prompt_options(),

@@ -15,7 +15,7 @@ from truecast.constraints.source import Source
 from truecast.generation.constraint.spec import ANY_OBJECT, Format, StructuralTag
 from truecast.generation.request import OutputOptions
 from truecast.protocol.errors import RequestError
-from truecast.spec.serving import KeyOrder, Whitespace
+from truecast.spec.serving import KeyOrder, OverridePolicy, Whitespace
 
 
 def _decoded(value: object) -> object:
@@ -102,6 +102,7 @@ class _StructuredOutputs(Strict):
     disable_any_whitespace: bool = False
     schema_in_prompt: bool | None = None
     confidence: bool = False
+    on_override: Annotated[OverridePolicy | None, _in_any_case(OverridePolicy)] = None
 
     def options(self) -> OutputOptions:
         whitespace = self.whitespace or (Whitespace.COMPACT if self.disable_any_whitespace else None)

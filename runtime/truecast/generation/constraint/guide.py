@@ -16,6 +16,7 @@ from truecast.constraints.limits import QUICK, TooComplexError
 from truecast.constraints.llguidance.writer import has_quotes
 from truecast.constraints.markup import Tags
 from truecast.constraints.options import Backend, Options
+from truecast.constraints.outline import UNKNOWN, Outline, outline_of
 from truecast.constraints.shapes import Shapes
 from truecast.constraints.source import Source
 from truecast.constraints.translation import Translation
@@ -68,6 +69,9 @@ class Guide:
     repaired: dict[str, str] = field(default_factory=dict)
     """The schemas of the tools that have such keywords, without them."""
 
+    outlines: dict[str, Outline] = field(default_factory=dict)
+    """That of each tool's arguments, and under "" that of the content."""
+
     rule_fields: frozenset[str] = frozenset()
     """The keys that the `x-rules` of the content or of a tool depend on."""
 
@@ -80,8 +84,8 @@ class Guide:
     @property
     def size(self) -> int:
         texts = {self.text, self.rules, self.answer_rules, *self.checked, *self.ignored, *self.repaired.values()}
-        shapes = sum(each.size for each in self.shapes.values())
-        return sum(map(len, texts)) + shapes + _TYPES_BYTES * sum(map(len, self.argument_types.values()))
+        places = sum(each.size for each in self.shapes.values()) + sum(each.size for each in self.outlines.values())
+        return sum(map(len, texts)) + places + _TYPES_BYTES * sum(map(len, self.argument_types.values()))
 
 
 def build_guide(output: OutputSpec) -> Guide:
@@ -184,6 +188,7 @@ def _build(output: OutputSpec, enforced: frozenset[Tool], composition: Compositi
         _types(output),
         shapes=composition.shapes,
         has_leading_space=has_leading_space,
+        outlines=_outlines(output),
         rule_fields=_rule_fields(output),
     )
 
@@ -196,6 +201,13 @@ def _may_begin_with_space(output: OutputSpec, whole: Translation) -> bool:
         return bool(recognizer.read(recognizer.start, " "))
     except TooComplexError:
         return True
+
+
+def _outlines(output: OutputSpec) -> dict[str, Outline]:
+    outlines = {tool.name: outline_of(tool.parameters) for tool in (output.calls.tools if output.calls else ())}
+    if output.format:
+        outlines[""] = outline_of(output.format.source) if isinstance(output.format.source, Source) else UNKNOWN
+    return outlines
 
 
 def _rule_fields(output: OutputSpec) -> frozenset[str]:

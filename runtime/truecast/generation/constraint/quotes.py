@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from truecast.constraints.schema.extensions.quote import quoting_from
 from truecast.constraints.source import Source
+from truecast.constraints.validation import Fault
 from truecast.generation.constraint.spec import OutputSpec
-from truecast.generation.constraint.validation import find_violation
+from truecast.generation.constraint.validation import find_fault
 from truecast.generation.constraint.validator_cache import quotes
 from truecast.generation.events import QuotedSpan
 from truecast.generation.request import Call, UserText
@@ -22,11 +23,18 @@ class Verdict(NamedTuple):
     quotes: dict[str, QuotedSpan] | None = None
     """The span of each quote that is not empty."""
 
+    fields: tuple[str, ...] = ()
+    """The pointers of the fields at fault, in the order in which they were written."""
+
+    @classmethod
+    def of(cls, fault: Fault | None) -> "Verdict":
+        return cls(fault.message, fields=fault.fields) if fault else cls()
+
 
 def validate_with_quotes(output: OutputSpec, content: str, calls: Sequence[Call], texts: Sequence[UserText]) -> Verdict:
     with quoting_from([each.text for each in texts]):
-        if violation := find_violation(output, content, [(call.name, call.arguments) for call in calls]):
-            return Verdict(violation)
+        if fault := find_fault(output, content, [(call.name, call.arguments) for call in calls]):
+            return Verdict.of(fault)
         found = {}
         if output.format and isinstance(output.format.source, Source) and not calls:
             found = quotes(output.format.source, content)

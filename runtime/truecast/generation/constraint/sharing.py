@@ -3,19 +3,18 @@
 import hashlib
 import json
 import time
-from collections.abc import Callable
-from dataclasses import astuple, fields
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import zstandard
+from pydantic import TypeAdapter
 
 import truecast.constraints
-from truecast.constraints.shapes import Shapes
 from truecast.generation.constraint.guide import Guide, build_guide
 from truecast.generation.constraint.spec import OutputSpec
+
+_GUIDE = TypeAdapter(Guide)
 
 
 def build_timed(output: OutputSpec) -> tuple[Guide, float]:
@@ -39,25 +38,14 @@ def compiler_digest() -> str:
 
 
 def encode_guide(guide: Guide) -> bytes:
-    document = json.dumps(astuple(guide), ensure_ascii=False, default=_encoded)
+    document = json.dumps(_GUIDE.dump_python(guide), ensure_ascii=False, default=_as_json)
     return zstandard.compress(document.encode(errors="surrogatepass"))
 
 
-def _encoded(value: bytes | frozenset[str]) -> str | list[str]:
-    return value.decode("latin-1") if isinstance(value, bytes) else sorted(value)
-
-
 def decode_guide(encoded: bytes) -> Guide:
-    values = zip(fields(Guide), json.loads(zstandard.decompress(encoded)), strict=True)
-    return Guide(*(_DECODERS.get(field.name, lambda value: value)(value) for field, value in values))
+    fields = json.loads(zstandard.decompress(encoded))
+    return _GUIDE.validate_python(fields | {name: fields[name].encode("latin-1") for name in ("rules", "answer_rules")})
 
 
-# For the fields of a Guide whose types JSON does not have.
-_DECODERS: dict[str, Callable[[Any], Any]] = {
-    "rules": lambda text: text.encode("latin-1"),
-    "answer_rules": lambda text: text.encode("latin-1"),
-    "checked": tuple,
-    "ignored": tuple,
-    "rule_fields": frozenset,
-    "shapes": lambda shapes: {name: Shapes.from_lists(each) for name, each in shapes.items()},
-}
+def _as_json(value: bytes | frozenset[str]) -> str | list[str]:
+    return value.decode("latin-1") if isinstance(value, bytes) else sorted(value)

@@ -6,22 +6,26 @@ from collections.abc import Sequence
 
 from truecast.constraints.errors import ConstraintError
 from truecast.constraints.source import Source
+from truecast.constraints.validation import Fault
 from truecast.constraints.validation_cost import steps_per_character
 from truecast.generation import limits
 from truecast.generation.constraint.spec import TEXT_ARGUMENT, Calls, Format, OutputSpec, StructuralTag
 from truecast.generation.constraint.structural_tags import parse_structural_tag
-from truecast.generation.constraint.validator_cache import violation
+from truecast.generation.constraint.validator_cache import fault, violation
 
 
-def find_violation(output: OutputSpec, content: str, calls: Sequence[tuple[str, str]]) -> str | None:
-    """Describes how the content or the (name, arguments) calls violate `output`, without quoting them."""
+def find_fault(output: OutputSpec, content: str, calls: Sequence[tuple[str, str]]) -> Fault | None:
+    """Describes how the content or the (name, arguments) calls violate `output`, without quoting them.
+
+    A pointer into a call's arguments starts with the call's position and #.
+    """
     if output.calls is not None and (calls or output.calls.required):
-        return _violation_in_calls(output.calls, calls)
-    return None if output.format is None else _violation_in_content(output.format, content)
+        return _fault_in_calls(output.calls, calls)
+    return None if output.format is None else _fault_in_content(output.format, content)
 
 
 def inline_answer_length(output: OutputSpec) -> int:
-    """The answer length below which `find_violation` is sure to be quick, even if it must build its validators."""
+    """The answer length below which `find_fault` is sure to be quick, even if it must build its validators."""
     sources: list[Source | StructuralTag] = [
         each
         for tool in (output.calls.tools if output.calls else ())
@@ -40,25 +44,30 @@ def inline_answer_length(output: OutputSpec) -> int:
     return min(int(limits.INLINE_VALIDATION_STEPS / steps), limits.INLINE_ANSWER_CHARACTERS)
 
 
-def _violation_in_content(expected: Format, content: str) -> str | None:
+def _fault_in_content(expected: Format, content: str) -> Fault | None:
     if isinstance(expected.source, StructuralTag):
         matches = len(content) in parse_structural_tag(expected.source).ends(content, {0}, follow=())
-        return None if matches else "the answer does not match the structural tag"
-    return violation(expected.source, content)
+        return None if matches else Fault("the answer does not match the structural tag")
+    return fault(expected.source, content)
 
 
-def _violation_in_calls(expected: Calls, calls: Sequence[tuple[str, str]]) -> str | None:
+def _fault_in_calls(expected: Calls, calls: Sequence[tuple[str, str]]) -> Fault | None:
     if not calls:
-        return "the answer calls no tool"
+        return Fault("the answer calls no tool")
     if len(calls) > 1 and not expected.parallel:
-        return "the answer has more than one call"
+        return Fault("the answer has more than one call")
     tools = {tool.name: tool for tool in expected.tools}
-    for name, arguments in calls:
+    for position, (name, arguments) in enumerate(calls):
         if (tool := tools.get(name)) is None:
-            return "the answer calls an unknown tool"
-        problem = violation(tool.parameters, arguments)
-        if not problem and tool.text_format:
-            problem = violation(tool.text_format, json.loads(arguments)[TEXT_ARGUMENT])
-        if problem:
-            return f"in the arguments of {name}, {problem}"
+            return Fault("the answer calls an unknown tool")
+        found = fault(tool.parameters, arguments)
+        if (
+            not found
+            and tool.text_format
+            and (why := violation(tool.text_format, json.loads(arguments)[TEXT_ARGUMENT]))
+        ):
+            found = Fault(why, (f"/{TEXT_ARGUMENT}",))
+        if found:
+            fields = tuple(f"{position}#{each}" for each in found.fields)
+            return Fault(f"in the arguments of {name}, {found.message}", fields)
     return None

@@ -12,6 +12,7 @@ from truecast.generation.tokenizer import Tokenizer
 async def reading(events: Events, plan: Plan, answer: Answer, tokenizer: Tokenizer) -> Events:
     """Yield deltas if anything needs them. For scoring, each chunk is passed on before its deltas."""
     request, is_scored, min_tokens = plan.request, plan.request.is_scored, plan.sampling.min_tokens
+    keeps_chunks = request.confidence or (plan.guide and not request.is_streamed)  # to score it, or to resume it
     deltas: list[Delta] = []
     reader = reader_for(plan.output, deltas.append if request.is_streamed or is_scored else None, plan.reading)
     if plan.echo:
@@ -21,7 +22,9 @@ async def reading(events: Events, plan: Plan, answer: Answer, tokenizer: Tokeniz
             if not isinstance(event, Chunk):
                 yield event
                 continue
-            text, tokens, finish, _ = event
+            text, tokens, finish, _, _ = event
+            if keeps_chunks:
+                answer.chunks.append(event)
             answer.tokens += len(tokens)
             reader.obeys_stop = answer.tokens > min_tokens
             reader.feed(tokenizer.without_control_tokens(text) if plan.skips_control_tokens else text)

@@ -2,29 +2,27 @@
 
 import asyncio
 import heapq
-import json
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import aclosing
 
-from truecast.constraints.source import Source
-from truecast.generation.constraint.spec import Format
 from truecast.generation.events import Answer, Chunk, ContentDelta, Events, TokenLogprob
-from truecast.generation.output.confidence import field_confidence
+from truecast.generation.output.fields.confidence import field_confidence
+from truecast.generation.output.fields.transcript import Transcript
+from truecast.generation.output.marks import with_call_id
 from truecast.generation.plan import Plan
 from truecast.generation.tokenizer import Tokenizer
 
 
 async def scoring(events: Events, plan: Plan, answer: Answer, tokenizer: Tokenizer) -> Events:
-    alternatives, chunks, scored = plan.request.logprobs, list[Chunk](), list[TokenLogprob]()
+    alternatives, scored = plan.request.logprobs, list[TokenLogprob]()
     # The reader holds text back and drops markup, so each chunk waits here, with its start, until its text is content.
     waiting: deque[tuple[int, Chunk]] = deque()
     received = content_length = 0
     async with aclosing(events):
         async for event in events:
             if isinstance(event, Chunk):
-                chunks.append(event)
-                if event.text:
+                if event.text and alternatives is not None:
                     waiting.append((received, event))
                     received += len(event.text)
             elif isinstance(event, ContentDelta) and alternatives is not None:
@@ -37,9 +35,8 @@ async def scoring(events: Events, plan: Plan, answer: Answer, tokenizer: Tokeniz
             else:
                 yield event
     answer.logprobs = None if alternatives is None else tuple(scored)
-    if plan.request.confidence and plan.output.format and not (answer.truncated or answer.calls):
-        arguments = (plan.output.format, chunks, answer.markup_length, tokenizer.spellings)
-        answer.field_confidence = await asyncio.to_thread(_confidence, *arguments)
+    if plan.request.confidence and not answer.truncated:
+        answer.field_confidence = await asyncio.to_thread(_confidence, plan, answer, tokenizer.spellings)
 
 
 def _logprobs(chunk: Chunk, alternatives: int, spellings: Sequence[bytes]) -> Iterator[TokenLogprob]:
@@ -49,7 +46,6 @@ def _logprobs(chunk: Chunk, alternatives: int, spellings: Sequence[bytes]) -> It
         yield TokenLogprob(spellings[token], logprobs[token], tuple((spellings[at], logprobs[at]) for at in likeliest))
 
 
-def _confidence(content: Format, chunks: list[Chunk], markup_length: int, spellings: list[bytes]) -> dict[str, float]:
-    source = content.source
-    choices = json.loads(source.text) if isinstance(source, Source) and source.kind == "choices" else ()
-    return field_confidence(chunks, markup_length, spellings, is_json=content.is_json, choices=choices)
+def _confidence(plan: Plan, answer: Answer, spellings: list[bytes]) -> dict[str, float]:
+    found = field_confidence(Transcript(plan, spellings, answer.chunks))
+    return {with_call_id(pointer, answer.calls): confidence for pointer, confidence in found.items()}

@@ -1,6 +1,6 @@
 """An answer is a stream of events that passes through stages, each of which does one thing:
 
-    decoding -> thinking -> closing -> reading -> scoring -> rewriting
+    decoding -> thinking -> repairing -> closing -> reading -> scoring -> rewriting
 
 A stage handles the events that it knows, passes on the others, and fills in its own fields of the Answer. An answer
 gets only the stages that its request needs. A stage that wants other tokens than the model wrote closes its input, and
@@ -14,7 +14,10 @@ from truecast.generation.events import Answer, Chunk, Emit, Events, TokenCount
 from truecast.generation.output.buffer import drop_leading
 from truecast.generation.output.closing import Closer
 from truecast.generation.output.decoding import Decoder, Generate
+from truecast.generation.output.fields.transcript import Transcript
 from truecast.generation.output.reading import reading
+from truecast.generation.output.repairing import Repairer
+from truecast.generation.output.resumption import Resumption
 from truecast.generation.output.rewriting import rewriting
 from truecast.generation.output.scoring import scoring
 from truecast.generation.output.thinking import thinking
@@ -23,14 +26,19 @@ from truecast.generation.tokenizer import Tokenizer
 
 
 async def sample(
-    plan: Plan, generate: Generate, tokenizer: Tokenizer, endings: EndingFinder, emit: Emit | None
+    plan: Plan, start: Resumption, generate: Generate, tokenizer: Tokenizer, endings: EndingFinder, emit: Emit | None
 ) -> Answer:
     """One answer, which has yet to be validated. `emit` gets its deltas if the reply is streamed."""
-    answer, request = Answer(), plan.request
+    (answer, kept), request = start, plan.request
     decoder = Decoder(plan, answer, generate, tokenizer, endings)
-    events: Events = thinking(decoder, plan, answer) if plan.output.thinking else decoder.resume(())
-    if plan.drops_leading_space:
-        events = _without_leading_space(events)
+    if kept:
+        events: Events = decoder.resume([*answer.thought, *kept.token_ids])
+    else:
+        events = thinking(decoder, plan, answer) if plan.output.thinking else decoder.resume(())
+        events = _without_leading_space(events) if plan.drops_leading_space else events
+    if kept or plan.has_reports:
+        transcript = kept or Transcript(plan, tokenizer.spellings)
+        events = Repairer(plan, answer, decoder, endings.validator, transcript).repairing(events)
     if plan.shortest_answer:
         events = Closer(plan, answer, tokenizer, endings).closing(events)
     events = reading(events, plan, answer, tokenizer)

@@ -40,7 +40,7 @@ async def thinking(decoder: Decoder, plan: Plan, answer: Answer) -> Events:
                 await chunks.aclose()
                 tokens += plan.end_of_thinking[: plan.sampling.max_tokens - len(tokens)]
                 chunks, gap = decoder.resume(tokens), gap.removeprefix(turn.after_end)
-            answer.reasoning, answer.reasoning_tokens, answer.tokens = "".join(thoughts), len(tokens), len(tokens)
+            answer.reasoning, answer.thought, answer.tokens = "".join(thoughts), tokens, len(tokens)
         while rest := held.pop(0) if held else await anext(chunks, None):
             if gap:
                 gap, text = drop_leading(gap, rest.text)

@@ -1,0 +1,66 @@
+"""Decides whether the constraint overruled the model at a field.
+
+It did if the mask forbade the model's favourite token, and that token would have given the field another value, or left
+it out. So an answer that the model would have written unaided has no override.
+"""
+
+from collections.abc import Iterator
+
+from truecast.constraints.outline import Range
+from truecast.generation.output.fields.bearing import Bearing, bearing, written_from
+from truecast.generation.output.fields.finder import Field, Kind
+from truecast.generation.output.fields.transcript import Token, Transcript
+
+
+def is_overridden(transcript: Transcript, field: Field) -> bool:
+    if field.range.is_fixed:
+        return False
+    if field.kind is Kind.CLOSING:
+        return any(_wanted_at(transcript, field, field.start, b","))
+    return is_bent(transcript, field) or any(forced_joints(transcript, field)) or _has_bent_key(transcript, field)
+
+
+def is_bent(transcript: Transcript, field: Field) -> bool:
+    """Whether the model wanted another value. Only then is there something to repair."""
+    tokens = () if field.range.is_fixed else transcript.refusals(field.lead, field)
+    return any(is_overruled(transcript, field, token) for token in tokens)
+
+
+def is_overruled(transcript: Transcript, field: Field, token: Token) -> bool:
+    """Whether the likeliest token that bears on the value is against it, and was forbidden."""
+    report = token.report
+    if report is None or next(iter(report.favourites)) in report.allowed:
+        return False
+    for favourite in report.favourites:
+        if (found := bearing(transcript, field, token, favourite)) is not Bearing.NONE:
+            return found is Bearing.AGAINST and favourite not in report.allowed
+    return False
+
+
+def forced_joints(transcript: Transcript, field: Field) -> Iterator[Token]:
+    """The tokens at which the model wanted to close the array or the object before this value."""
+    for joint in field.joints:
+        yield from _wanted_at(transcript, field, joint, b"]}")
+
+
+def _wanted_at(transcript: Transcript, field: Field, offset: int, marks: bytes) -> Iterator[Token]:
+    """The tokens at which the model's forbidden favourite has one of the marks in place of the one at this offset."""
+    text, since = transcript.text, offset
+    while since and text[since - 1 : since].isspace():
+        since -= 1
+    for token in transcript.refusals(since, field):
+        if token.report and token.start <= offset and (favourite := next(iter(token.report.favourites))) != token.id:
+            written = written_from(text, offset, token.start, transcript.spelling(favourite))
+            if written and written[0] in marks and written[0] != text[offset]:
+                yield token
+
+
+def _has_bent_key(transcript: Transcript, field: Field) -> bool:
+    """The key of a map is data too."""
+    if field.key is None:
+        return False
+    start, end = field.key
+    key = field._replace(kind=Kind.STRING, range=Range(), lead=start, start=start, end=end)
+    return any(
+        start < token.start < end and is_overruled(transcript, key, token) for token in transcript.refusals(start, key)
+    )
