@@ -68,7 +68,12 @@ def truecast_serve(python, spec, **variables):
 
 
 def vllm_serve(python, model, *options, **variables):
-    command = [python, "-m", "vllm.entrypoints.cli.main", "serve", model, "--served-model-name", NAME, *options]
+    # vLLM's command fails in the build for CPUs, which has another name. This is the server that it starts.
+    is_cpu_build = "PYTHONPATH" not in variables
+    program = (
+        ["vllm.entrypoints.openai.api_server", "--model"] if is_cpu_build else ["vllm.entrypoints.cli.main", "serve"]
+    )
+    command = [python, "-m", *program, model, "--served-model-name", NAME, *options]
     return running([*command, "--host", "127.0.0.1", "--port", "PORT"], "/health", **variables)
 
 
