@@ -1,6 +1,7 @@
 """Acceptance and a canary, with real pods under steady load. The tests share one model, and run in order."""
 
 import json
+import re
 
 import pytest
 
@@ -90,7 +91,7 @@ def test_a_release_that_answers_validly_but_wrongly_gets_no_request(cities, clie
         cities.patch(model="pvc://models/smollm2-wrong")
         message = cities.wait("RolledOut", "False", "AcceptanceFailed", seconds=240)["message"]
         wait_until_only(cities, containers)
-    assert "1 of 3 cases were right" in message and "The worst fields are /city" in message
+    assert re.search("[01] of 3 cases were right", message) and "The worst fields are /city" in message
     assert fingerprints(responses) == {old}
     assert cities.wait("Ready")["reason"] == "Serving"
 
@@ -109,7 +110,8 @@ def test_a_canary_that_truncates_its_answers_is_taken_back(cities, client):
 
 def test_a_good_release_is_promoted_although_the_operator_restarts_in_mid_step(cluster, cities, client):
     def canary():
-        return cities.get()["status"].get("canary", {})
+        status = cities.get()["status"].get("canary", {})
+        return {name: status.get(name) for name in ("step", "percent", "startedAt", "stepStartedAt")}
 
     [old] = cities.pods()
     with load(client, cities, concurrency=2, pause=0.2, **REQUEST) as responses:

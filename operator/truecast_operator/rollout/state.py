@@ -310,4 +310,6 @@ class _Candidate:
     def _in(self, state: RolloutState, finding: Finding | None = None) -> Rollout:
         # If the new pod waits for the old one's GPU, the next idle time lets it have that.
         waits_for_old_pod = self.observed.ready_pods and any(pod.lacks_room for pod in self.own_pods)
-        return Rollout(state, self.history, finding, needs_a_pod=state in _RUNNING_A_POD and not waits_for_old_pod)
+        is_new_model = len(self.history.revisions) == 1 and self.history.released is None  # it starts with a pod anyway
+        needs_a_pod = state in _RUNNING_A_POD and not (waits_for_old_pod or is_new_model)
+        return Rollout(state, self.history, finding, needs_a_pod)

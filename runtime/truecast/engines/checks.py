@@ -3,11 +3,13 @@
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import TYPE_CHECKING
 
-from truecast.engines.interface import Engine
-from truecast.grammars.compiled import CompiledGrammar
+if TYPE_CHECKING:  # every command imports this module, also where the server's libraries are not installed
+    from truecast.engines.interface import Engine
+    from truecast.grammars.compiled import CompiledGrammar
 
-Compile = Callable[[str], Awaitable[CompiledGrammar]]
+Compile = Callable[[str], Awaitable["CompiledGrammar"]]
 
 
 class Verdict(StrEnum):
@@ -35,7 +37,7 @@ class EngineChecks:
         """
         return iter(())
 
-    def running(self, engine: Engine, compile_grammar: Compile) -> Iterator[tuple[str, Awaitable[Finding]]]:
+    def running(self, engine: "Engine", compile_grammar: Compile) -> Iterator[tuple[str, Awaitable[Finding]]]:
         """Yield the checks that need the engine to be running with a model."""
         return iter(())
 
