@@ -103,8 +103,11 @@ class ChatBody(ChoicesBody, ToolFields, ThinkingFields):
 
     def user_texts(self) -> Iterator[UserText]:
         for at, message in enumerate(self.messages):
-            if message.role == "user":
-                yield from (UserText(at, index, part.text) for index, part in enumerate(message.content))
+            if (role := _ROLES.get(message.role, message.role)) in ("user", "tool"):
+                yield from (UserText(at, index, part.text, role) for index, part in enumerate(message.content))
+
+    def message_count(self) -> int:
+        return len(self.messages)
 
     def prompt_options(self) -> PromptOptions:
         last, continues = self.messages[-1], self.continue_final_message

@@ -41,6 +41,9 @@ class CompletionBody(ChoicesBody):
             raise RequestError("prompt: a schema with x-quote needs one prompt, given as text", "prompt")
         yield UserText(0, 0, self.prompt[0])
 
+    def message_count(self) -> int:
+        return 1
+
     def token_limit(self) -> int | None:
         return self.max_completion_tokens or self.max_tokens
 

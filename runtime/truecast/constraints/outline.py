@@ -39,6 +39,8 @@ class Range:
     max_items: tuple[int, ...] = ()
     """The sizes at which a string or an array is made to end, where it might also have ended sooner."""
 
+    may_quote: bool = False
+
     @property
     def is_fixed(self) -> bool:
         return self.values is not None and len(self.values) == 1
@@ -65,6 +67,7 @@ class Outline:
     """That of the whole answer is first. They refer to each other by index, since a schema may recurse."""
 
     has_bounds: bool = False
+    has_quotes: bool = False
 
     @property
     def size(self) -> int:
@@ -84,6 +87,10 @@ class Outline:
 
     def range(self, places: Places) -> Range:
         return self.places[places[0]].range if len(places) == 1 else _either([self.places[at].range for at in places])
+
+    def listed(self, places: Places) -> set[str]:
+        """The texts of the values that any branch lists, whatever the others allow."""
+        return {text for place in self._applied(places) for text in place.range.values or ()}
 
     def names(self, places: Places, key: str) -> bool:
         """Whether the schema itself has the key, so that the model did not have to think of it."""
@@ -153,7 +160,8 @@ def outline_of(source: Source) -> Outline:
         )
         for node in nodes
     )
-    return Outline(outline, any(each.range.max_lengths or each.range.max_items for each in outline))
+    has_bounds = any(each.range.max_lengths or each.range.max_items for each in outline)
+    return Outline(outline, has_bounds, any(each.range.may_quote for each in outline))
 
 
 def _reached(outline: Sequence[Place], places: Places) -> list[int]:
@@ -183,6 +191,7 @@ def _range(node: Node, range_of: Callable[[Node], Range]) -> Range:
         "string" in types and longest > LONGEST_SHORT_TEXT and _CONSTRAINS_TEXT.isdisjoint(keywords),
         _bound(keywords, "minLength", "maxLength"),
         _bound(keywords, "minItems", "maxItems"),
+        Quote.name in keywords,
     )
     ranges = [own, *map(range_of, _parts(node)), *(_either([*map(range_of, each)]) for each in _branches(node))]
     listed = [each.values for each in ranges if each.values is not None]
@@ -199,7 +208,8 @@ def _either(ranges: Sequence[Range]) -> Range:
 
 def _with_bounds(values: tuple[str, ...] | None, has_free_text: bool, ranges: Sequence[Range]) -> Range:
     lengths = {size for each in ranges for size in each.max_lengths} if values is None else ()
-    return Range(values, has_free_text, (*lengths,), (*{size for each in ranges for size in each.max_items},))
+    items = {size for each in ranges for size in each.max_items}
+    return Range(values, has_free_text, (*lengths,), (*items,), any(each.may_quote for each in ranges))
 
 
 def _listed(values: Iterable[str] | None) -> tuple[str, ...] | None:

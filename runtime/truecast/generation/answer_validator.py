@@ -1,5 +1,6 @@
 """Checks finished answers against their constraint."""
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -7,6 +8,7 @@ from truecast.constraints.source import Source
 from truecast.constraints.validation_cost import has_long_number
 from truecast.generation.constraint.guide import Guide
 from truecast.generation.constraint.quotes import Verdict, validate_with_quotes
+from truecast.generation.constraint.restoring import restored
 from truecast.generation.constraint.spec import OutputSpec
 from truecast.generation.constraint.validation import find_fault
 from truecast.generation.constraint.validator_cache import early_fault
@@ -35,6 +37,7 @@ class AnswerValidator:
         with request_errors("validating the answer", InvalidAnswerError):
             if not may_quote:
                 return Verdict.of(await self._pool.run(find_fault, output, content, calls))
+            content, called = await asyncio.to_thread(restored, guide.outlines, texts, content, called)
             return await self._pool.run(validate_with_quotes, output, content, called, texts)
 
     async def breaking_rules(self, output: OutputSpec, guide: Guide, tool: str | None, text: str) -> tuple[str, ...]:

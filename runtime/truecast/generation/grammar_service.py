@@ -1,7 +1,7 @@
 """Gives each request its guide, which a worker builds, and its grammar, which the grammar store compiles."""
 
 import asyncio
-from collections.abc import Coroutine, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -54,15 +54,32 @@ class GrammarService:
 
     async def compile(self, guide: Guide, texts: Sequence[UserText] = ()) -> CompiledGrammar:
         """Return the grammar for the engine, with its quotes narrowed to the spans of these texts."""
+        grammar = await self.unnarrowed(guide)
+        if not guide.has_quotes:
+            return grammar
+        quotable = [each.text for each in texts]
         with _compiling():
-            if grammar := self._declared_grammars.get(guide.text):
-                self._store.count_use(grammar)
-            else:
-                grammar = await self._store.get(guide.text, guide.backend)
-            if not guide.has_quotes:
-                return grammar
-            quotable = [each.text for each in texts]
             return await self._store.for_one_request(lambda: with_quotes_from(guide.text, quotable))
+
+    def compile_later(self, guide: Guide, texts: Sequence[UserText]) -> Callable[[], Awaitable[CompiledGrammar]]:
+        """The same, once, when the first of a request's choices asks for it."""
+        lock, compiled = asyncio.Lock(), list[CompiledGrammar]()
+
+        async def once() -> CompiledGrammar:
+            async with lock:
+                if not compiled:
+                    compiled.append(await self.compile(guide, texts))
+                return compiled[0]
+
+        return once
+
+    async def unnarrowed(self, guide: Guide) -> CompiledGrammar:
+        """Return the grammar that all requests share, in which a quote is any string."""
+        if grammar := self._declared_grammars.get(guide.text):
+            self._store.count_use(grammar)
+            return grammar
+        with _compiling():
+            return await self._store.get(guide.text, guide.backend)
 
     async def without_thinking(self, output: OutputSpec, texts: Sequence[UserText]) -> CompiledGrammar:
         """Return the grammar of the answer alone, for an engine that cannot resume after the thinking."""

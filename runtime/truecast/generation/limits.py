@@ -19,6 +19,9 @@ MAX_CACHE_SALT_LENGTH = 1024
 MAX_TOP_LOGPROBS = 20
 MAX_QUOTABLE_CHARACTERS = 1 << 20
 """The most user text in a request whose schema has quotes."""
+
+LONG_QUOTABLE_CHARACTERS = 12_000
+"""From here on, the grammar of a text's spans takes so long to load that it is loaded only if the model needs it."""
 MAX_IMAGE_BYTES = 8 << 20
 MAX_IMAGE_PIXELS = 40_000_000
 """The most pixels in all the images of one request."""

@@ -1,7 +1,7 @@
 """What the planner works out for each of a request's prompts."""
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, NamedTuple
 
 from truecast.engines.interface import Sampling
@@ -48,6 +48,9 @@ class Plan(NamedTuple):
     """Whether the engine reports on its masks, and the answer has fields that one could bend."""
 
     resumes: bool = True
+
+    narrowed_grammar: Callable[[], Awaitable[CompiledGrammar]] | None = None
+    """If it is set, a quote in `grammar` is any string, and this compiles the grammar that allows only spans."""
 
     @property
     def repairs(self) -> bool:

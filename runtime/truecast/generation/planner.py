@@ -12,7 +12,7 @@ from truecast.generation.ending_finder import EndingFinder
 from truecast.generation.events import Chunk
 from truecast.generation.grammar_service import GrammarService
 from truecast.generation.images import ImageReader
-from truecast.generation.limits import MAX_COUNTED_TOKENS, MAX_QUOTABLE_CHARACTERS
+from truecast.generation.limits import LONG_QUOTABLE_CHARACTERS, MAX_COUNTED_TOKENS, MAX_QUOTABLE_CHARACTERS
 from truecast.generation.output.reader import ReaderSettings
 from truecast.generation.plan import Plan
 from truecast.generation.prompt.writer import PromptWriter
@@ -63,11 +63,15 @@ class Planner:
         _check_fit_with_constraint(request, output)
         # The prompt is encoded first, so that one that is too long is refused without waiting for a compile.
         prompts, output, images = await self._encoder.encode(request, output, self.context_length, reservation)
-        guide = grammar = after_thinking = shortest = None
+        guide = grammar = narrowed = after_thinking = shortest = None
         if output.constrained:
             with tracing.span("grammar"):
                 guide = await self._grammars.guide(output)
-                grammar = await self._grammars.compile(guide, request.user_texts)
+                if self._narrows_later(request, output, guide):
+                    grammar = await self._grammars.unnarrowed(guide)
+                    narrowed = self._grammars.compile_later(guide, request.user_texts)
+                else:
+                    grammar = await self._grammars.compile(guide, request.user_texts)
                 if output.thinking and not self._capabilities.resumes:
                     after_thinking = await self._grammars.without_thinking(output, request.user_texts)
             shortest = await self._shortest_answer(guide) if self._force_closes(request) else None
@@ -102,6 +106,7 @@ class Planner:
                 on_override=request.on_override or self._serving.on_override,
                 has_reports=self._capabilities.reports_masks and bool(guide and guide.outlines),
                 resumes=self._capabilities.resumes,
+                narrowed_grammar=narrowed,
             )
             plans.append(plan)
         return plans
@@ -148,6 +153,12 @@ class Planner:
             raise RequestError(f"{_CONFIDENCE}: it needs a constraint, such as a schema or a tool", _CONFIDENCE)
         if sum(len(each.text) for each in request.user_texts) > MAX_QUOTABLE_CHARACTERS:
             raise RequestError(f"x-quote: the user's text has more than {MAX_QUOTABLE_CHARACTERS:,} characters")
+
+    def _narrows_later(self, request: Request, output: OutputSpec, guide: Guide) -> bool:
+        """See output/narrowing.py. Log probabilities are after the mask, so they need the same one for every token."""
+        if not (guide.has_quotes and self._capabilities.resumes) or output.thinking or request.logprobs is not None:
+            return False
+        return sum(len(each.text) for each in request.user_texts) > LONG_QUOTABLE_CHARACTERS
 
     def _echo(self, request: Request, prompt: Conversation | RawPrompt) -> str:
         if not request.prompt_options.echoes:

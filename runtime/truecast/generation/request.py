@@ -44,6 +44,7 @@ class UserText(NamedTuple):
     message: int
     part: int
     text: str
+    role: Literal["user", "tool"] = "user"
 
 
 @dataclass(frozen=True, slots=True)

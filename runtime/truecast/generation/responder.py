@@ -16,12 +16,12 @@ from truecast.generation.events import Answer, Listener
 from truecast.generation.limits import MAX_NAMED_FIELDS
 from truecast.generation.metrics import ANY_FIELD, Metrics
 from truecast.generation.output.marks import needs_reading, overridden_fields
+from truecast.generation.output.quoting import NoSpanError
 from truecast.generation.output.resumption import Resumption, resumption
 from truecast.generation.output.stages import sample
 from truecast.generation.plan import Plan
 from truecast.generation.scheduler.scheduler import Reservation
 from truecast.generation.tokenizer import Tokenizer
-from truecast.grammars.matcher import MaskFault
 from truecast.protocol.errors import InvalidAnswerError, OverriddenAnswerError, RefusedConstraintError, ServerError
 from truecast.spec.serving import OverridePolicy
 
@@ -51,9 +51,9 @@ class Responder:
                 return await tasks.all_or_first_error(choices)
             # With a separate task, each token resumes only this coroutine and not the whole chain of its callers.
             return [await asyncio.create_task(next(choices))]
+        except NoSpanError as error:
+            raise InvalidAnswerError(str(error)) from None
         except UnusableGrammarError as error:
-            if guide and guide.has_quotes and error.fault is MaskFault.DEAD_END:
-                raise InvalidAnswerError("the user's text has no span that a quote's other keywords allow") from None
             raise RefusedConstraintError(str(error)) from None
         except EngineError as error:
             raise ServerError(str(error)) from None

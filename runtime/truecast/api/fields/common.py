@@ -35,6 +35,7 @@ MIN_TOP_P = 1e-6
 _MAX_TOP_K = 2**31 - 1
 _DEFAULT_OPTIONS = OutputOptions()
 
+_QUOTE_FROM = "structured_outputs.quote_from"
 _NO_LOGPROBS = "only the answer's tokens get log probabilities, through logprobs"
 _NO_SUCH_SAMPLER = "this server has no such sampler"
 _OTHER_DIALECT = "it belongs to another endpoint or another server; see this endpoint's fields"
@@ -137,7 +138,25 @@ class RequestBody(FormatFields):
     def prompts(self) -> tuple[Conversation | RawPrompt, ...]: ...
 
     @abstractmethod
-    def user_texts(self) -> Iterator[UserText]: ...
+    def user_texts(self) -> Iterator[UserText]:
+        """What the user wrote and what tools returned, which is all that an answer can quote."""
+
+    @abstractmethod
+    def message_count(self) -> int: ...
+
+    def _quotable(self, has_quotes: bool) -> tuple[UserText, ...]:
+        sources = self.structured_outputs.quote_from if self.structured_outputs else None
+        if sources is None:
+            return tuple(self.user_texts()) if has_quotes else ()
+        if not has_quotes:
+            raise RequestError(f"{_QUOTE_FROM}: no schema of the request has x-quote", _QUOTE_FROM)
+        texts, count = tuple(self.user_texts()), self.message_count()
+        quotable = {place for each in texts for place in (each.message, each.message - count)}
+        for index in sources:
+            if isinstance(index, int) and index not in quotable:
+                raise RequestError(f"{_QUOTE_FROM}: message {index} is neither the user's nor a tool's", _QUOTE_FROM)
+        named = set(sources)
+        return tuple(each for each in texts if not named.isdisjoint((each.role, each.message, each.message - count)))
 
     @abstractmethod
     def token_limit(self) -> int | None: ...
@@ -209,7 +228,7 @@ class RequestBody(FormatFields):
             skips_control_tokens=self.skip_special_tokens,
             logprobs=self.wanted_logprobs(),
             confidence=bool(self.structured_outputs and self.structured_outputs.confidence),
-            user_texts=tuple(self.user_texts()) if may_quote(content, tool_settings.callable) else (),
+            user_texts=self._quotable(may_quote(content, tool_settings.callable)),
             image_urls=tuple(
                 url for each in prompts if isinstance(each, tuple) for turn in each for url in turn.images
             ),

@@ -7,12 +7,13 @@ from enum import StrEnum
 from typing import Annotated, Any, ClassVar, Literal
 
 import pydantic_core
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, StrictInt
 
 from truecast.api.fields.base import Strict, Tolerant, small_json
 from truecast.constraints.mistakes import why_no_schema
 from truecast.constraints.source import Source
 from truecast.generation.constraint.spec import ANY_OBJECT, Format, StructuralTag
+from truecast.generation.limits import MAX_MESSAGES
 from truecast.generation.request import OutputOptions
 from truecast.protocol.errors import RequestError
 from truecast.spec.serving import KeyOrder, OverridePolicy, Whitespace
@@ -85,6 +86,13 @@ def _in_any_case(choices: type[StrEnum]) -> BeforeValidator:
     )
 
 
+_QuoteSources = Annotated[
+    list[StrictInt | Literal["user", "tool"]],
+    Field(min_length=1, max_length=MAX_MESSAGES, fail_fast=True),
+    BeforeValidator(lambda sources: sources if isinstance(sources, list) else [sources]),
+]
+
+
 class _StructuredOutputs(Strict):
     ignored = frozenset({"disable_fallback"})
     unsupported: ClassVar = {
@@ -101,6 +109,7 @@ class _StructuredOutputs(Strict):
     whitespace: Annotated[Whitespace | None, _in_any_case(Whitespace)] = None
     disable_any_whitespace: bool = False
     schema_in_prompt: bool | None = None
+    quote_from: _QuoteSources | None = None
     confidence: bool = False
     on_override: Annotated[OverridePolicy | None, _in_any_case(OverridePolicy)] = None
 

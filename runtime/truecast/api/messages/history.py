@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field
 from truecast.api.fields.base import Lenient, one_or_many
 from truecast.api.fields.content import Part, images_in, joined
 from truecast.generation.limits import MAX_CONTENT_PARTS
-from truecast.generation.request import Call, Conversation, Message
+from truecast.generation.request import Call, Conversation, Message, UserText
 
 # Claude Code starts its system prompt with this line, which differs in each conversation and would defeat the cache.
 _BILLING_LINE = "x-anthropic-billing-header:"
@@ -58,6 +58,13 @@ _Block = Annotated[Part | _Thinking | _ToolUse | _ToolResult, Field(discriminato
 class Turn(Lenient):
     role: Literal["user", "assistant", "system"]
     content: Annotated[list[_Block], _PARTS, BeforeValidator(one_or_many)]
+
+    def user_texts(self, at: int) -> Iterator[UserText]:
+        for index, block in enumerate(self.content if self.role == "user" else ()):
+            if isinstance(block, Part):
+                yield UserText(at, index, block.text)
+            elif isinstance(block, _ToolResult):
+                yield UserText(at, index, "\n".join(part.text for part in block.content), "tool")
 
     def messages(self) -> Iterator[Message]:
         """Each tool result is a message of its own."""

@@ -7,7 +7,6 @@ from pydantic import BeforeValidator, Field, Tag
 
 from truecast.api.fields.base import Tolerant, few_parts
 from truecast.api.fields.common import RequestBody, StopStrings, TokenLimit
-from truecast.api.fields.content import Part
 from truecast.api.fields.formats import ResponseFormat
 from truecast.api.fields.thinking import Effort, ThinkingFields
 from truecast.api.fields.tools import Function, Hosted, Parameters, ToolFields, by_type
@@ -72,10 +71,10 @@ class MessagesBody(RequestBody, ToolFields, ThinkingFields):
 
     def user_texts(self) -> Iterator[UserText]:
         for at, turn in enumerate(self.messages):
-            if turn.role == "user":
-                yield from (
-                    UserText(at, index, each.text) for index, each in enumerate(turn.content) if isinstance(each, Part)
-                )
+            yield from turn.user_texts(at)
+
+    def message_count(self) -> int:
+        return len(self.messages)
 
     def prompt_options(self) -> PromptOptions:
         """A last message of the assistant's text is the beginning of the answer."""

@@ -46,7 +46,7 @@ class _CallItem(Lenient):
         return Call(self.call_id, full_name(self.namespace, self.name), arguments)
 
 
-class _ResultItem(Lenient):
+class ResultItem(Lenient):
     type: Literal["function_call_output", "custom_tool_call_output"]
     call_id: str
     output: Content
@@ -75,7 +75,7 @@ def _typed(item: object) -> object:
 
 
 Item = Annotated[
-    MessageItem | _ReasoningItem | _CallItem | _ResultItem | ToolsItem,
+    MessageItem | _ReasoningItem | _CallItem | ResultItem | ToolsItem,
     Field(discriminator="type"),
     BeforeValidator(_typed),
 ]
@@ -87,7 +87,7 @@ def conversation(instructions: str | None, items: list[Item]) -> Conversation:
     for item in items:
         turn = messages[-1] if messages and messages[-1].role == "assistant" else None
         match item:
-            case _ResultItem():
+            case ResultItem():
                 messages.append(
                     Message("tool", joined(item.output), tool_call_id=item.call_id, images=images_in(item.output))
                 )

@@ -11,7 +11,7 @@ from truecast.api.fields.formats import ResponseFormat
 from truecast.api.fields.thinking import ThinkingFields
 from truecast.api.fields.tools import FlatTool, ToolFields
 from truecast.api.reply import Reply, ResponseContext
-from truecast.api.responses.history import STATELESS, Item, MessageItem, ToolsItem, conversation
+from truecast.api.responses.history import STATELESS, Item, MessageItem, ResultItem, ToolsItem, conversation
 from truecast.api.responses.reply import ResponseReply
 from truecast.generation.constraint.spec import Format
 from truecast.generation.limits import MAX_MESSAGES, MAX_TOOLS
@@ -77,6 +77,11 @@ class ResponsesBody(RequestBody, ToolFields, ThinkingFields):
         for at, item in enumerate(self.input):
             if isinstance(item, MessageItem) and item.role == "user":
                 yield from (UserText(at, index, part.text) for index, part in enumerate(item.content))
+            elif isinstance(item, ResultItem):
+                yield from (UserText(at, index, part.text, "tool") for index, part in enumerate(item.output))
+
+    def message_count(self) -> int:
+        return len(self.input)
 
     def prompt_options(self) -> PromptOptions:
         return PromptOptions(variables=self.template_variables())

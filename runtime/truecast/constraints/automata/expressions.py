@@ -80,6 +80,18 @@ class Quotation(Repetition):
     __slots__ = ()
 
 
+class UnpaddedQuotation(Quotation):
+    """One in which the model may not write more whitespace than the text has."""
+
+    __slots__ = ()
+
+
+class ExactQuotation(Quotation):
+    """One in which the model must write the text's own whitespace and quotation marks."""
+
+    __slots__ = ()
+
+
 class Intersection(_Node):
     """Matches what all of `parts` match and `excluded` does not. That may be nothing."""
 

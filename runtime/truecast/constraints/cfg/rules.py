@@ -16,7 +16,15 @@ from truecast.constraints.limits import MAX_RULES
 _LONGEST_CHAIN = 8
 _PACKED_NAMES = {
     "automata.charset": ("CharSet", "NONE"),
-    "automata.expressions": ("Concatenation", "Alternation", "Repetition", "Quotation", "Intersection"),
+    "automata.expressions": (
+        "Concatenation",
+        "Alternation",
+        "Repetition",
+        "Quotation",
+        "UnpaddedQuotation",
+        "ExactQuotation",
+        "Intersection",
+    ),
     "cfg.rules": ("Star",),
     "cfg.selection": ("Selection",),
 }

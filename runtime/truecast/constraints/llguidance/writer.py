@@ -14,10 +14,12 @@ from truecast.constraints.automata.expressions import (
     NOTHING,
     Alternation,
     Concatenation,
+    ExactQuotation,
     Expression,
     Intersection,
     Quotation,
     Repetition,
+    UnpaddedQuotation,
     alternation,
     repetition,
 )
@@ -30,11 +32,15 @@ HEADER = '%llguidance {"no_forcing": true}\n'
 """Without this option, llguidance allows only one way to divide a fixed text into tokens."""
 
 QUOTE_DEFINITION = "\nQUOTE: "
-"""It starts the last line of a grammar that has quotes. See `quotes`."""
+"""It starts the last lines of a grammar that has quotes. See `quotes`."""
+
+LOOSE_QUOTE, UNPADDED_QUOTE, EXACT_QUOTE = "LOOSE_QUOTE", "UNPADDED_QUOTE", "EXACT_QUOTE"
+"""Those lines define each of these terminals that is used."""
 
 ANY_QUOTE = "any_quote"
 """Such a grammar also has this rule, which nothing uses, for each of its terminals that holds a quote."""
 
+_KINDS_OF_QUOTE = {Quotation: LOOSE_QUOTE, UnpaddedQuotation: UNPADDED_QUOTE, ExactQuotation: EXACT_QUOTE}
 _quoted = json.JSONEncoder(ensure_ascii=False).encode
 
 
@@ -49,7 +55,7 @@ def write_lark(grammar: Grammar) -> str:
 
 
 def has_quotes(grammar: Grammar) -> bool:
-    """Whether its Lark ends with QUOTE_DEFINITION. A terminal that no rule uses is not written."""
+    """Whether its Lark has QUOTE_DEFINITION. A terminal that no rule uses is not written."""
     if not any(map(_has_quote, grammar.terminals.values())):
         return False
     writer = _Writer(grammar)
@@ -65,6 +71,7 @@ class _Writer:
         self._terminals: dict[Expression, str] = {}
         self._pending_terminals: list[Expression] = []
         self.any_quote: str | None = None
+        self._kinds_of_quote: set[str] = set()
 
     def lines(self) -> Iterator[str]:
         for number in self._pending_rules:
@@ -81,6 +88,7 @@ class _Writer:
             )
             yield f"{ANY_QUOTE}: {' | '.join(dict.fromkeys(map(self._operand, terminals)))}"
             yield QUOTE_DEFINITION.lstrip() + self.any_quote
+            yield from (f"{kind}: QUOTE" for kind in sorted(self._kinds_of_quote))
 
     def _sequence(self, symbols: Symbols) -> str:
         return " ".join(map(self._symbol, symbols)) or '""'
@@ -169,7 +177,9 @@ class _Writer:
                 return " ".join(map(self._part, parts))
             case Quotation(body):
                 self.any_quote = f"{self._operand(body)}*"
-                return "QUOTE"
+                kind = _KINDS_OF_QUOTE[type(expression)]
+                self._kinds_of_quote.add(kind)
+                return kind
             case Repetition(body, least, most):
                 return f"{self._operand(body)}{{{least},{'' if most is None else most}}}"
         return self._operand(expression)

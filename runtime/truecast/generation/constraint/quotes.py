@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from truecast.constraints.schema.extensions.quote import quoting_from
 from truecast.constraints.source import Source
+from truecast.constraints.spans import exact_spans
 from truecast.constraints.validation import Fault
+from truecast.generation.constraint.restoring import latest_first
 from truecast.generation.constraint.spec import OutputSpec
 from truecast.generation.constraint.validation import find_fault
 from truecast.generation.constraint.validator_cache import quotes
@@ -45,7 +47,7 @@ def validate_with_quotes(output: OutputSpec, content: str, calls: Sequence[Call]
 
 
 def _span_of(quote: str, texts: Sequence[UserText]) -> QuotedSpan | None:
-    """It prefers a place where the quote stands alone, so that `5` does not point into `2025`."""
+    """It prefers a place where the quote stands alone, so that `5` does not point into `A5`."""
     occurrences = list(itertools.islice(_occurrences(quote, texts), _COMPARED_OCCURRENCES))
     alone = (
         span
@@ -56,8 +58,6 @@ def _span_of(quote: str, texts: Sequence[UserText]) -> QuotedSpan | None:
 
 
 def _occurrences(quote: str, texts: Sequence[UserText]) -> Iterator[tuple[QuotedSpan, str]]:
-    """The latest message comes first, since earlier ones are often only examples."""
-    for message, part, text in sorted(texts, key=lambda each: -each.message):
-        start = -1
-        while (start := text.find(quote, start + 1)) >= 0:
-            yield QuotedSpan(message, part, start, start + len(quote)), text
+    for message, part, text, _ in latest_first(texts):
+        for start, end in exact_spans(quote, text):
+            yield QuotedSpan(message, part, start, end), text

@@ -1,6 +1,6 @@
 """An answer is a stream of events that passes through stages, each of which does one thing:
 
-    decoding -> thinking -> repairing -> closing -> reading -> scoring -> rewriting
+    decoding -> thinking -> repairing -> closing -> reading -> scoring -> rewriting -> quoting
 
 A stage handles the events that it knows, passes on the others, and fills in its own fields of the Answer. An answer
 gets only the stages that its request needs. A stage that wants other tokens than the model wrote closes its input, and
@@ -15,6 +15,8 @@ from truecast.generation.output.buffer import drop_leading
 from truecast.generation.output.closing import Closer
 from truecast.generation.output.decoding import Decoder, Generate
 from truecast.generation.output.fields.transcript import Transcript
+from truecast.generation.output.narrowing import Narrowing
+from truecast.generation.output.quoting import naming_dead_ends, quoting
 from truecast.generation.output.reading import reading
 from truecast.generation.output.repairing import Repairer
 from truecast.generation.output.resumption import Resumption
@@ -30,6 +32,10 @@ async def sample(
 ) -> Answer:
     """One answer, which has yet to be validated. `emit` gets its deltas if the reply is streamed."""
     (answer, kept), request = start, plan.request
+    if plan.narrowed_grammar:
+        generate = Narrowing(generate, plan, tokenizer.spellings, at_once=answer.samples > 1).generate
+    if plan.guide and plan.guide.has_quotes:
+        generate = naming_dead_ends(generate, plan, answer, tokenizer.spellings)
     decoder = Decoder(plan, answer, generate, tokenizer, endings)
     if kept:
         events: Events = decoder.resume([*answer.thought, *kept.token_ids])
@@ -46,6 +52,8 @@ async def sample(
         events = scoring(events, plan, answer, tokenizer)
     if plan.guide and plan.guide.shapes:
         events = rewriting(events, plan, answer, endings.validator)
+    if request.user_texts:
+        events = quoting(events, plan, answer)
     counts_tokens = request.streams_token_counts
     async with aclosing(events):
         async for event in events:

@@ -11,10 +11,12 @@ from truecast.constraints.automata.expressions import (
     ANY_TEXT,
     NOTHING,
     Concatenation,
+    ExactQuotation,
     Expression,
     Intersection,
     Quotation,
     Repetition,
+    UnpaddedQuotation,
     alternation,
     concatenation,
     intersection,
@@ -110,7 +112,9 @@ def _quote_expression(context: EmitContext, case: Strings, quoting: Quoting) -> 
     if unenforced:
         return written
     context.needs_llguidance = True
-    quote = concatenation(Quotation(ANY_CHARACTER, 0, None), quoting.end)
+    # The reply has the source's characters, and a pattern or a least length must hold for those.
+    kind = ExactQuotation if others.forms else UnpaddedQuotation if others.length.least > 1 else Quotation
+    quote = concatenation(kind(ANY_CHARACTER, 0, None), quoting.end)
     # Every span is a string, and an intersection makes the first mask several times slower.
     is_plain = not others.forms and not others.excluded and others.length[:2] == ANY_COUNT[:2]
     return quote if is_plain else intersection([quote, written])

@@ -11,6 +11,7 @@ from truecast.constraints.schema.assertions import expect
 from truecast.constraints.schema.cases import QUOTE, Case, Conjunction, Form, Strings
 from truecast.constraints.schema.extensions.extension import Extension, Weakening
 from truecast.constraints.schema.nodes import Node
+from truecast.constraints.spans import exact_spans
 
 _quotable: ContextVar[Sequence[str] | None] = ContextVar("quotable", default=None)
 
@@ -51,9 +52,9 @@ class Quote(Extension):
 
     def validate(self, value: Any, instance: Any) -> str | None:
         texts = _quotable.get()
-        if texts is None or not instance or any(instance in text for text in texts):
+        if texts is None or not instance or any(any(exact_spans(instance, text)) for text in texts):
             return None
-        return "is not copied exactly from the prompt"
+        return "is not copied from the prompt in whole words and numbers"
 
     def compare(self, old: Node, new: Conjunction, cases: list[Case]) -> Weakening | None:
         if all(_is_quote(case) for case in cases if case.kind == "string"):

@@ -120,6 +120,16 @@ class FieldFinder:
         """The lead of the value that is being written, unless that may be free text."""
         return None if self._slot is None or self._slot.range.has_free_text else self._slot.lead
 
+    @property
+    def pointer(self) -> str:
+        """Of the value that is being written or comes next. Between two members, it is that of their object."""
+        return (self._slot or (self._open[-1].slot if self._open else self._root(0))).pointer
+
+    @property
+    def quote_since(self) -> int | None:
+        """Where the value starts that is being written or comes next, if that may be a quote."""
+        return self._slot.after_lead if self._slot and self._slot.range.may_quote else None
+
     def feed(self, text: str) -> None:
         for piece in _PIECES.findall(text) if self._output.calls else (text,):
             self.text += piece.encode()
