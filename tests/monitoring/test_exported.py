@@ -25,7 +25,7 @@ from tests.monitoring.support import (
 )
 from tests.scaling.support import CHAT, KEY, Activator, model, settings
 from tests.support.model import model_folder
-from tests.support.orders import SCHEMAS
+from tests.support.orders import AN_ORDER, SCHEMAS
 from tests.support.redis import RedisServer, free_port
 from tests.support.threaded_server import ThreadedServer
 from tests.support.waiting import eventually
@@ -133,6 +133,7 @@ async def prometheus(tmp_path_factory):
         cache = CacheSettings(RedisSettings.from_url(stack.enter_context(RedisServer()).url), signing_key=b"key")
         server = stack.enter_context(ThreadedServer({"model": str(model_folder()), "schemas": SCHEMAS}, cache=cache))
         server.engine.health = EngineStats(kv_cache_usage=0.5)
+        server.engine.prefer({AN_ORDER.replace("1300", "-5"): 0.9, AN_ORDER: 0.1})  # so that a field is overridden
         activator = await stack.enter_async_context(Activator(upstream_port=server.port).running())
         of_model = {"namespace": KEY.namespace, "model": KEY.name}
         targets = {
@@ -148,7 +149,7 @@ async def prometheus(tmp_path_factory):
             return answer["data"]["result"]
 
         async def has_seen_traffic():
-            body = {"model": "orders/mood", "messages": [{"role": "user", "content": "Well?"}]}
+            body = {"model": "orders/order", "messages": [{"role": "user", "content": "Well?"}]}
             (await activator.client.post(CHAT, json=body)).raise_for_status()
             await asyncio.sleep(0.3)
             with contextlib.suppress(httpx.TransportError, json.JSONDecodeError):  # it is still starting
@@ -196,7 +197,7 @@ async def test_every_latency_objective_is_the_bound_of_a_bucket(prometheus):
 
 async def test_every_reason_in_a_rule_is_one_that_the_operator_reports():
     package = Path(truecast_operator.__file__).parent
-    files = (path for part in ("status", "reconcile", "release") for path in (package / part).glob("*.py"))
+    files = (path for part in ("status", "reconcile", "rollout") for path in (package / part).glob("*.py"))
     source = "".join(path.read_text() for path in files)
     matchers = re.findall(rf'(?:{"|".join(WITH_REASONS)})\{{[^}}]*reason[=!]~?"(.*?)"', " ".join(RULES))
     reasons = {reason for matcher in matchers for reason in matcher.split("|")}

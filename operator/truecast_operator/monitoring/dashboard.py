@@ -155,6 +155,13 @@ def _constraints() -> Iterator[Panel]:
     yield Panel(
         "Validation", "Answers that failed validation. None is returned to a client as a success.", validation, "ops"
     )
+    overrides = _rate_by("schema, field", "truecast_overridden_fields_total")
+    yield Panel(
+        "Overridden fields",
+        "The ten fields at which the constraint most often overrules the model, for each answer to their schema.",
+        {"{{schema}} {{field}}": f"topk(10, {overrides} / on (schema) group_left () ({answered} > 0))"},
+        "percentunit",
+    )
     refusals = {"refused": _SELECTED.rate("truecast_constraint_refusals_total", _WINDOW)}
     yield Panel("Refused constraints", "Requests whose constraint cannot be enforced.", refusals, "reqps")
 
