@@ -252,6 +252,11 @@ class TestFieldsAtFault:
                 ("/start", "/end"),
             ),
             (ruled("self.total > 5"), '{"end": "\\",]}", "total": 1,| "tax": 1}', ("/total",)),
+            (
+                ruled("self.lines.all(l, l.price > 0)"),
+                '{"lines": [{"price": 1}, {"price": 0,| "count": 1}]}',
+                ("/lines/1/price",),
+            ),
             (ruled("has(self.total)"), '{"tax": 1, "lines": []}|', ("",)),
             (ruled("size(self.lines) > 2"), '{"lines": [{}, {"price": 1}]|, "tax": 1}', ("/lines",)),
             (

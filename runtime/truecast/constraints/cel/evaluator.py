@@ -8,7 +8,7 @@ import decimal
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import lark
 from celpy.celtypes import BoolType
@@ -83,11 +83,13 @@ class _Evaluator(Evaluator):
         return _Evaluator(ast, self.activation, self._run)
 
     def visit(self, tree: Tree) -> Any:
-        value = self._even_unfinished(tree)
-        # Until the answer is whole, any object may hold keys that the reply will leave out.
-        if id(value) in self._run.unfinished or (self._run.unfinished and isinstance(value, dict)):
+        if self._is_unfinished(value := self._even_unfinished(tree)):
             raise _UnwrittenError
         return value
+
+    def _is_unfinished(self, value: Any) -> bool:
+        """Until the answer is whole, any object may hold keys that the reply will leave out."""
+        return id(value) in self._run.unfinished or (bool(self._run.unfinished) and isinstance(value, dict))
 
     def visit_children(self, tree: Tree) -> list[Any]:
         return [self.visit(each) if isinstance(each, lark.Tree) else each for each in tree.children]
@@ -160,15 +162,24 @@ class _Evaluator(Evaluator):
         receiver, name = tree.children[:2]
         if name in FUNCTIONS:
             return _call(self._run.budget, name.value, *map(self.visit, [receiver, *arguments(tree)]))
-        if kind_of(items := self.visit(receiver)) not in ("array", "object"):
+        is_search = name in ("all", "exists")
+        items = self._even_unfinished(receiver) if is_search else self.visit(receiver)
+        if kind_of(items) not in ("array", "object"):
             raise _InvalidError(f"`{name}` is not defined for a {kind_of(items)}")
         body = self.build_macro_eval(tree)
         if name == "map":
             return list(map(body, items))
-        if name in ("all", "exists"):
-            return self._first(name == "exists", (partial(body, item) for item in items))
+        if is_search:
+            return self._search(name == "exists", body, items)
         kept = [item for item in items if _truth(body(item))]
         return kept if name == "filter" else len(kept) == 1
+
+    def _search(self, decisive: bool, body: Callable[[Any], Any], items: Any) -> bool:
+        """One item can decide this before its list has ended. All but the last two have had their turn by then."""
+        if not self._is_unfinished(items):
+            return self._first(decisive, (partial(body, item) for item in items))
+        latest = items[-2:] if isinstance(items, list) else []
+        return self._first(decisive, [*(partial(body, item) for item in latest), _unwritten])
 
     def _first(self, decisive: bool, operands: Iterable[Callable[[], Any]]) -> bool:
         """`&&` and `all` look for a false operand, and `||` and `exists` for a true one. Only its fields count."""
@@ -186,6 +197,10 @@ class _Evaluator(Evaluator):
             if kind in errors:
                 raise errors[kind]
         return not decisive
+
+
+def _unwritten() -> NoReturn:
+    raise _UnwrittenError
 
 
 def _truth(value: Any) -> bool:
