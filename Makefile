@@ -68,7 +68,8 @@ test-vllm-answers: .venv-vllm/dev .tools/redis
 
 test-vllm-releases: .venv-vllm/dev $(VLLM_RELEASES:%=.tools/vllm-%)
 	for release in $(VLLM_RELEASES); do \
-	  PYTHONPATH=.tools/vllm-$$release:tests/stand_ins/vllm_stub $(VLLM_BIN)/pytest --quiet tests/engines/test_contract.py || exit; \
+	  PYTHONPATH=.tools/vllm-$$release:tests/stand_ins/vllm_stub $(VLLM_BIN)/pytest --quiet \
+	    tests/engines/test_contract.py tests/engines/vllm/installed/test_masks.py || exit; \
 	done
 
 test-gpu: $(filter .venv-gpu/%,$(GPU_PYTHON)) ## the engine contract on this machine's GPU

@@ -298,6 +298,33 @@ def test_without_a_constraint_the_ending_and_the_tokens_can_be_steered(server):
         assert complete(allowed_token_ids=[82])[0] == "b" * 6
 
 
+def test_each_token_has_a_report_on_its_mask_or_the_pod_says_that_there_are_none(server):
+    pod = httpx.get(f"{server.url}/readyz").json()
+    has_a_model = server.name is not EngineName.TENSORRT_LLM and "vllm_stub" not in os.environ.get("PYTHONPATH", "")
+    assert pod["reportsMasks"] == has_a_model, pod
+    assert bool(pod.get("masksProblem")) == (server.name is EngineName.VLLM and not has_a_model)
+    text = 'root ::= "The capital of France is " [0-9] "."'
+    request = request_for(server, text)._replace(sampling=Sampling(40, temperature=0))
+    steps = steps_of(server, request)
+    masks = [each for step in steps for each in step.masks]
+    assert not any(step.logprobs for step in steps)
+    if not has_a_model:
+        assert not masks
+        return
+    tokens, spellings = [token for step in steps for token in step.token_ids], server.engine.vocabulary.tokens
+    assert len(masks) == len(tokens) + 1
+    for token, mask in zip(tokens, masks, strict=False):
+        assert mask.logprob == mask.allowed[token] == max(mask.allowed.values())
+    digit = next(mask for token, mask in zip(tokens, masks, strict=False) if spellings[token].isdigit())
+    assert all(spellings[token].isdigit() for token in digit.allowed)
+    assert not any(spellings[token].isdigit() for token in digit.refused)
+    assert masks[-1].kept < 0.9 and set(masks[-1].allowed) <= set(server.engine.vocabulary.end_tokens)
+    # Resumed, the model reads the same tokens as a prompt, so none of them was a draft.
+    for at in (2, len(tokens) - 1):
+        again = [mask for step in steps_of(server, request._replace(resume=tokens[:at])) for mask in step.masks]
+        assert again[0].log_kept == pytest.approx(masks[at].log_kept, abs=0.2)
+
+
 def test_aborted_requests_free_their_batch_slots(server):
     endless, shorter = request_for(server, ENDLESS), request_for(server, ENDLESS, max_tokens=CONTEXT_LENGTH // 4)
 

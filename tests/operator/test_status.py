@@ -120,6 +120,22 @@ def test_the_tool_syntax_is_shown_and_is_kept_while_no_pod_reports():
     assert first["toolSyntax"] == second["toolSyntax"] == "Generic"
 
 
+@pytest.mark.parametrize(
+    ("reported", "detection", "reason"),
+    [
+        ({"reportsMasks": True}, "Full", "NotDegraded"),
+        ({"reportsMasks": False}, "Limited", "NotDegraded"),
+        ({"reportsMasks": False, "masksProblem": "some tokens have no report"}, "Limited", "MaskReportsOff"),
+    ],
+)
+def test_the_status_says_how_the_weakest_pod_detects_overrides(reported, detection, reason):
+    observed = running(ORDERS, [pod(ORDERS)] * 2, reports=[PodReport(reportsMasks=True), PodReport(**reported)])
+    first = report(observed, Outcome(), EARLIER).status
+    second = report(running(ORDERS, [], status=first), Outcome(), LATER).status
+    assert first["overrideDetection"] == second["overrideDetection"] == detection
+    assert condition("Degraded", observed)[1] == reason
+
+
 def test_removing_a_schema_is_announced_once():
     observed = running(ORDERS)
     observed.resource["status"] = {"servedSchemas": ["order"]}

@@ -1665,6 +1665,11 @@ spec:
                   none, so the model is asked for a syntax that it was not trained on. If you know its family, set
                   serving.toolSyntax.
                 type: string
+              overrideDetection:
+                description: 'How the pods find the values at which the constraint overruled the model. Full means that the
+                  engine reports on every mask, and such values are repaired. Limited means that it does not, as TensorRT-LLM
+                  cannot: only what the answer itself shows is marked, such as a string that ends at its maxLength.'
+                type: string
               schemas:
                 description: How each declared schema is enforced.
                 type: array

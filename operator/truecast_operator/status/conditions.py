@@ -189,9 +189,12 @@ def degraded(observed: Observed) -> ConditionResult:
         return ConditionResult("True", Finding("HookDegraded", sentences(shortened(min(causes)), effect)))
     if ROUTER in observed.children and not observed.ready_routers:
         return ConditionResult("True", _NO_ROUTER)
+    if causes := [report.masks_problem for report in observed.reports if report and report.masks_problem]:
+        effect = "Answers are valid, but most values that the constraint bends are neither marked nor repaired"
+        return ConditionResult("True", Finding("MaskReportsOff", sentences(shortened(min(causes)), effect)))
     if None in observed.reports:
         before = condition_of(observed.resource, "Degraded")
-        if before.get("reason") == "HookDegraded":
+        if before.get("reason") in ("HookDegraded", "MaskReportsOff"):
             return ConditionResult("True", Finding(before["reason"], before["message"]))
         return ConditionResult("Unknown", info("PodUnreachable", "The operator cannot reach a pod's admin port."))
     return ConditionResult("False", info("NotDegraded", "No pod reports a degradation."))

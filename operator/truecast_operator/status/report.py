@@ -51,6 +51,7 @@ def report(observed: Observed, outcome: Outcome, now: str) -> Report:
         selector=pod_selector_text(key_of(resource).name),
         image=deployment["spec"]["template"]["spec"]["containers"][0]["image"] if deployment else None,
         toolSyntax=_tool_syntax(observed),
+        overrideDetection=_override_detection(observed),
         schemas=tuple(_schema_status(schema, outcome) for schema in outcome.schemas) or None,
         servedSchemas=outcome.served_schemas or None,
         schemasLoading=awaits_schemas(observed, outcome) or None,
@@ -89,6 +90,14 @@ def _condition(resource: Object, condition_type: str, result: ConditionResult, n
         observedGeneration=resource["metadata"]["generation"],
         lastTransitionTime=before["lastTransitionTime"] if before.get("status") == result.status else now,
     )
+
+
+def _override_detection(observed: Observed) -> str | None:
+    """That of the weakest pod. It is kept while no pod reports."""
+    if reported := [each.reports_masks for each in observed.reports if each and each.reports_masks is not None]:
+        return "Full" if all(reported) else "Limited"
+    kept: str | None = observed.resource.get("status", {}).get("overrideDetection")
+    return kept
 
 
 def _tool_syntax(observed: Observed) -> str | None:

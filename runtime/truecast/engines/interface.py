@@ -200,6 +200,9 @@ class Engine(ABC):
     vocabulary: Vocabulary
     capabilities: Capabilities
 
+    masks_problem: str | None = None
+    """Why it does not report on its masks, although an engine of its kind should."""
+
     async def start(self) -> None:  # noqa: B027
         """Start the tasks that need the event loop. It is called once, before any request. Raises EngineError."""
 

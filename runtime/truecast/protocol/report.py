@@ -38,6 +38,12 @@ class PodReport(Exchanged):
     kv_cache_usage: float | None = None
     tool_syntax: str | None = None
 
+    reports_masks: bool | None = None
+    """Whether the engine shows where a mask overrules the model. None while the model loads."""
+
+    masks_problem: str | None = None
+    """Why it does not, although it should."""
+
     schemas: tuple[str, ...] = ()
     refused_schemas: dict[str, str] = Field(default_factory=dict)
     """Declared schemas that did not compile for this model's vocabulary, with the reason."""

@@ -117,6 +117,8 @@ class Server:
             adapter_weights=self._adapters.versions if self._adapters else {},
             private_metrics=private_metrics,
             tool_syntax=model.writer.family.name if model.writer else None,
+            reports_masks=model.engine.capabilities.reports_masks,
+            masks_problem=model.engine.masks_problem,
         )
 
     async def run(self, api: socket.socket, admin: socket.socket | None, stop: asyncio.Event) -> None:

@@ -242,6 +242,11 @@ class ModelStatus(StatusPart):
     from the chat template and has no name. Generic means that the template shows none, so the model is asked for a
     syntax that it was not trained on. If you know its family, set serving.toolSyntax."""
 
+    override_detection: str | None = None
+    """How the pods find the values at which the constraint overruled the model. Full means that the engine reports on
+    every mask, and such values are repaired. Limited means that it does not, as TensorRT-LLM cannot: only what the
+    answer itself shows is marked, such as a string that ends at its maxLength."""
+
     schemas: tuple[SchemaStatus, ...] | None = None
     """How each declared schema is enforced."""
 

@@ -13,6 +13,7 @@ import zstandard
 from tests.engines.tensorrt.stand_in import END, write_model
 from tests.support.waiting import eventually
 from truecast.engines.cpu.engine import CpuEngine
+from truecast.engines.cpu.sampler import Sampler
 from truecast.engines.interface import EngineConfig, EngineError, EngineRequest, Finish, Sampling, UnusableGrammarError
 from truecast.grammars import matcher
 from truecast.grammars.backends import tokenizer_info
@@ -157,3 +158,24 @@ async def test_a_crash_fails_the_requests_and_is_reported(engine):
     with pytest.raises(EngineError, match="died"):
         await tokens(engine, prompt=[10**6])
     assert "IndexError" in engine.stats().fault
+
+
+def _taken_after_the_mask(report):
+    return report._replace(log_kept=0, logprob=report.logprob - report.log_kept, favourites=report.allowed)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "problem"),
+    [
+        (lambda reports: reports, None),
+        (lambda reports: [], "no report"),
+        (lambda reports: [*map(_taken_after_the_mask, reports)], "without a mask"),
+        (lambda reports: [each._replace(logprob=each.logprob - 1) for each in reports], "contradicts"),
+    ],
+)
+async def test_an_engine_whose_reports_are_wrong_serves_without_them(engine, monkeypatch, spoil, problem):
+    take = Sampler.take_reports
+    monkeypatch.setattr(Sampler, "take_reports", lambda sampler: spoil(take(sampler)))
+    await engine.start()
+    assert engine.capabilities.reports_masks == (problem is None)
+    assert problem in engine.masks_problem if problem else engine.masks_problem is None

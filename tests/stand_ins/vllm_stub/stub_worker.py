@@ -45,7 +45,11 @@ class Sequence:
     written: int = 0
 
 
-class StubWorker:
+class _Base:
+    """vLLM can add an extension only to a class that has a base."""
+
+
+class StubWorker(_Base):
     def __init__(self, vllm_config, **_):
         from transformers import AutoTokenizer
 

@@ -13,6 +13,7 @@ from truecast.engines.cpu.kv_cache import KvCache
 from truecast.engines.cpu.model import PackedModel
 from truecast.engines.cpu.sampler import Sampler
 from truecast.engines.interface import Capabilities, Engine, EngineConfig, EngineError, EngineRequest, EngineStats, Step
+from truecast.engines.mask_proof import prove_reports
 from truecast.grammars.compiled import CompiledGrammar
 from truecast.grammars.loading import LoadedGrammars
 from truecast.grammars.tokenizer_reader import read_vocabulary
@@ -32,6 +33,9 @@ class CpuEngine(Engine):
         self._output_queues: dict[Generation, asyncio.Queue[Step | EngineError]] = {}
         self._thread: threading.Thread | None = None
         self._fault: str | None = None
+
+    async def start(self) -> None:
+        await prove_reports(self)
 
     async def preload(self, grammar: CompiledGrammar) -> None:
         await asyncio.to_thread(self._grammars.matcher, grammar)

@@ -35,7 +35,9 @@ from truecast.engines.interface import (
     Step,
     UnusableGrammarError,
 )
+from truecast.engines.mask_proof import prove_reports
 from truecast.engines.vllm import options, plugin
+from truecast.engines.vllm.masks import transport
 from truecast.grammars.compiled import GrammarKeys
 from truecast.grammars.compiler import Compiler
 from truecast.grammars.tokenizer_reader import read_vocabulary
@@ -117,6 +119,7 @@ class VllmEngine(Engine):
             tasks.keep_running("engine_reports", self._keep_refreshing),
         ]
         await self._require_plugin()
+        await self._start_reports()
 
     async def generate(self, request: EngineRequest) -> AsyncGenerator[Step, None]:
         if request.grammar and (problem := await self.core_process.write_grammar(request.grammar)):
@@ -137,7 +140,9 @@ class VllmEngine(Engine):
                 finished = reason is not None
                 if finished and str(reason) not in _FINISHES:
                     raise await self._explain(request_id, request, str(reason))
-                yield _step(unread, _FINISHES[str(reason)] if finished else None)
+                step = _step(unread, _FINISHES[str(reason)] if finished else None)
+                is_reported = request.grammar and self.capabilities.reports_masks
+                yield step._replace(masks=transport.read(unread)) if is_reported else step
         finally:
             del self._requests[request_id]
             if not finished and not self._fault:
@@ -233,6 +238,15 @@ class VllmEngine(Engine):
             return str(error)
         return None if steps[-1].finish is Finish.END else "an answer did not follow its grammar"
 
+    async def _start_reports(self) -> None:
+        if self._llm.vllm_config.parallel_config.worker_extension_cls != transport.EXTENSION:
+            await prove_reports(self, "tuning.engineOptions sets worker_extension_cls, which the reports need")
+            return
+        problem = next(filter(None, await self._llm.collective_rpc("truecast_start_reports")), None)
+        await prove_reports(self, problem)
+        if not self.capabilities.reports_masks:
+            await self._llm.collective_rpc("truecast_stop_reports")
+
     async def _read_outputs(self) -> None:
         try:
             while True:
@@ -286,6 +300,7 @@ def _vllm_config(config: EngineConfig) -> Any:
     from vllm.usage.usage_lib import UsageContext
 
     arguments = _engine_arguments(config)
+    arguments.worker_extension_cls = arguments.worker_extension_cls or transport.EXTENSION
     arguments.structured_outputs_config.backend = "xgrammar"
     # Our grammar covers the thinking too. For some models vLLM would otherwise mask only what follows it.
     arguments.structured_outputs_config.enable_in_reasoning = True

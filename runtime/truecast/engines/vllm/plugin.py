@@ -1,5 +1,6 @@
 """The entry point that vLLM calls in each of its processes. It does nothing outside an engine that Truecast started."""
 
+import contextlib
 import logging
 import multiprocessing
 import os
@@ -12,6 +13,7 @@ from pathlib import Path
 from truecast import logs
 from truecast.engines.hook.folder import HookFolder
 from truecast.engines.hook.reporter import Reporter
+from truecast.engines.vllm.masks import transport
 
 NAME = "truecast"
 """Of the entry point, in the group vllm.general_plugins."""
@@ -32,6 +34,8 @@ def register() -> None:
     if os.environ[SERVER_VARIABLE] != str(parent.pid):
         return  # a worker, which only runs the model
     _follow_the_server(parent)
+    with contextlib.suppress(ImportError, AttributeError):  # the server's test of the reports then fails
+        transport.install()
     with reporter.updating() as report:
         try:
             from truecast.engines.vllm.backend import install
