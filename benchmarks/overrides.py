@@ -9,6 +9,7 @@ import json
 import sys
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
 
 import httpx
@@ -32,7 +33,7 @@ SIDES = {
     "Repair": SETS,
     "Keep": ("dates", "typed", "calls"),
     "vllm": ("dates", "typed", "calls"),
-    "unaided": ("dates", "typed", "strings"),
+    "unaided": ("dates", "strings"),
 }
 OURS = ("Repair", "Keep")
 
@@ -83,10 +84,13 @@ def ask_all(port, folder, sets, sides):
         reply = httpx.post(f"http://127.0.0.1:{port}/v1/chat/completions", json=body(side, case), timeout=None).json()
         return side, name, [case.name, reply["choices"][0] if "choices" in reply else reply]
 
+    # The dates are quick, and come first. The other sets take turns, so that a run that is stopped has some of each.
+    turns = [
+        (index * (name != "dates"), name, case) for name, cases in sets.items() for index, case in enumerate(cases)
+    ]
     jobs = [
         (side, name, case)
-        for name, cases in sets.items()
-        for case in cases
+        for _, name, case in sorted(turns, key=itemgetter(0))
         for side in sides  # one after the other, so that the second finds its prompt in the cache
         if name in SIDES[side] and case.name not in saved(folder, side, name)
     ]
@@ -102,14 +106,16 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("--receipts", type=Path, required=True)
     parser.add_argument("--tool-calls", type=Path, required=True)
-    parser.add_argument("--count", type=int, default=40, help="how many cases of each set")
+    parser.add_argument("--count", type=int, default=40, help="how many cases of each set but the dates")
+    parser.add_argument("--dates", type=int, default=40)
     parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
     parser.add_argument("--sides", nargs="+", choices=SIDES, default=())
     parser.add_argument("--model", default=MODEL)
     parser.add_argument("--dtype", default="float32")
     asked = parser.parse_args()
     rows = {name: override_cases.read(asked.tool_calls if name == "calls" else asked.receipts) for name in asked.sets}
-    sets = {name: list(getattr(override_cases, name)(rows[name]))[: asked.count] for name in asked.sets}
+    counts = dict.fromkeys(SETS, asked.count) | {"dates": asked.dates}
+    sets = {name: list(getattr(override_cases, name)(rows[name]))[: counts[name]] for name in asked.sets}
     asked.folder.mkdir(parents=True, exist_ok=True)
     for is_ours in (False, True):
         if sides := [side for side in asked.sides if (side in OURS) == is_ours]:
