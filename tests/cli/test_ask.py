@@ -65,6 +65,7 @@ def test_an_error_event_is_not_a_success(server):
     ("ending", "status", "message"),
     [
         ({"finish_reason": "length", "force_closed": True}, 0, "valid, but the server closed it early"),
+        ({"finish_reason": "stop", "overridden_fields": ["/a", "/b"]}, 0, "overruled the model, so check /a, /b"),
         ({"finish_reason": "content_filter"}, 3, "cut short by 'content_filter'"),
     ],
 )

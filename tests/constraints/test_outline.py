@@ -46,3 +46,10 @@ def test_the_tag_of_a_union_is_not_fixed():
 )
 def test_a_label_has_nothing_that_the_model_chose(schema, pointer, label):
     assert outline(schema).label(pointer) == label
+
+
+def test_an_outline_stays_small_and_quick_to_follow_whatever_the_schema():
+    many = {"anyOf": [{"properties": {"a": {"const": number}}} for number in range(1000)]}
+    assert outline(many).inside((0,), "a") == ()
+    repeated = {"properties": {str(key): {"$ref": "#/$defs/long"} for key in range(1000)}}
+    assert outline(repeated | {"$defs": {"long": {"const": "x" * 100_000}}}).size < 1 << 20

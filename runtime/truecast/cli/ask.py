@@ -60,6 +60,8 @@ def ask(
     request = {name: value for name, value in settings.items() if value is not None}
     with exit_on_error():
         completion = asyncio.run(stream_answer(Endpoint(url, api_key, ca_file, timeout), model, schema, request))
+    if fields := ", ".join(each or "the whole answer" for each in completion.overridden_fields):
+        typer.echo(f"warning: the constraint overruled the model, so check {fields}", err=True)
     if completion.force_closed:
         typer.echo("warning: the answer is valid, but the server closed it early to fit the token limit", err=True)
     elif completion.finish_reason != "stop":

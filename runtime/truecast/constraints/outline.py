@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import islice
 from typing import Any
 
 from truecast.constraints.schema.extensions.quote import Quote
@@ -15,7 +16,11 @@ from truecast.constraints.schema.nodes import Node
 from truecast.constraints.schema.resolve import resolve
 from truecast.constraints.source import Source, read_choices
 
+MAX_PLACES = 128
+"""Where more subschemas than this apply to one value, the outline says nothing about what is in it."""
 MAX_LISTED_VALUES = 256
+MAX_LISTED_CHARACTERS = 256 << 10
+"""For a whole outline. References could otherwise repeat a long list for each of thousands of places."""
 LONGEST_SHORT_TEXT = 100
 """A string that may have more characters than this, and has no other constraint, is free text."""
 
@@ -83,7 +88,7 @@ class Outline:
                 found += place.prefix[step : step + 1] or place.other_items
             else:
                 found += (place.members[step],) if step in place.members else place.other_members
-        return tuple(dict.fromkeys(found))
+        return tuple(dict.fromkeys(found)) if len(found) <= MAX_PLACES else ()
 
     def range(self, places: Places) -> Range:
         return self.places[places[0]].range if len(places) == 1 else _either([self.places[at].range for at in places])
@@ -134,13 +139,20 @@ def outline_of(source: Source) -> Outline:
     """Raises ConstraintError."""
     if source.kind != "json_schema":
         choices = read_choices(source.text) if source.kind == "choices" else None
-        return Outline((Place(Range(_listed(choices), has_free_text=False)),))
+        return Outline((Place(Range(_listed(choices), has_free_text=source.kind == "ebnf")),))
     nodes = resolve(source.text)
     indices = {node: index for index, node in enumerate(nodes)}
 
     @cache
     def range_of(node: Node) -> Range:
         return _range(node, range_of)
+
+    room = MAX_LISTED_CHARACTERS
+
+    def within_room(found: Range) -> Range:
+        nonlocal room
+        room -= sum(map(len, found.values or ())) + len(found.max_lengths) + len(found.max_items)
+        return found if room >= 0 else Range(None, found.has_free_text, found.max_lengths[:1], found.max_items[:1])
 
     def places(found: Iterable[Any]) -> Places:
         return tuple(indices[each] for each in found if each in indices)
@@ -151,7 +163,7 @@ def outline_of(source: Source) -> Outline:
 
     outline = tuple(
         Place(
-            range_of(node),
+            within_room(range_of(node)),
             {key: indices[each] for key, each in node.keywords.get("properties", {}).items() if each in indices},
             other_members(node),
             places(node.keywords.get("prefixItems", ())),
@@ -167,6 +179,8 @@ def outline_of(source: Source) -> Outline:
 def _reached(outline: Sequence[Place], places: Places) -> list[int]:
     found, seen = list(places), set(places)
     for at in found:
+        if len(found) + len(outline[at].in_place) > MAX_PLACES:
+            return []
         for inner in outline[at].in_place:
             if inner not in seen:
                 seen.add(inner)
@@ -202,7 +216,7 @@ def _either(ranges: Sequence[Range]) -> Range:
     if not ranges:
         return Range()
     is_listed = all(each.values is not None for each in ranges)
-    values = _listed([text for each in ranges for text in each.values or ()]) if is_listed else None
+    values = _listed(text for each in ranges for text in each.values or ()) if is_listed else None
     return _with_bounds(values, any(each.has_free_text for each in ranges), ranges)
 
 
@@ -213,8 +227,8 @@ def _with_bounds(values: tuple[str, ...] | None, has_free_text: bool, ranges: Se
 
 
 def _listed(values: Iterable[str] | None) -> tuple[str, ...] | None:
-    distinct = None if values is None else tuple(dict.fromkeys(values))
-    return None if distinct is None or len(distinct) > MAX_LISTED_VALUES else distinct
+    first = None if values is None else list(islice(values, MAX_LISTED_VALUES + 1))
+    return None if first is None or len(first) > MAX_LISTED_VALUES else tuple(dict.fromkeys(first))
 
 
 def _bound(keywords: Mapping[str, Any], least: str, most: str) -> tuple[int, ...]:
