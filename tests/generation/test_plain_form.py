@@ -15,7 +15,7 @@ from tests.generation.test_markup import Turn, each_family, tool
 from truecast import ConstraintError
 from truecast.constraints.cfg.recognizer import shortest_ending
 from truecast.constraints.constraint import compile_source
-from truecast.constraints.limits import MAX_UNDECLARED_ENTRIES, MAX_UNDECLARED_MEMBERS
+from truecast.constraints.limits import MAX_UNDECLARED_ENTRIES, MAX_UNDECLARED_IN_A_ROW, MAX_UNDECLARED_MEMBERS
 from truecast.constraints.options import JsonStyle, Options
 from truecast.constraints.source import Source
 from truecast.generation.constraint.guide import build_guide
@@ -62,7 +62,7 @@ def served(request):
 class TestUndeclaredKeys:
     @pytest.mark.parametrize("key_order", ["schema", "required", "any"])
     def test_they_are_dropped_with_their_commas(self, served, key_order):
-        server = served(record("total", tax_rate=INTEGER, total=INTEGER), key_order)
+        server = served(record("total", tax_rate=INTEGER, note=TEXT, total=INTEGER, tip=INTEGER), key_order)
         for text, expected in {
             '{"tax_amount": 20, "total": 5}': ('{"total": 5}', ["/tax_amount"]),
             '{"tax_rate":1,"t":"}\\"","total":5}': ('{"tax_rate":1,"total":5}', ["/t"]),
@@ -84,20 +84,33 @@ class TestUndeclaredKeys:
     @pytest.mark.parametrize("key_order", ["schema", "required"])
     def test_they_cannot_go_on_for_ever(self, served, key_order):
         server = served(record(a=INTEGER, b=INTEGER), key_order)
-        most, members = MAX_UNDECLARED_MEMBERS, lambda count: json.dumps({f"a{n}": n for n in range(count)})
+        most, members = MAX_UNDECLARED_IN_A_ROW, lambda count: json.dumps({f"a{n}": n for n in range(count)})
         assert server.plain(members(most))[0] == "{}"
         texts = (members(most + 1), json.dumps({"a1": [0] * (MAX_UNDECLARED_ENTRIES + 1)}), '{"a1": [[0]]}')
         assert not any(map(server.enforcer.writes, texts))
 
+    def test_they_are_counted_over_the_whole_object_and_end_with_its_last_key(self, served):
+        server, most = served(record(a=INTEGER, b=INTEGER, c=INTEGER)), MAX_UNDECLARED_MEMBERS
+        spread = {"b": 0, "x": 0, "a": 0} | {f"y{n}": 0 for n in range(most - 1)}
+        assert len(server.plain(json.dumps(spread))[1]) == most
+        assert shortest_ending(server.translation.grammar.pack(), json.dumps(spread)[:-1]).text == "}"
+        assert not any(map(server.enforcer.writes_value, (spread | {"z": 0}, dict.fromkeys("abcx", 0))))
+
     def test_they_are_dropped_at_any_depth_but_kept_where_the_schema_asks_for_them(self, served):
-        item = record(n=INTEGER)
+        item = record(n=INTEGER, o=TEXT)
         schema = record(items={"type": "array", "items": item}, map={"type": "object", "additionalProperties": item})
         plain, dropped = served(schema).plain('{"items": [{"n": 1}, {"n": 2, "m": 3}], "map": {"m": {"n": 4, "m": 0}}}')
         assert plain == '{"items": [{"n": 1}, {"n": 2}], "map": {"m": {"n": 4}}}'
         assert dropped == ["/items/1/m", "/map/m/m"]
 
     def test_a_key_of_another_branch_is_neither_dropped_nor_allowed(self, served):
-        server = served({"oneOf": [record("is", **{"is": {"const": name}, name: INTEGER}) for name in ("cat", "dog")]})
+        server = served(
+            {
+                "oneOf": [
+                    record("is", **{"is": {"const": name}, name: INTEGER, "age": INTEGER}) for name in ("cat", "dog")
+                ]
+            }
+        )
         assert server.plain('{"is": "dog", "dog": 1, "cow": 2}') == ('{"is": "dog", "dog": 1}', ["/cow"])
         assert not server.enforcer.writes('{"is": "cat", "dog": 1}')
 
@@ -189,7 +202,7 @@ def test_a_leading_space_is_allowed_unless_it_could_be_the_answers_own(source, t
 @each_family
 @pytest.mark.slow
 def test_arguments_in_every_markup_have_a_plain_form(syntax):
-    schema = record("n", n=INTEGER, point=record(x=INTEGER), tax_rate={"type": "number"})
+    schema = record("n", n=INTEGER, point=record(x=INTEGER, z=TEXT), tax_rate={"type": "number"})
     turn, random = Turn(syntax, (tool("do", schema),), arguments=JsonStyle("any", rewritten=True)), Random(0)
 
     def plain(text):

@@ -89,8 +89,10 @@ MAX_INDENT_SPACES = 64
 MAX_INDENT_TABS = 16
 
 # These keep the members that the server drops from running away.
-MAX_UNDECLARED_MEMBERS = 4
-"""In a row."""
+MAX_UNDECLARED_MEMBERS = 3
+"""After the first declared member of an object whose keys may move."""
+MAX_UNDECLARED_IN_A_ROW = 2
+"""Anywhere else."""
 MAX_UNDECLARED_ENTRIES = 8
 """Of an array or an object that is the value of one."""
 MAX_UNDECLARED_STEMS = 256

@@ -1,6 +1,7 @@
 """Writes terminals and selections out as plain rules."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from truecast.constraints.automata.charset import CharSet
 from truecast.constraints.automata.derivatives import automaton_of
@@ -55,10 +56,15 @@ def expand_selection(builder: Builder, selection: Selection) -> int:
 
     def alternatives(state: State) -> Iterator[Symbols]:
         for item, after in selection.moves(state):
-            if selection.may_end(after):
-                yield item, selection.ending
-            if next(selection.moves(after), None):
-                yield item, selection.separator, rule(after)
+            yield from ((item, *each) for each in rests(after))
+
+    def rests(state: State) -> Iterator[Symbols]:
+        if selection.may_end(state):
+            yield (selection.ending,)
+        if next(selection.moves(state), None):
+            yield selection.separator, rule(state)
+        for aside, after in selection.after_aside(state):
+            yield aside, builder.rule("after", (selection, after), partial(rests, after))
 
     def rule(state: State) -> int:
         return builder.rule("members", (selection, state), lambda: alternatives(state))

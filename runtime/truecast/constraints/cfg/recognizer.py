@@ -195,6 +195,7 @@ def _next_in(selection: Selection, place: _InSelection) -> Iterator[tuple[int, _
         return
     if next(selection.moves(place.state), None):
         yield selection.separator, _InSelection(place.state, False)
+    yield from ((aside, _InSelection(state, True)) for aside, state in selection.after_aside(place.state))
     if selection.may_end(place.state):
         yield selection.ending, None
 

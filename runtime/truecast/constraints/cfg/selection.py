@@ -15,6 +15,7 @@ class State(NamedTuple):
     seen: frozenset[int] = frozenset()
     extras: int = 0
     """How many optional and repeated items have come, counted only as far as a bound needs."""
+    asides: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +37,9 @@ class Selection:
     least_extras: int = 0
     most_extras: int | None = None
     """The bounds on the number of optional and repeated items together."""
+    aside: int | None = None
+    most_asides: int = 0
+    """This rule may come after an item while another item is still possible, so many times in all."""
 
     @property
     def items(self) -> tuple[int, ...]:
@@ -50,21 +54,31 @@ class Selection:
     def bits(self) -> int:
         """The size of a state. Without repeated items, the number of extras follows from which items have come."""
         counter = self.counted_extras.bit_length() if self.repeated else 0
-        return len(self.ordered).bit_length() + len(self.required) + len(self.optional) + len(self.needs) + counter
+        counters = len(self.ordered).bit_length() + counter + self.most_asides.bit_length()
+        return len(self.required) + len(self.optional) + len(self.needs) + counters
 
     def moves(self, state: State) -> Iterator[tuple[int, State]]:
         """Yield each item that may come next, with the state after it."""
-        position, seen, extras = state
+        position, seen, extras, asides = state
         if position < len(self.ordered):
-            yield self.ordered[position], State(position + 1, seen, extras)
-        yield from ((item, State(position, seen | {item}, extras)) for item in self.required if item not in seen)
+            yield self.ordered[position], State(position + 1, seen, extras, asides)
+        yield from (
+            (item, State(position, seen | {item}, extras, asides)) for item in self.required if item not in seen
+        )
         if extras == self.most_extras:
             return
         extras = min(extras + 1, self.counted_extras)
-        yield from ((item, State(position, seen | {item}, extras)) for item in self.optional if item not in seen)
+        yield from (
+            (item, State(position, seen | {item}, extras, asides)) for item in self.optional if item not in seen
+        )
         for item in self.repeated:
             is_needed = any(item in need for need in self.needs)
-            yield item, State(position, seen | {item} if is_needed else seen, extras)
+            yield item, State(position, seen | {item} if is_needed else seen, extras, asides)
+
+    def after_aside(self, state: State) -> Iterator[tuple[int, State]]:
+        """Yield the aside and the state after it, if it may come next."""
+        if self.aside is not None and state.asides < self.most_asides and next(self.moves(state), None):
+            yield self.aside, state._replace(asides=state.asides + 1)
 
     def may_end(self, state: State) -> bool:
         is_complete = state.position == len(self.ordered) and state.seen.issuperset(self.required)
@@ -100,6 +114,7 @@ class Selection:
             self,
             separator=number(self.separator),
             ending=number(self.ending),
+            aside=None if self.aside is None else number(self.aside),
             ordered=tuple(map(number, self.ordered)),
             required=tuple(map(number, self.required)),
             optional=tuple(map(number, self.optional)),

@@ -8,7 +8,12 @@ from truecast.constraints.cfg.selection import Selection
 from truecast.constraints.emit.context import EmitContext, ValueWriter
 from truecast.constraints.emit.other_keys import KeyClass
 from truecast.constraints.emit.undeclared import undeclared_members
-from truecast.constraints.limits import MAX_COUNTING_STATES, MAX_MEMBER_REQUIREMENTS, MAX_REPEAT_COUNT
+from truecast.constraints.limits import (
+    MAX_COUNTING_STATES,
+    MAX_MEMBER_REQUIREMENTS,
+    MAX_REPEAT_COUNT,
+    MAX_UNDECLARED_MEMBERS,
+)
 from truecast.constraints.schema.cases import Conjunction, Objects
 
 
@@ -30,14 +35,16 @@ def write_in_free_order(
     unnamed = {member((each.rule,), each.conjunction): each.matched for each in others}
     required = frozenset(case.required)
     opening, comma, closing = value.spaced("{", '"'), value.next_key(), value.spaced("", "}")
-    first, later = undeclared_members(context, case, value)
+    first, _, one = undeclared_members(context, case, value)
     exact = Selection(
-        separator=builder.choice("comma", comma, *_around(comma, later, comma)),
-        ending=builder.choice("brace", closing, *_around(comma, later, closing)),
+        separator=builder.choice("comma", comma),
+        ending=builder.choice("brace", closing),
         ordered=tuple(named[name] for name in names if name in ordered),
         required=tuple(named[name] for name in names if name in required and name not in ordered),
         optional=tuple(named[name] for name in names if name not in required),
         repeated=tuple(unnamed),
+        aside=builder.choice("undeclared", comma + one) if one else None,
+        most_asides=MAX_UNDECLARED_MEMBERS if one else 0,
     )
     exact = _with_requirements(context, case, _with_counts(context, case, exact), named, unnamed)
     may_be_empty = not (required or case.size.least or case.requirements)
@@ -95,6 +102,9 @@ def _within(exact: Selection, in_order: list[int], capacity: int) -> Iterator[Se
     """Yield selections whose state has at most `capacity` bits. The last one has none but its position."""
     if exact.bits <= capacity:
         yield exact
+    if exact.aside is not None:  # it enforces no keyword, so it is the first to go
+        yield from _within(replace(exact, aside=None, most_asides=0), in_order, capacity)
+        return
     for room in (capacity, 0):
         fixed = {*exact.ordered, *exact.required[room // 2 :]}
         selection = replace(

@@ -133,13 +133,21 @@ class _ObjectWriter:
 
     def _rest(self, state: _State, undeclared: Symbols) -> list[int]:
         """Like `_members`, but undeclared members may come first, or alone."""
-        if not undeclared:
+        if not undeclared or not self._may_omit(state):
             return self._members(state)
         members = [(rule,) for rule in self._members(state)]
         after = [self.value.next_key() + each for each in members]
         after += [self.value.spaced("", "}")] if self._may_close(state) else []
         builder = self.context.builder
         return [builder.choice("members", *members, (*undeclared, builder.choice("after", *after)))]
+
+    def _may_omit(self, state: _State) -> bool:
+        """Whether the next named key is one that the model might not have meant to give a value."""
+        assert self.context.shaping
+        return (
+            state.position < len(self.names)
+            and self.names[state.position] in self.context.shaping.declared[self.case].omissible
+        )
 
     def _members(self, state: _State) -> list[int]:
         """Return the rule for one or more members and the closing brace, or an empty list if no member can follow.
@@ -187,7 +195,7 @@ class _ObjectWriter:
         """Yield each punctuation that may follow a member, with the rest of the object."""
         if self._may_close(state):
             yield self.value.spaced("", "}"), ()
-        for rule in () if last else self._rest(state, self.undeclared.later):
+        for rule in () if last else self._rest(state, self.undeclared.in_a_row):
             yield self._comma(interleaved=self.interleaves and state.position < len(self.names)), (rule,)
 
 

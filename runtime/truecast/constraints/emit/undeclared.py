@@ -1,8 +1,8 @@
 """Emits the members that an object's schema does not declare, and that the server drops from the reply.
 
 If the grammar forbade them, a model that had begun `tax_amount` would have to finish it as `tax_rate`. But a small
-model that may write any key copies the schema or loops, and never gets to its answer. So they come only in an object
-that has a key to be pushed into, are few and small, and can open the object only if they begin like such a key.
+model that may write any key copies the schema or loops, and never gets to its answer. So they come only while the
+object has a key to be pushed into, are few and small, and can open the object only if they begin like such a key.
 """
 
 import json
@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from truecast.constraints.cfg.rules import Symbols
 from truecast.constraints.emit.context import EmitContext, ValueWriter
-from truecast.constraints.limits import MAX_UNDECLARED_ENTRIES, MAX_UNDECLARED_MEMBERS, MAX_UNDECLARED_STEMS
+from truecast.constraints.limits import MAX_UNDECLARED_ENTRIES, MAX_UNDECLARED_IN_A_ROW, MAX_UNDECLARED_STEMS
 from truecast.constraints.schema.cases import Conjunction, Objects, conjunction_of
 from truecast.constraints.schema.resolve import resolve
 
@@ -24,8 +24,9 @@ class Undeclared(NamedTuple):
     """The symbols for one or more such members, from after the first key's opening quote. Empty if none may come."""
 
     first: Symbols = ()
-    later: Symbols = ()
-    """Those that follow a declared member."""
+    """Those that open the object."""
+    in_a_row: Symbols = ()
+    one: Symbols = ()
 
 
 def undeclared_members(context: EmitContext, case: Objects, value: ValueWriter) -> Undeclared:
@@ -35,13 +36,13 @@ def undeclared_members(context: EmitContext, case: Objects, value: ValueWriter) 
     # The value of a misspelt key is kept, so it must not be cut short.
     rest = value.value_after(":", () if declared.has_omissible_container else _small_value())
     member = builder.choice("undeclared", (value.undeclared_key(declared.names), *rest))
-    more = value.repeat((builder.choice("undeclared", (*value.next_key(), member)),), 0, MAX_UNDECLARED_MEMBERS - 1)
-    later = (builder.choice("undeclared", (member, *more)),)
+    more = value.repeat((builder.choice("undeclared", (*value.next_key(), member)),), 0, MAX_UNDECLARED_IN_A_ROW - 1)
+    in_a_row = (builder.choice("undeclared", (member, *more)),)
     stems = tuple(dict.fromkeys(found[0] for found in map(_STEM.match, declared.omissible) if found))
     if not stems:
-        return Undeclared((), later)
+        return Undeclared((), in_a_row, (member,))
     key = value.undeclared_key(declared.names, stems[:MAX_UNDECLARED_STEMS])
-    return Undeclared((builder.choice("undeclared", (key, *rest, *more)),), later)
+    return Undeclared((builder.choice("undeclared", (key, *rest, *more)),), in_a_row, (member,))
 
 
 @cache

@@ -138,6 +138,9 @@ class _Writer:
             yield f"{counted}::_: {after}::incr({bits.counter}) %if ge({bits.counter}, 0)"
         separator, ending = self._item(selection.separator), self._item(selection.ending)
         yield f"{after}::_: {separator} {item}::_{_when(bits.can_go_on())} | {ending}{_when(bits.is_complete())}"
+        if selection.aside is not None:
+            tests = [*bits.can_go_on(), f"lt({bits.asides}, {selection.most_asides})"]
+            yield f"  | {self._item(selection.aside)} {after}::incr({bits.asides}){_when(tests)}"
 
     def _grouped(self, items: tuple[int, ...], bits: "_Bits") -> Iterator[tuple[str, str]]:
         """Yield each item's text and marking. Those that differ only in a first literal, such as a key, become one."""
@@ -199,6 +202,7 @@ class _Bits:
         width = selection.counted_extras.bit_length() if selection.repeated else 0
         self.counter = f"[{end}:{end + width}]" if width else ""
         """Without repeated items, the number of extras is that of the set bits, and needs no counter."""
+        self.asides = f"[{end + width}:{end + width + selection.most_asides.bit_length()}]"
 
     def marking(self, item: int) -> str:
         places = [self._bit[item]] if item in self._bit else []

@@ -106,7 +106,7 @@ class RuleValues(Values):
     def selection(self, selection: Selection) -> int | None:
         tracked = len(selection.required) + len(selection.optional) + len(selection.repeated) * bool(selection.needs)
         counts = 1 + selection.counted_extras * bool(selection.repeated)
-        states = (len(selection.ordered) + 1) * math.ldexp(counts, min(tracked, 64))
+        states = (len(selection.ordered) + 1) * (selection.most_asides + 1) * math.ldexp(counts, min(tracked, 64))
         cost = Cost(rules=states, edges=states * 3 * (len(selection.items) - len(selection.ordered) + 1))
         # Rules are numbered anew when the budget is planned again, so a selection is known by its size and its turn.
         self._selections[cost] += 1
