@@ -12,6 +12,7 @@ ITEM = {"type": "object", "properties": {"unit_price": NUMBER}, "required": ["un
 PROPERTIES = {
     "tax_rate": NUMBER,
     "line_items": {"type": "array", "items": ITEM},
+    "top_item": ITEM,
     "note": TEXT,
     "count": {"type": "integer"},
 }
@@ -56,7 +57,7 @@ def test_a_key_that_is_dropped_from_arguments_is_named_with_its_call(server):
         ({"taxRate": "6%", "Note": "x", "count": 1}, {"note": "x", "count": 1}, ["/taxRate"]),
         ({"taxRate": 6, "tax_rate": 7, "count": 1}, {"tax_rate": 7, "count": 1}, ["/taxRate"]),
         ({"tax_rate": 7, "taxRate": 6, "count": 1}, {"tax_rate": 7, "count": 1}, ["/taxRate"]),
-        ({"count": 1, "lineItems": [{"unitPrice": 2}]}, {"count": 1, "line_items": [{"unit_price": 2}]}, []),
+        ({"count": 1, "topItem": {"unitPrice": 2}}, {"count": 1, "top_item": {"unit_price": 2}}, []),
         ({"note": "", "Count": 1, "count": 1}, {"note": "", "count": 1}, ["/Count"]),
     ],
 )
@@ -83,7 +84,7 @@ def test_each_calls_arguments_are_complete_before_the_next_call_begins(server, a
 
 @streamed_or_not
 def test_an_answer_can_end_at_its_limit_within_an_undeclared_member(server, stream):
-    script = '{"count": 1, "story": "' + "word " * 40
+    script = '{"count": 1, "story": "' + "a " * 30
     assert answer(server, script, stream, max_tokens=20) == ('{"count": 1', ["/story"])
     assert answer(server, script, stream, max_tokens=20, on_token_limit="close") == ('{"count": 1}', ["/story"])
 

@@ -51,8 +51,8 @@ def test_a_refusal_has_its_pointer(check):
     [
         ({"type": "string", "maxLength": 80}, [], "xgrammar"),
         ({"type": "string", "maxLength": 80}, ["--request"], "llguidance"),
-        ({"properties": {"a": {"const": 1}, "b": {"const": 1}}, "type": "object"}, [], "llguidance"),
-        ({"properties": {"a": {"const": 1}, "b": {"const": 1}}, "type": "object"}, ["--key-order=schema"], "xgrammar"),
+        ({"const": {"a": 1, "b": 1}}, [], "xgrammar"),
+        ({"const": {"a": 1, "b": 1}}, ["--key-order=any"], "llguidance"),
     ],
 )
 def test_the_backend_is_shown(check, schema, flags, backend):

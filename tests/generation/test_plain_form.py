@@ -15,12 +15,17 @@ from tests.generation.test_markup import Turn, each_family, tool
 from truecast import ConstraintError
 from truecast.constraints.cfg.recognizer import shortest_ending
 from truecast.constraints.constraint import compile_source
-from truecast.constraints.limits import MAX_UNDECLARED_ENTRIES, MAX_UNDECLARED_IN_A_ROW, MAX_UNDECLARED_MEMBERS
+from truecast.constraints.limits import (
+    MAX_UNDECLARED_ENTRIES,
+    MAX_UNDECLARED_IN_A_ROW,
+    MAX_UNDECLARED_LENGTH,
+    MAX_UNDECLARED_MEMBERS,
+)
 from truecast.constraints.options import JsonStyle, Options
 from truecast.constraints.source import Source
 from truecast.generation.constraint.guide import build_guide
 from truecast.generation.constraint.spec import Format, GrammarSettings, OutputSpec
-from truecast.generation.constraint.validation import find_violation
+from truecast.generation.constraint.validation import find_fault
 from truecast.generation.output.misspellings import meant_key
 from truecast.generation.output.plain_json import PlainJson
 
@@ -88,6 +93,12 @@ class TestUndeclaredKeys:
         assert server.plain(members(most))[0] == "{}"
         texts = (members(most + 1), json.dumps({"a1": [0] * (MAX_UNDECLARED_ENTRIES + 1)}), '{"a1": [[0]]}')
         assert not any(map(server.enforcer.writes, texts))
+
+    def test_one_is_short_unless_its_value_suits_a_declared_key(self):
+        long = "x" * (MAX_UNDECLARED_LENGTH + 1)
+        writes = Served(record(a=INTEGER, b={"type": "string", "pattern": "^y+$"}), "llguidance").enforcer.writes_value
+        assert writes({"a1": long[1:]}) and writes({"b1": "y" * 500})
+        assert not any(map(writes, ({"a1": long}, {"a" + long: 1}, {"a": 1, long: 1}, {"a1": {long: 1}})))
 
     def test_they_are_counted_over_the_whole_object_and_end_with_its_last_key(self, served):
         server, most = served(record(a=INTEGER, b=INTEGER, c=INTEGER)), MAX_UNDECLARED_MEMBERS
@@ -216,7 +227,7 @@ def test_arguments_in_every_markup_have_a_plain_form(syntax):
     for _ in range(6):
         text = turn.enforcer.walk(random, steps=80, keeps_unfinished=True)
         text += shortest_ending(turn.guide.answer_rules, text).text
-        assert find_violation(turn.output, "", plain(text)) is None, text
+        assert find_fault(turn.output, "", plain(text)) is None, text
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("TRUECAST_TEST_SEEDS", "60"))))

@@ -95,8 +95,10 @@ MAX_UNDECLARED_IN_A_ROW = 2
 """Anywhere else."""
 MAX_UNDECLARED_ENTRIES = 8
 """Of an array or an object that is the value of one."""
-MAX_UNDECLARED_STEMS = 256
-"""The beginnings of declared keys with which an object's first key may begin, if it is undeclared."""
+MAX_UNDECLARED_LENGTH = 64
+"""Characters of its key, and of a string in its value."""
+MAX_KEYS_TO_RESEMBLE = 256
+"""The declared keys of one object that an undeclared member may begin like, or have a value for."""
 MAX_SHAPE_STEPS = 200_000
 """For a schema that takes more, the grammar allows only the plain form."""
 

@@ -21,6 +21,10 @@ class ValueWriter(Protocol):
     def tracked_items(self) -> int:
         """How many items of one selection can be kept from coming twice."""
 
+    @property
+    def longest_undeclared(self) -> int | None:
+        """How many characters the strings of an undeclared member may have, if they can be counted."""
+
     def rule(self, conjunction: Conjunction) -> int:
         """Return the rule for a value that satisfies the conjunction."""
 

@@ -58,9 +58,7 @@ def compile_schema(text: str, options: Options) -> Translation:
         # The plain form alone may still be within XGrammar's limits.
         return _for_xgrammar(root, options._replace(style=options.style._replace(rewritten=False)))
     context, compiled = _for_llguidance(root, options)
-    # Undeclared keys alone would take XGrammar most of the time that a request's schema may.
-    is_too_slow = context.shaping and context.shaping.declared and not options.thorough
-    if options.backend == "auto" and not (context.needs_llguidance or is_too_slow):
+    if options.backend == "auto" and not context.needs_llguidance:
         return _held_whole_by_xgrammar(root, context, options.ceiling.preferred) or compiled
     return compiled
 

@@ -21,7 +21,8 @@ class Declared(NamedTuple):
     omissible: tuple[str, ...]
     """Those of its own that may be absent or null."""
 
-    has_omissible_container: bool
+    large_values: tuple[Conjunction, ...]
+    """The conjunctions of those that may be a string other than a constant, an array or an object."""
 
 
 class Shaping(NamedTuple):
@@ -96,13 +97,17 @@ class _Shaper:
         self._budget.spend(len(objects) * len(values))
         shape.drops_other_keys = True
         for case in objects:
-            kinds = {name: {each.kind for each in self._cases([case.members[name]])} for name in _names(case)}
+            kinds = {name: set(map(_kind, self._cases([case.members[name]]))) for name in _names(case)}
             required = frozenset(case.required)
             if omissible := tuple(name for name in kinds if name not in required or "null" in kinds[name]):
                 shape.omissible = tuple(dict.fromkeys(shape.omissible + omissible))
                 names = {*values, *(self._declared[case].names if case in self._declared else ())}
-                has_container = any(kinds[name] & {"array", "object"} for name in omissible)
-                self._declared[case] = Declared(tuple(sorted(names)), omissible, has_container)
+                large = (case.members[name] for name in omissible if kinds[name] & {"string", "array", "object"})
+                self._declared[case] = Declared(tuple(sorted(names)), omissible, tuple(large))
+
+
+def _kind(case: Case) -> str:
+    return "constant" if isinstance(case, Constants) and case.kind != "null" else case.kind
 
 
 def _names(case: Objects) -> list[str]:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from truecast.constraints.cfg.rules import Symbols
 from truecast.constraints.emit.context import EmitContext, ValueWriter
-from truecast.constraints.limits import MAX_UNDECLARED_ENTRIES, MAX_UNDECLARED_IN_A_ROW, MAX_UNDECLARED_STEMS
+from truecast.constraints.limits import MAX_KEYS_TO_RESEMBLE, MAX_UNDECLARED_ENTRIES, MAX_UNDECLARED_IN_A_ROW
 from truecast.constraints.schema.cases import Conjunction, Objects, conjunction_of
 from truecast.constraints.schema.resolve import resolve
 
@@ -33,20 +33,24 @@ def undeclared_members(context: EmitContext, case: Objects, value: ValueWriter) 
     declared, builder = context.shaping and context.shaping.declared.get(case), context.builder
     if not declared:
         return Undeclared()
-    # The value of a misspelt key is kept, so it must not be cut short.
-    rest = value.value_after(":", () if declared.has_omissible_container else _small_value())
+    context.needs_llguidance = True  # XGrammar is slow to tell the keys apart, and cannot afford to count characters
+    # The value of a misspelt key is kept, so it may be as large as that of the key that was meant.
+    conjunctions = (_small_value(value.longest_undeclared), *declared.large_values[:MAX_KEYS_TO_RESEMBLE])
+    rest = (builder.choice("undeclared", *dict.fromkeys(value.value_after(":", each) for each in conjunctions)),)
     member = builder.choice("undeclared", (value.undeclared_key(declared.names), *rest))
     more = value.repeat((builder.choice("undeclared", (*value.next_key(), member)),), 0, MAX_UNDECLARED_IN_A_ROW - 1)
     in_a_row = (builder.choice("undeclared", (member, *more)),)
     stems = tuple(dict.fromkeys(found[0] for found in map(_STEM.match, declared.omissible) if found))
     if not stems:
         return Undeclared((), in_a_row, (member,))
-    key = value.undeclared_key(declared.names, stems[:MAX_UNDECLARED_STEMS])
+    key = value.undeclared_key(declared.names, stems[:MAX_KEYS_TO_RESEMBLE])
     return Undeclared((builder.choice("undeclared", (key, *rest, *more)),), in_a_row, (member,))
 
 
 @cache
-def _small_value() -> Conjunction:
-    scalar = {"type": ["string", "number", "boolean", "null"]}
+def _small_value(longest: int | None) -> Conjunction:
+    length = {"maxLength": longest} if longest else {}
+    scalar = {"type": ["string", "number", "boolean", "null"], **length}
     counts = dict.fromkeys(("maxItems", "maxProperties"), MAX_UNDECLARED_ENTRIES)
-    return conjunction_of(resolve(json.dumps({"items": scalar, "additionalProperties": scalar, **counts}))[0])
+    schema = {"items": scalar, "additionalProperties": scalar, "propertyNames": length, **counts, **length}
+    return conjunction_of(resolve(json.dumps(schema))[0])

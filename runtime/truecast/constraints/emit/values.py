@@ -40,8 +40,10 @@ class Values(ValueWriter):
         return self.value_after("[", conjunction) + later + self.spaced("", "]")
 
     def undeclared_key(self, names: tuple[str, ...], stems: tuple[str, ...] = ("",)) -> int:
-        forms = (Form("pattern", f"^(?:{'|'.join(stems)})", ""),) if all(stems) else ()
-        return self.other_key(Strings(forms=forms, excluded=tuple(name for name in names if name.startswith(stems))))
+        # The length is part of the pattern, since an intersection would make llguidance try every token.
+        pattern = rf"^(?:{'|'.join(stems)})[\s\S]{{0,{self.longest_undeclared or ''}}}$"
+        excluded = tuple(name for name in names if name.startswith(stems))
+        return self.other_key(Strings(forms=(Form("pattern", pattern, ""),), excluded=excluded))
 
     def spellings(self, value: Scalar) -> list[str]:
         return spellings(value) + (rewritten_spellings(value) if self.context.shaping else [])

@@ -32,6 +32,10 @@ class RuleValues(Values):
     def tracked_items(self) -> int:
         return self.context.ceiling.tracked_items
 
+    @property
+    def longest_undeclared(self) -> None:
+        return None
+
     def constants(self, values: tuple[Scalar, ...]) -> Rule:
         texts = [self.spellings(value) for value in values]
         if isinstance(values[0], str) and sum(len(each) > 1 for each in texts) > _MAX_CONSTANTS_WITH_ESCAPES:

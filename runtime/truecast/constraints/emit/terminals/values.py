@@ -23,7 +23,13 @@ from truecast.constraints.emit.ranges import number_expression
 from truecast.constraints.emit.spelling import key_spellings
 from truecast.constraints.emit.terminals.strings import string_expression
 from truecast.constraints.emit.values import Values
-from truecast.constraints.limits import MAX_INDENT_SPACES, MAX_INDENT_TABS, MAX_LINE_BREAKS, MAX_TRACKED_ITEMS
+from truecast.constraints.limits import (
+    MAX_INDENT_SPACES,
+    MAX_INDENT_TABS,
+    MAX_LINE_BREAKS,
+    MAX_TRACKED_ITEMS,
+    MAX_UNDECLARED_LENGTH,
+)
 from truecast.constraints.schema.cases import Numbers, Scalar, Strings
 
 _INDENT = alternation((repetition(" ", 0, MAX_INDENT_SPACES), repetition("\t", 1, MAX_INDENT_TABS)))
@@ -45,6 +51,10 @@ class TerminalValues(Values):
     @property
     def tracked_items(self) -> int:
         return MAX_TRACKED_ITEMS
+
+    @property
+    def longest_undeclared(self) -> int:
+        return MAX_UNDECLARED_LENGTH
 
     def constants(self, values: tuple[Scalar, ...]) -> Rule:
         return [self._terminal("constant", alternation(text for value in values for text in self.spellings(value)))]
