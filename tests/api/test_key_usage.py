@@ -16,22 +16,24 @@ from tests.support.waiting import eventually
 from truecast.generation import limits
 from truecast.generation.metrics import Metrics
 from truecast.generation.scheduler.keys import Accounts
+from truecast.generation.scheduler.scheduler import Reservation, Scheduler
 from truecast.protocol.api_keys import ApiKeys
-from truecast.protocol.errors import RateLimitError
+from truecast.protocol.errors import OverloadedError, RateLimitError
 from truecast.server import listening
+from truecast.spec.resource import ModelSpec
 from truecast.spec.serving import KeyLimit
 
 LIMITS = [
     {"name": "single", "maxConcurrentRequests": 1},
     {"name": "frugal", "tokensPerMinute": 10},
-    *({"name": name, "tokensPerMinute": 1000} for name in ("bursting", "brief")),
+    *({"name": name, "tokensPerMinute": 1000} for name in ("bursting", "brief", "several")),
 ]
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("keys")
-    for name in ("single", "frugal", "bursting", "brief", "free"):
+    for name in ("single", "frugal", "bursting", "brief", "several", "free"):
         (folder / name).write_text(f"{name}-old\n{name}-new\n")
     keys = ApiKeys(folder)
     keys.reload()
@@ -73,7 +75,8 @@ async def burst(server, key, script):
     server.engine.frozen = True
     with ThreadPoolExecutor(20) as threads:
         replies = [threads.submit(post, server, key, max_tokens=400) for _ in range(20)]
-        await eventually(lambda: server.metric("truecast_requests_in_flight") == 20)
+        await eventually(lambda: server.scheduler.accounts.of(key.removesuffix("-old")).waiting == 17)
+        assert server.metric("truecast_requests_in_flight") == 3
         server.engine.frozen = False
     server.engine.reset()
     return [each.result() for each in replies]
@@ -84,6 +87,17 @@ async def test_requests_that_arrive_together_overdraw_the_tokens_by_one_request_
     used = [each.json()["usage"]["total_tokens"] for each in replies if each.status_code == 200]
     assert len(used) == 3 and sum(used[1:]) < 1000 < sum(used)
     assert {each.json()["error"]["code"] for each in replies if each.status_code != 200} == {"rate_limit_exceeded"}
+
+
+async def test_the_answers_of_one_request_take_turns_at_the_tokens(server):
+    server.engine.reset()
+    server.engine.add_scripts(*["word"] * 20)
+    server.engine.frozen = True
+    with ThreadPoolExecutor() as threads:
+        reply = threads.submit(post, server, "several-old", max_tokens=400, n=20)
+        await eventually(lambda: server.engine.running >= 3)
+        running, server.engine.frozen = server.engine.running, False
+    assert (running, len(reply.result().json()["choices"])) == (3, 20)
 
 
 async def test_a_high_token_limit_that_short_answers_do_not_use_gets_no_request_refused(server):
@@ -142,8 +156,8 @@ def test_an_overdrawn_allowance_is_repaid_at_its_rate_and_never_saved_beyond_a_m
     account = Accounts([limit], Metrics(CollectorRegistry()), lambda: now).of("a")
     now = 600
     account.require_tokens()
-    account.charge_prompt(50, set_aside=0)
-    account.charge_answer(39, set_aside=0)
+    account.charge_prompt(50)
+    account.charge_answer(39)
     with pytest.raises(RateLimitError) as raised:
         account.require_tokens()
     assert raised.value.headers == {"retry-after": "30"}
@@ -154,14 +168,68 @@ def test_an_overdrawn_allowance_is_repaid_at_its_rate_and_never_saved_beyond_a_m
 async def test_the_requests_that_wait_for_tokens_are_bounded(monkeypatch):
     monkeypatch.setattr(limits, "MAX_WAITING_FOR_TOKENS", 1)
     account = Accounts([KeyLimit(name="a", tokensPerMinute=60)], Metrics(CollectorRegistry()), lambda: 0).of("a")
-    account.charge_prompt(10, set_aside=50)
+    account.set_aside(60, is_flex=False)
     waiting = asyncio.create_task(account.wait_for_tokens())
     await asyncio.sleep(0)
     with pytest.raises(RateLimitError, match="wait for its tokens"):
         await account.wait_for_tokens()
     assert not waiting.done()
-    account.charge_answer(5, set_aside=50)
+    account.set_aside(-60, is_flex=False)
     await waiting
+
+
+async def test_tokens_that_flex_has_set_aside_hold_up_only_flex():
+    account = Accounts([KeyLimit(name="a", tokensPerMinute=60)], Metrics(CollectorRegistry()), lambda: 0).of("a")
+    account.set_aside(4096, is_flex=True)
+    await account.wait_for_tokens()
+    with pytest.raises(RateLimitError, match="set aside"):
+        account.require_free_tokens(is_flex=True)
+
+
+async def test_a_request_that_waits_is_woken_by_the_refill():
+    account = Accounts([KeyLimit(name="a", tokensPerMinute=600_000)], Metrics(CollectorRegistry())).of("a")
+    account.charge_prompt(1000)
+    account.set_aside(599_200, is_flex=False)
+    await asyncio.wait_for(account.wait_for_tokens(), 30)
+
+
+async def test_a_request_with_images_does_not_wait_for_tokens_while_it_holds_them():
+    scheduler = Scheduler(
+        ModelSpec(model="a/b"), Metrics(CollectorRegistry()), [KeyLimit(name="a", tokensPerMinute=60)]
+    )
+    scheduler.accounts.of("a").set_aside(60, is_flex=False)
+    reservation = Reservation(scheduler, "a", 0)
+    await reservation.hold_images(1)
+    with pytest.raises(RateLimitError):
+        await reservation.join_queue(0, 1, 1)
+
+
+def test_a_key_without_tokens_is_refused_before_its_body_is_read():
+    scheduler = Scheduler(
+        ModelSpec(model="a/b"), Metrics(CollectorRegistry()), [KeyLimit(name="a", tokensPerMinute=60)]
+    )
+    scheduler.accounts.of("a").charge_prompt(1000)
+    Reservation(scheduler, "a", 0).admit(generates=False)
+    with pytest.raises(RateLimitError):
+        Reservation(scheduler, "a", 0).admit(generates=True)
+
+
+def test_large_replies_leave_the_small_requests_their_memory():
+    scheduler = Scheduler(ModelSpec(model="a/b"), Metrics(CollectorRegistry()))
+    (large := Reservation(scheduler, None, 0)).hold_reply(2 * limits.HELD_REQUEST_BYTES)
+    (small := Reservation(scheduler, None, 0)).admit(generates=True)
+    small.take_memory(limits.SMALL_REQUEST_BYTES)
+    with pytest.raises(OverloadedError):
+        small.take_memory(1)
+    for each in (large, small):
+        each.close()
+    assert (scheduler.held_bytes, scheduler.large_bytes) == (0, 0)
+
+
+def test_an_echo_in_every_answer_is_refused_if_the_reply_could_never_fit(server):
+    body = {"prompt": " information" * 100_000, "echo": True, "n": 128, "truncate_prompt_tokens": 10, "max_tokens": 1}
+    reply = api.client.post(f"{server.url}/v1/completions", json=body, headers={"x-api-key": "free-old"})
+    assert "ask for fewer answers" in api.refusal(reply, 400)["message"]
 
 
 def test_the_labels_are_bounded():

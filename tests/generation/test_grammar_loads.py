@@ -127,6 +127,13 @@ async def test_beside_the_batch_only_long_loads_take_turns_and_a_cancelled_one_k
     assert await queue.after(0) == "xyzwbc"
 
 
+async def test_requests_for_one_long_grammar_share_its_load(queue):
+    await queue.arrive("a" * 20, *quotes(8))
+    assert queue.loads.waiting == 0
+    queue.preloads["a"].set_result(None)
+    assert await queue.after(0) == "a" * 20
+
+
 async def test_the_long_loads_that_wait_for_a_turn_are_bounded(queue, monkeypatch):
     monkeypatch.setattr(limits, "MAX_WAITING_LOADS", 1)
     await queue.arrive("abc", *quotes(1))

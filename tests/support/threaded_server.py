@@ -56,6 +56,10 @@ class ThreadedServer:
         """Run a coroutine on the server's event loop, which its engine belongs to."""
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
 
+    @property
+    def scheduler(self):
+        return self._server._state.scheduler
+
     def metric(self, name, **labels):
         return metric(self.url, name, **labels)
 

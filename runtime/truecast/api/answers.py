@@ -20,6 +20,8 @@ from truecast.protocol.errors import RefusedConstraintError, RequestError
 
 
 class Answering(Exchange):
+    generates = True
+
     def __init__(self, dialect: type[RequestBody], state: ServerState) -> None:
         super().__init__(state)
         self.operation = dialect.operation
@@ -39,8 +41,7 @@ class Answering(Exchange):
         plans = await self._plan(reservation, span)
         choices = [plan for plan in plans for _ in range(plan.request.choices_per_prompt)]
         prompt_tokens = sum(len(plan.prompt) for plan in plans)
-        max_tokens = sum(plan.sampling.max_tokens for plan in choices)
-        await reservation.join_queue(size_of(plans) + self._reply.size, prompt_tokens, max_tokens)
+        await reservation.join_queue(size_of(plans) + self._reply.size, prompt_tokens, plans[0].sampling.max_tokens)
         listener = self._start_stream(connection) if self._is_streamed else None
         self._answers = answers = await self.state.loaded().responder.answer(choices, reservation, listener)
         if any(answer.truncated for answer in answers):

@@ -40,6 +40,10 @@ class Connection:
     def is_streaming(self) -> bool:
         return self._stream is not None
 
+    @property
+    def unsent_bytes(self) -> int:
+        return self._stream.unsent_bytes if self._stream else 0
+
     async def body(self, reserve: Callable[[int], None]) -> bytearray:
         return await read_body(self._parts(), int(self._headers.get(b"content-length", 0)), reserve)
 

@@ -1,6 +1,7 @@
 """Takes a request to any POST route from its API key to its line in the log, within the limits that all share."""
 
 import asyncio
+import contextlib
 import logging
 import time
 from abc import ABC, abstractmethod
@@ -28,6 +29,7 @@ class Exchange(ABC):
     operation: str
     """The name of its span."""
 
+    generates = False
     outcome = "success"
 
     def __init__(self, state: ServerState) -> None:
@@ -68,10 +70,11 @@ class Handler:
                     api_key = state.authorize(connection.credentials)
                     state.loaded()
                     reservation = Reservation(state.scheduler, api_key.name if api_key else None, arrived)
-                    reservation.admit()
+                    reservation.admit(generates=exchange.generates)
                     await _read(exchange, connection, reservation, api_key)
                     async with connection.deadline(state.timeout_seconds, since=arrived):
                         await exchange.respond(connection, reservation, span)
+                    ending = exchange.ending(None)
                 except RequestError as raised:
                     error = raised.with_traceback(None)  # its frames would keep the request in memory
                 except Exception:
@@ -80,11 +83,16 @@ class Handler:
                 finally:
                     state.connections.discard(connection)
                 _record(exchange, reservation, error, span, {"path": scope["path"], "seconds": _since(arrived)})
-            ending = connection.refusal(error) if error and not connection.is_streaming else exchange.ending(error)
+            if error:
+                ending = exchange.ending(error) if connection.is_streaming else connection.refusal(error)
             del exchange  # the answers take far more memory than their bytes, which a slow client may keep waiting
+            size = len(ending) + connection.unsent_bytes
             if reservation:
-                reservation.hold_reply(len(ending))
-            await connection.end(ending, error)
+                reservation.hold_reply(size)
+            if size <= INLINE_BODY_BYTES:
+                return await connection.end(ending, error)
+            with contextlib.suppress(TimeoutError):  # or a client that reads very slowly would hold it for days
+                await asyncio.wait_for(connection.end(ending, error), state.timeout_seconds)
         finally:
             if reservation:
                 reservation.close()

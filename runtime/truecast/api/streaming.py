@@ -63,11 +63,16 @@ class EventStream:
         self._writer = writer
         self._on_broken = on_broken
         self._request_id = request_id.get()  # a round of writes runs in the context of its first stream
-        self._unsent: list[bytes] = []  # its size is bounded by the token limit
+        self._unsent: list[bytes] = []  # the token limit bounds it, apart from an echo, which its plan counts
+        self._sending_bytes = 0
         self._blocked_write: asyncio.Task[None] | None = None
         self._has_started = False
         self._is_ending = False
         self._is_broken = False
+
+    @property
+    def unsent_bytes(self) -> int:
+        return sum(map(len, self._unsent)) + (self._sending_bytes if self._blocked_write else 0)
 
     def add(self, events: bytes) -> None:
         if not self._unsent:
@@ -87,6 +92,7 @@ class EventStream:
             return
         body = b"".join(self._unsent)
         self._unsent.clear()
+        self._sending_bytes = len(body)
         send = send_body if self._has_started else self._start
         sending = send(self._send, body, is_last=self._is_ending).__await__()
         if (awaited := self._resume(sending)) is not None:

@@ -46,10 +46,17 @@ class ImageReader:
             raise RequestError(cause, "messages")
 
     async def add_to(
-        self, prompt: list[int], urls: Sequence[str], turn: AbstractAsyncContextManager[None]
+        self,
+        prompt: list[int],
+        urls: Sequence[str],
+        turn: AbstractAsyncContextManager[None],
+        take_memory: Callable[[int], None] = lambda _: None,
     ) -> tuple[list[int], Any]:
         """Return the prompt with the images' tokens, and the engine's inputs. `turn` is held while the thread works."""
-        files = [url if url[:5].lower() == "data:" else await self._fetch(url) for url in urls]
+        files: list[str | bytes] = []
+        for url in urls:
+            files.append(url if url[:5].lower() == "data:" else await self._fetch(url))
+            take_memory(0 if files[-1] is url else len(files[-1]))
         abandoned = threading.Event()
         try:
             async with turn:

@@ -1,5 +1,6 @@
 """What the planner works out for each of a request's prompts."""
 
+import sys
 from array import array
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, NamedTuple
@@ -58,10 +59,12 @@ class Plan(NamedTuple):
 
 
 def size_of(plans: Sequence[Plan]) -> int:
-    """About how many bytes one request's plans hold that no other request shares."""
+    """About how many bytes one request's plans hold that no other request shares, with an echo in each answer."""
     request, guide, grammar = plans[0].request, plans[0].guide, plans[0].grammar
-    size = sum(plan.prompt.itemsize * len(plan.prompt) + len(plan.echo) for plan in plans)
-    size += sum(tool.size for tool in request.tool_settings.tools) + sum(len(each.text) for each in request.user_texts)
+    size = sum(plan.prompt.itemsize * len(plan.prompt) for plan in plans)
+    size += sum(sys.getsizeof(plan.echo) for plan in plans if plan.echo) * request.choices_per_prompt
+    size += sum(tool.size for tool in request.tool_settings.tools)
+    size += sum(sys.getsizeof(each.text) for each in request.user_texts)
     if request.format and not request.format.declared:
         size += OutputSpec(request.format).size
     return size + (len(grammar.text) + len(grammar.compressed) if guide and grammar and guide.has_quotes else 0)

@@ -80,7 +80,8 @@ class Planner:
         one_line = not is_verbatim and (request.options.whitespace or self._serving.whitespace) is Whitespace.ONE_LINE
         is_plain_text = not (is_verbatim or guide or output.turn.answer_openings)
         opens_prose = isinstance(request.prompts[0], tuple) and not output.is_continued
-        without_prompts, plans = request._replace(prompts=(), image_urls=()), []
+        without_variables = request.prompt_options._replace(variables={})
+        without_prompts, plans = request._replace(prompts=(), image_urls=(), prompt_options=without_variables), []
         for prompt, tokens in zip(request.prompts, prompts, strict=True):
             # The limit is reduced to fit the context, since many clients send one large limit with every prompt.
             wanted = request.sampling.max_tokens or self._serving.default_max_tokens

@@ -53,7 +53,9 @@ class PromptEncoder:
             raise RequestError("truncate_prompt_tokens: it could cut an image in two", "truncate_prompt_tokens")
         await reservation.hold_images(len(request.image_urls))
         (text,), output, _ = await self._encode_text(request, output, context)
-        prompt, images = await self._images.add_to(text, request.image_urls, reservation.image_turn())
+        prompt, images = await self._images.add_to(
+            text, request.image_urls, reservation.image_turn(), reservation.take_memory
+        )
         return Encoded([_fitting(prompt, context)], output, images)
 
     async def _encode_text(self, request: Request, output: OutputSpec, context: int) -> Encoded:

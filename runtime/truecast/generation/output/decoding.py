@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing
 
 from truecast.constraints.cfg.recognizer import PackedProgress
-from truecast.engines.interface import EngineRequest, Finish, Step
+from truecast.engines.interface import EngineError, EngineRequest, Finish, Step
 from truecast.engines.mask_report import MaskReport
 from truecast.generation.ending_finder import EndingFinder
 from truecast.generation.events import Answer, Chunk
@@ -111,6 +111,8 @@ class Decoder:
             left = sampling.max_tokens - len(kept)
             sampling = sampling._replace(max_tokens=left, min_tokens=min(max(sampling.min_tokens - len(kept), 0), left))
             if plan.grammar_after_thinking:
+                if tuple(kept[-len(plan.end_of_thinking) :]) != tuple(plan.end_of_thinking):
+                    raise EngineError("this engine can resume an answer only at the end of its thinking")
                 prompt, grammar, kept = [*prompt, *kept], plan.grammar_after_thinking, ()
         return EngineRequest(
             prompt,

@@ -38,11 +38,11 @@ class GrammarLoads:
         self._queue: Counter[str] = Counter()  # waiting requests by grammar key, in order of arrival
         self._reserved_until = 0.0
         self._background_turn = asyncio.Lock()
-        self._waiting_for_background = 0
+        self._background: dict[str, asyncio.Task[None]] = {}
 
     @property
     def waiting(self) -> int:
-        return len(self._queue) + self._waiting_for_background
+        return len(self._queue) + max(len(self._background) - 1, 0)
 
     async def admit(self, engine: Engine, grammar: CompiledGrammar) -> None:
         """Return once the engine may load the grammar. Raises BusyError while too many others are waiting."""
@@ -59,18 +59,19 @@ class GrammarLoads:
 
     async def _load_in_turn(self, engine: Engine, grammar: CompiledGrammar) -> None:
         """It is loaded here, since each choice of its request would otherwise hold a thread while it waits."""
-        if self._waiting_for_background >= limits.MAX_WAITING_LOADS:
-            raise BusyError(_TOO_MANY)
-        self._waiting_for_background += 1
+        if (load := self._background.get(grammar.key)) is None:
+            if len(self._background) > limits.MAX_WAITING_LOADS:
+                raise BusyError(_TOO_MANY)
+            load = self._background[grammar.key] = tasks.start("grammar_load", self._load(engine, grammar))
+        await asyncio.shield(load)  # a load cannot be interrupted, and other requests may wait for it too
+
+    async def _load(self, engine: Engine, grammar: CompiledGrammar) -> None:
         try:
-            await self._background_turn.acquire()
+            async with self._background_turn:
+                with contextlib.suppress(EngineError):  # each request meets the same error, and reports it
+                    await engine.preload(grammar)
         finally:
-            self._waiting_for_background -= 1
-        # A load cannot be interrupted, so its turn lasts even if its request is cancelled.
-        load = tasks.start("grammar_load", engine.preload(grammar), EngineError)
-        load.add_done_callback(lambda _: self._background_turn.release())
-        with contextlib.suppress(EngineError):  # the request meets the same error, and reports it
-            await asyncio.shield(load)
+            del self._background[grammar.key]
 
     async def _wait_in_queue(self, grammar: CompiledGrammar) -> None:
         key = grammar.key

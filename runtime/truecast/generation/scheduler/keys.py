@@ -1,6 +1,7 @@
 """Counts what the API keys of each name use on this pod, and applies their limits."""
 
 import asyncio
+import contextlib
 import time
 from collections.abc import Callable, Sequence
 
@@ -16,7 +17,7 @@ class Account:
     """The usage of one name. Its tokens are a bucket that holds a minute's worth, and that one request may overdraw.
 
     An answer's length is known only at its end. Until then its token limit is set aside, so that requests that arrive
-    together cannot all spend the same tokens.
+    together cannot all spend the same tokens. What flex requests set aside holds up only other flex requests.
     """
 
     def __init__(self, label: str, limit: KeyLimit | None, metrics: Metrics, clock: Callable[[], float]) -> None:
@@ -27,7 +28,8 @@ class Account:
             metrics.key_tokens.labels(label, kind) for kind in ("prompt", "answer")
         )
         self._clock = clock
-        self._requests = self._waiting = self._set_aside = 0
+        self._requests = self.waiting = 0
+        self._set_aside = {False: 0, True: 0}  # by whether it is for flex
         self._balance, self._refilled_at = float(self._tokens_per_minute), clock()
         self._turn = asyncio.Lock()
         self._settled = asyncio.Event()
@@ -46,34 +48,58 @@ class Account:
             cause = f"this API key has used its {self._tokens_per_minute:,} tokens a minute"
             raise RateLimitError(cause, (1 - balance) / self._tokens_per_minute * 60)
 
+    def require_free_tokens(self, *, is_flex: bool) -> None:
+        """For a request that must not wait, because it would hold what others need meanwhile."""
+        self.require_tokens()
+        if self._lacking(is_flex) > 0:
+            raise RateLimitError("this API key's tokens are set aside for the answers that are being written")
+
     async def wait_for_tokens(self) -> None:
         """Return once some tokens are neither spent nor set aside. Raises RateLimitError if all are spent."""
         if not self._tokens_per_minute:
             return
-        if self._waiting >= limits.MAX_WAITING_FOR_TOKENS:
-            raise RateLimitError(f"this API key has {self._waiting} requests that wait for its tokens")
-        self._waiting += 1
+        if self.waiting >= limits.MAX_WAITING_FOR_TOKENS:
+            raise RateLimitError(f"this API key has {self.waiting} requests that wait for its tokens")
+        self.waiting += 1
         try:
             async with self._turn:
                 self.require_tokens()
-                while self._balance - self._set_aside < 1:
-                    self._settled.clear()
-                    await self._settled.wait()
+                while await self._waited(is_flex=False):
                     self.require_tokens()
         finally:
-            self._waiting -= 1
+            self.waiting -= 1
 
-    def charge_prompt(self, tokens: int, set_aside: int) -> None:
+    async def wait_for_refill(self, *, is_flex: bool) -> None:
+        """The same for a further answer of a request that has begun. It waits even if all are spent."""
+        while await self._waited(is_flex):
+            pass
+
+    def set_aside(self, tokens: int, *, is_flex: bool) -> None:
+        """A negative number gives tokens back."""
+        self._set_aside[is_flex] += tokens
+        if tokens < 0:
+            self._settled.set()
+            self._settled.clear()
+
+    def charge_prompt(self, tokens: int) -> None:
         self._prompt_tokens.inc(tokens)
         self._balance -= tokens
-        self._set_aside += set_aside
 
-    def charge_answer(self, tokens: int, set_aside: int) -> None:
-        """Spend `tokens`, and give back `set_aside`."""
+    def charge_answer(self, tokens: int) -> None:
         self._answer_tokens.inc(tokens)
         self._balance = self._refilled() - tokens
-        self._set_aside -= set_aside
-        self._settled.set()
+
+    def _lacking(self, is_flex: bool) -> float:
+        """How many tokens must come back or be refilled before one is free."""
+        taken = self._set_aside[False] + (self._set_aside[True] if is_flex else 0)
+        return 1 + taken - self._refilled() if self._tokens_per_minute else 0
+
+    async def _waited(self, is_flex: bool) -> bool:
+        if (lacking := self._lacking(is_flex)) > 0:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(lacking / self._tokens_per_minute * 60):
+                    await self._settled.wait()
+        return lacking > 0
 
     def _refilled(self) -> float:
         earlier, self._refilled_at = self._refilled_at, self._clock()

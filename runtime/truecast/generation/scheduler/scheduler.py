@@ -14,7 +14,7 @@ from truecast.generation.scheduler.keys import Accounts
 from truecast.generation.scheduler.monitor import EngineMonitor
 from truecast.generation.scheduler.prefill import Prefill
 from truecast.generation.scheduler.slots import Share, Slots
-from truecast.protocol.errors import OverloadedError
+from truecast.protocol.errors import OverloadedError, RequestError
 from truecast.spec.resource import ModelSpec
 from truecast.spec.serving import KeyLimit
 
@@ -38,6 +38,9 @@ class Scheduler:
         self.slots = slots = Slots(spec.tuning.max_batch_size, spec.serving.max_queued_requests)
         self.prefill = Prefill(limits.LOW_PRIORITY_PREFILL_TOKENS if spec.gpu_count else 0)
         self.held_bytes = 0
+        self.large_bytes = 0
+        """The part of that which large requests hold. Their replies can take it beyond their half."""
+
         self.preparing = 0
         """How many requests are being read or planned, and have yet to join the queue."""
 
@@ -61,23 +64,28 @@ class Reservation:
         self._is_admitted = self._is_preparing = self._is_queued = self._has_a_token = False
         self._bytes = self._images = self._tokens_set_aside = self._engine_requests = 0
 
-    def admit(self) -> None:
+    def admit(self, *, generates: bool) -> None:
         self.account.enter()
-        self._is_admitted = self._is_preparing = True
-        self._scheduler.preparing += 1
+        self._is_admitted = True
+        if generates:
+            self.account.require_tokens()
+            self._set_preparing(True)
         self.take_memory(limits.REQUEST_OVERHEAD_BYTES)
 
     def take_memory(self, size: int) -> None:
         """Take memory for the next part of the body. Half of all is kept for small requests."""
-        is_small = self._bytes + size <= limits.SMALL_REQUEST_BYTES
-        if self._scheduler.held_bytes + size > limits.HELD_REQUEST_BYTES // (1 if is_small else 2):
+        scheduler, half = self._scheduler, limits.HELD_REQUEST_BYTES // 2
+        if _is_large(self._bytes + size):
+            room = half - scheduler.held_bytes
+        else:
+            room = limits.HELD_REQUEST_BYTES - scheduler.held_bytes + max(scheduler.large_bytes - half, 0)
+        if size > max(room, 0):
             raise OverloadedError("the requests that the server holds take all the memory that it has for them")
         self._hold(self._bytes + size)
 
     def ask_for(self, answers: int, priority: int) -> None:
         """Refuse now what `join_queue` is likely to, before any work is spent on a prompt or a grammar."""
         self._share = Share(answers, priority)
-        self.account.require_tokens()
         self._scheduler.slots.require_room(self._share)
 
     async def hold_images(self, count: int) -> None:
@@ -95,23 +103,34 @@ class Reservation:
         return self._scheduler.flex_image_turn if self._share.is_flex else contextlib.nullcontext()
 
     async def join_queue(self, size: int, prompt_tokens: int, max_tokens: int) -> None:
-        """`size` is the memory that the request still needs, now that it is planned.
+        """`size` is the memory that the request still needs, and `max_tokens` the limit of its first answer.
 
         A request joins only now, so that those that wait for a slow compile do not fill the queue.
         """
-        self.take_memory(max(size + limits.REQUEST_OVERHEAD_BYTES - self._bytes, 0))
-        self._hold(size + limits.REQUEST_OVERHEAD_BYTES)
-        await self.account.wait_for_tokens()
+        if (size := size + limits.REQUEST_OVERHEAD_BYTES) > limits.HELD_REQUEST_BYTES // 2:
+            raise RequestError(f"the reply would take {size >> 20} MiB; ask for fewer answers, or for no echo", "n")
+        self.take_memory(size - self._bytes)
+        self._set_preparing(False)  # waiting for a key's tokens is no load that another pod would help with
+        if self._share.is_flex or self._images:
+            self.account.require_free_tokens(is_flex=self._share.is_flex)
+        else:
+            await self.account.wait_for_tokens()
         self._scheduler.slots.join(self._share)
-        self._scheduler.preparing -= 1
-        self._is_preparing, self._is_queued, self._tokens_set_aside = False, True, max_tokens
-        self.account.charge_prompt(prompt_tokens, max_tokens)
+        self._is_queued = True
+        self.account.charge_prompt(prompt_tokens)
+        self._set_aside(max_tokens)
 
     async def generate(self, engine: Engine, request: EngineRequest) -> AsyncGenerator[Step, None]:
         """Run one engine request in a slot, which is free again before the last step is yielded. Raises EngineError."""
         scheduler, monitor = self._scheduler, self._scheduler.monitor
         prompt_tokens, tokens, first, last = len(request.prompt) + len(request.resume), 0, 0.0, 0.0
-        end_prefill = await self._take_slot(prompt_tokens)
+        self._engine_requests += 1
+        has_begun = self._engine_requests > self._share.answers  # all choices ask for their first slot at the start
+        if self._engine_requests > 1:
+            if not has_begun:
+                await self.account.wait_for_refill(is_flex=self._share.is_flex)
+            self._set_aside(request.sampling.max_tokens)
+        end_prefill = await self._take_slot(prompt_tokens, has_begun)
         until_first = tracing.start_span("first_token")
         monitor.count_requests(+1)
         scheduler.metrics.prompt_tokens.inc(prompt_tokens)
@@ -137,6 +156,7 @@ class Reservation:
             monitor.count_requests(-1)
             scheduler.slots.release(self._share)
             self._charge(tokens, last - first)
+            self._set_aside(-min(request.sampling.max_tokens, self._tokens_set_aside))
         yield step
 
     def finish(self, outcome: str, *, has_failed: bool) -> str:
@@ -158,22 +178,30 @@ class Reservation:
             self.account.leave()
 
     def _release(self) -> None:
-        self._scheduler.preparing -= self._is_preparing
+        self._set_preparing(False)
         if self._is_queued:
             self._scheduler.slots.leave(self._share)
-            self.account.charge_answer(0, self._tokens_set_aside)
+            self._set_aside(-self._tokens_set_aside)
         for _ in range(self._images):
             self._scheduler.image_rooms[self._share.is_flex][1].release()
-        self._is_preparing, self._is_queued, self._images, self._tokens_set_aside = False, False, 0, 0
+        self._is_queued, self._images = False, 0
+
+    def _set_preparing(self, is_preparing: bool) -> None:
+        self._scheduler.preparing += is_preparing - self._is_preparing
+        self._is_preparing = is_preparing
+
+    def _set_aside(self, tokens: int) -> None:
+        self._tokens_set_aside += tokens
+        self.account.set_aside(tokens, is_flex=self._share.is_flex)
 
     def _hold(self, size: int) -> None:
-        self._scheduler.held_bytes += size - self._bytes
+        scheduler, before = self._scheduler, self._bytes
+        scheduler.held_bytes += size - before
+        scheduler.large_bytes += (size if _is_large(size) else 0) - (before if _is_large(before) else 0)
         self._bytes = size
 
-    async def _take_slot(self, prompt_tokens: int) -> Callable[[], None]:
+    async def _take_slot(self, prompt_tokens: int, has_begun: bool) -> Callable[[], None]:
         scheduler, share, since = self._scheduler, self._share, time.monotonic()
-        self._engine_requests += 1
-        has_begun = self._engine_requests > share.answers  # all choices ask for their first slot at the start
         try:
             with tracing.span("queue"):
                 await scheduler.slots.acquire(share, has_begun=has_begun)
@@ -194,9 +222,11 @@ class Reservation:
         self._has_a_token = True
 
     def _charge(self, tokens: int, seconds: float) -> None:
-        covered = min(tokens, self._tokens_set_aside)
-        self._tokens_set_aside -= covered
-        self.account.charge_answer(tokens, covered)
+        self.account.charge_answer(tokens)
         self._scheduler.metrics.generated_tokens.inc(tokens)
         if tokens > 1 and not self._share.is_flex:
             self._scheduler.metrics.per_token.observe(seconds / (tokens - 1))
+
+
+def _is_large(held: int) -> bool:
+    return held > limits.SMALL_REQUEST_BYTES + limits.REQUEST_OVERHEAD_BYTES
