@@ -8,6 +8,9 @@ import torch
 from truecast.engines.mask_report import REPORTED_TOKENS
 
 _BLOCK = 128
+_NEGLIGIBLE = -60
+"""Adds nothing to a sum in 32 bits. A CPU takes several times as long for the exponential of minus infinity."""
+
 _ROWS_AT_ONCE = 128
 """Bounds the temporary memory, for which an engine has left no room beside its KV cache."""
 
@@ -25,7 +28,7 @@ def after_mask(before: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
 def _summary(logits: torch.Tensor) -> torch.Tensor:
     values, tokens = _top(logits)
     values = values.float()
-    total = (logits - values[:, :1]).exp_().sum(dim=1, keepdim=True).log_() + values[:, :1]
+    total = (logits - values[:, :1]).clamp_(min=_NEGLIGIBLE).exp_().sum(dim=1, keepdim=True).log_() + values[:, :1]
     return torch.cat([total, tokens.float(), values], dim=1)  # 32 bits hold a token exactly
 
 
