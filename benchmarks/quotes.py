@@ -1,10 +1,16 @@
-"""The time that `x-quote` adds to a request. The engine is scripted: it has real masks, but no model."""
+"""The time that `x-quote` adds to a request. The engine is scripted: it has real masks, but no model.
+
+It counts the processor time of the client, the server and its workers, which a busy machine disturbs less than a clock.
+"""
 
 import json
 import statistics
 import time
 from itertools import count
+from pathlib import Path
 from pydoc_data.topics import topics
+
+import psutil
 
 from tests.support import api
 from tests.support.model import model_folder
@@ -26,6 +32,12 @@ CASES = {
 }
 
 
+def processor_seconds():
+    workers = psutil.Process().children(recursive=True)
+    nanoseconds = (int(Path(f"/proc/{each.pid}/schedstat").read_text().split()[0]) for each in workers)
+    return sum(nanoseconds) / 1e9 + time.process_time()
+
+
 def milliseconds(server, keywords, strays, words, start):
     text = WORDS[start : start + words]  # a new document each time, so that no cache helps
     lines = (" ".join(text[at : at + WORDS_PER_LINE]) for at in range(0, words, WORDS_PER_LINE))
@@ -36,17 +48,18 @@ def milliseconds(server, keywords, strays, words, start):
     server.engine.prefer({answer: 1})
     schema = {"properties": {"quote": {"type": "string", **keywords}}, "required": ["quote"]}
     fields = {"structured_outputs": {"json": schema, "on_override": "keep"}} if strays else {"guided_json": schema}
-    started = time.perf_counter()
+    started = processor_seconds()
     response = api.post(server, messages=[{"role": "user", "content": "\n".join(lines)}], **fields)
-    seconds = time.perf_counter() - started
-    assert json.loads(api.read(response).content)["quote"].split()[:QUOTED_WORDS] == quote.split()
+    seconds = processor_seconds() - started
+    words = json.loads(api.read(response).content)["quote"].split()
+    assert "zzz" not in words if strays else words == quote.split()
     return seconds * 1000
 
 
 def main():
     starts = count(0, 10)
     with ThreadedServer({"model": str(model_folder()), "tuning": {"contextLength": 65536}}) as server:
-        for words in (200, 1000, 2000, 20_000):
+        for words in (200, 2000, 20_000):
             # The cases take turns, so that a busy machine slows them alike.
             rounds = [
                 [milliseconds(server, *case, words, next(starts)) for case in CASES.values()] for _ in range(ROUNDS)

@@ -11,6 +11,7 @@ QUOTE = {"type": "string", "x-quote": True}
 AMOUNT = QUOTE | {"pattern": r"^\d+\.\d\d$"}
 RECEIPT = "JOE\u2019S “BAR”\n12 JALAN SAGU,\r\nTAMAN   DAYA\nREFUND -45.00\nTOTAL 1,234.50"
 ADDRESS = "12 JALAN SAGU,\r\nTAMAN   DAYA"
+MANY_PIECES = RECEIPT + "\n" + "a, " * 1000
 LONG = RECEIPT + "\n" + "Thank you, and come again. " * 500
 
 
@@ -34,9 +35,9 @@ def ask(server, schema, text, *scripts, options=(), **more):
         (RECEIPT, "JOE'S “BAR\" 12", "JOE\u2019S “BAR”\n12"),
         (RECEIPT, ADDRESS, ADDRESS),
         ('a "b"', "a “b”", 'a "b"'),
-        (LONG[:9000], "12 JALAN SAGU, TAMAN DAYA", ADDRESS),
-        (LONG[:9000], ADDRESS, ADDRESS),
-        (LONG, "12 JALAN SAGU, TAMAN DAYA", ADDRESS),
+        (MANY_PIECES, "12 JALAN SAGU, TAMAN DAYA", ADDRESS),
+        (MANY_PIECES, ADDRESS, ADDRESS),
+        (LONG, "“BAR” 12 JALAN SAGU,\nTAMAN", "“BAR”\n12 JALAN SAGU,\r\nTAMAN"),
     ],
     ids=range(8),
 )
@@ -99,10 +100,10 @@ def test_a_long_text_s_grammar_is_loaded_only_for_a_model_that_strays(server):
     assert api.read(ask(server, schema, LONG, {"a": "SAGU, TAMAN", "b": "come again"})).content
     assert len(server.engine.requests) == 1
     server.engine.reset()
-    server.engine.add_scripts('{"a": "SAGU, TAMAN", "b": "come back soon"}', '": "come back soon"}')
+    server.engine.add_scripts('{"a": "“BAR” 12", "b": "come back soon"}', '": "come back soon"}')
     answer = json.loads(api.read(ask(server, schema, LONG)).content)
-    assert answer["a"] == "SAGU,\r\nTAMAN" and re.fullmatch("come ?", answer["b"])
-    assert [each.resumed for each in server.engine.requests] == ["", '{"a": "SAGU, TAMAN", "b']
+    assert answer["a"] == "“BAR”\n12" and re.fullmatch("come ?", answer["b"])
+    assert [each.resumed for each in server.engine.requests] == ["", '{"a": "“BAR” 12", "b']
 
 
 CALL = {"id": "c1", "type": "function", "function": {"name": "read", "arguments": "{}"}}

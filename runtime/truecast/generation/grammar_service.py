@@ -55,21 +55,19 @@ class GrammarService:
     async def compile(self, guide: Guide, texts: Sequence[UserText] = ()) -> CompiledGrammar:
         """Return the grammar for the engine, with its quotes narrowed to the spans of these texts."""
         grammar = await self.unnarrowed(guide)
-        if not guide.has_quotes:
-            return grammar
-        quotable = [each.text for each in texts]
-        with _compiling():
-            return await self._store.for_one_request(lambda: with_quotes_from(guide.text, quotable))
+        return await self._narrowed(guide, [each.text for each in texts]) if guide.has_quotes else grammar
 
-    def compile_later(self, guide: Guide, texts: Sequence[UserText]) -> Callable[[], Awaitable[CompiledGrammar]]:
-        """The same, once, when the first of a request's choices asks for it."""
-        lock, compiled = asyncio.Lock(), list[CompiledGrammar]()
+    def compile_later(
+        self, guide: Guide, texts: Sequence[UserText]
+    ) -> Callable[[tuple[str, ...]], Awaitable[CompiledGrammar]]:
+        """The same, when a choice asks for it with any further texts. The request's choices share the result."""
+        lock, compiled = asyncio.Lock(), dict[tuple[str, ...], CompiledGrammar]()
 
-        async def once() -> CompiledGrammar:
+        async def once(further: tuple[str, ...]) -> CompiledGrammar:
             async with lock:
-                if not compiled:
-                    compiled.append(await self.compile(guide, texts))
-                return compiled[0]
+                if further not in compiled:
+                    compiled[further] = await self._narrowed(guide, [*(each.text for each in texts), *further])
+                return compiled[further]
 
         return once
 
@@ -90,6 +88,10 @@ class GrammarService:
         kept = set(sources)
         self._declared = {key: each for key, each in self._declared.items() if key.format and key.format.source in kept}
         self._declared_grammars = {each.text: self._declared_grammars[each.text] for each in self._declared.values()}
+
+    async def _narrowed(self, guide: Guide, texts: Sequence[str]) -> CompiledGrammar:
+        with _compiling():
+            return await self._store.for_one_request(lambda: with_quotes_from(guide.text, texts))
 
     def _start_build(self, output: OutputSpec) -> Coroutine[Any, Any, _Outcome]:
         pending = (each.size for each in self._guides.running)

@@ -20,7 +20,7 @@ MAX_TOP_LOGPROBS = 20
 MAX_QUOTABLE_CHARACTERS = 1 << 20
 """The most user text in a request whose schema has quotes."""
 
-LONG_QUOTABLE_CHARACTERS = 12_000
+LONG_QUOTABLE_CHARACTERS = 4_000
 """From here on, the grammar of a text's spans takes so long to load that it is loaded only if the model needs it."""
 MAX_IMAGE_BYTES = 8 << 20
 MAX_IMAGE_PIXELS = 40_000_000

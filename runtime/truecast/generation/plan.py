@@ -50,8 +50,11 @@ class Plan(NamedTuple):
 
     resumes: bool = True
 
-    narrowed_grammar: Callable[[], Awaitable[CompiledGrammar]] | None = None
-    """If it is set, a quote in `grammar` is any string, and this compiles the grammar that allows only spans."""
+    narrowed_grammar: Callable[[tuple[str, ...]], Awaitable[CompiledGrammar]] | None = None
+    """If it is set, a quote in `grammar` is any string, and this compiles the grammar that allows only spans.
+
+    Its argument is further texts to quote from.
+    """
 
     @property
     def repairs(self) -> bool:

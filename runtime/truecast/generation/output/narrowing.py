@@ -54,7 +54,8 @@ class Narrowing:
             self._is_narrowed = True
         assert self._plan.narrowed_grammar
         left = request.sampling.max_tokens - (len(passed) - len(request.resume))
-        sampling, grammar = request.sampling._replace(max_tokens=left), await self._plan.narrowed_grammar()
+        mixed = await asyncio.to_thread(_Watch(self._plan, self._spellings).mixed_spellings, passed)
+        sampling, grammar = request.sampling._replace(max_tokens=left), await self._plan.narrowed_grammar(mixed)
         try:
             async with aclosing(
                 self._generate(request._replace(sampling=sampling, grammar=grammar, resume=passed))
@@ -68,13 +69,13 @@ class Narrowing:
 
 
 class _Watch:
-    """Follows the answer's text, and checks that the narrowed grammar would allow its quotes."""
+    """Follows the answer's text, and looks up its quotes."""
 
     def __init__(self, plan: Plan, spellings: Sequence[bytes]) -> None:
         assert plan.guide
         self._spellings = spellings
         self._texts = [each.text for each in plan.request.user_texts]
-        self._may_be_plain = not has_exact_quotes(plan.guide.text)
+        self._may_be_loose = not has_exact_quotes(plan.guide.text)
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._finder = FieldFinder(plan.output, plan.reading, plan.guide.outlines, self._found)
         self._ended: list[bytes] = []
@@ -101,6 +102,14 @@ class _Watch:
             written.append(bytes(begun.rpartition(b" ")[0] or begun) + b'"')
         return all(map(self._is_a_span, written))
 
+    def mixed_spellings(self, tokens: Sequence[int]) -> tuple[str, ...]:
+        """The quotes among these tokens that are neither exact nor plain. A long text's grammar has to be told them."""
+        self.feed(tokens)
+        quotes = (json.loads(each) for each in self._ended if self._is_a_span(each))
+        return tuple(
+            each for each in quotes if (spans.plain(each) != each or "  " in each) and not self._is_exact(each)
+        )
+
     def _found(self, field: Field) -> None:
         if field.kind is Kind.STRING and field.range.may_quote:
             self._ended.append(bytes(self._finder.text[field.start : field.end]))
@@ -112,7 +121,9 @@ class _Watch:
             return False
         if json.dumps(quote, ensure_ascii=False).encode(errors="replace") != written:
             return False  # the grammar has only this spelling
-        if not quote or any(any(spans.exact_spans(quote, text)) for text in self._texts):
+        if not quote or self._is_exact(quote):
             return True
-        is_plain = self._may_be_plain and spans.plain(quote) == quote and "  " not in quote
-        return is_plain and any(any(spans.loose_spans(quote, text)) for text in self._texts)
+        return self._may_be_loose and any(any(spans.loose_spans(quote, text)) for text in self._texts)
+
+    def _is_exact(self, quote: str) -> bool:
+        return any(any(spans.exact_spans(quote, text)) for text in self._texts)
