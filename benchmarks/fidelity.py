@@ -127,10 +127,6 @@ def first_value(text):
         return None
 
 
-def declared_part(value, schema):
-    return {key: each for key, each in value.items() if key in schema.get("properties", value)}
-
-
 async def write(engine, tokenizer, prompt, grammar=None):
     """The first JSON value that the model writes in a code block, and its text."""
     chat = tokenizer.apply_chat_template(
@@ -160,14 +156,10 @@ async def main():
             counted["valid"] += 1
             for name, grammar in grammars.items():
                 again, changed = await write(engine, tokenizer, prompt, grammar)
-                wanted = value
                 if name == "Truecast" and again is not None:  # the server returns the plain form
-                    again, wanted = (
-                        first_value(PlainJson(shapes).feed(changed, is_last=True)),
-                        declared_part(value, schema),
-                    )
-                counted[name] += again == wanted
-                if again != wanted and name == "Truecast":
+                    again = first_value(PlainJson(shapes).feed(changed, is_last=True))
+                counted[name] += again == value
+                if again != value and name == "Truecast":
                     print(f"changed: {text!r} to {changed!r}")
 
     for task, (_, schema) in TASKS.items():

@@ -123,7 +123,10 @@ def assert_still_answers(server):
     assert api.ask(server, regex="fine").content == "fine"
 
 
-@pytest.mark.parametrize(("schema", "backend"), [(ORDER, "xgrammar"), (NOTE, "llguidance")])
+# With an optional key, a model at this temperature would spend minutes on undeclared ones.
+@pytest.mark.parametrize(
+    ("schema", "backend"), [(ORDER, "xgrammar"), (NOTE | {"required": [*NOTE["properties"]]}, "llguidance")]
+)
 def test_answers_at_a_high_temperature_are_valid_without_a_second_try(server, schema, backend):
     before = server.metric("truecast_constrained_requests_total", backend=backend)
     answers = contents(api.post(server, response_format=api.json_format(schema), temperature=1.8, n=8))
