@@ -3,9 +3,12 @@
 import asyncio
 import contextlib
 import copy
+from types import SimpleNamespace
 
 from tests.support.waiting import eventually
+from truecast_operator.control import leader
 from truecast_operator.control.leader import LeaderElector, Timing
+from truecast_operator.control.queue import WorkQueue
 from truecast_operator.kube.api import ApiError
 from truecast_operator.kube.kinds import Key
 
@@ -65,6 +68,37 @@ async def test_a_leader_that_is_cut_off_stops_before_another_starts():
         connections["a"].cut = True
         await eventually(lambda: "b leads" in log)
         assert log == ["a leads", "a stops", "b leads"]
+
+
+async def test_a_leader_whose_work_does_not_stop_exits(monkeypatch):
+    connection, exited = Connection({}), asyncio.Event()
+    monkeypatch.setattr(leader, "os", SimpleNamespace(_exit=lambda _: exited.set()))
+
+    async def stubborn():
+        connection.cut = True
+        while not exited.is_set():
+            with contextlib.suppress(asyncio.CancelledError):
+                await exited.wait()
+
+    running = asyncio.create_task(LeaderElector(connection, Key("system", "lease"), "a", QUICK).run(stubborn))
+    await eventually(exited.is_set)
+    running.cancel()
+    await asyncio.wait([running])
+
+
+async def test_a_worker_stops_although_its_reconcile_swallowed_the_cancellation():
+    queue, started = WorkQueue(), asyncio.Event()
+
+    async def reconcile(_):
+        started.set()
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.Event().wait()
+
+    queue.add(Key("shop", "orders"))
+    worker = asyncio.create_task(queue.work(reconcile))
+    await started.wait()
+    worker.cancel()
+    await eventually(worker.done)
 
 
 async def test_a_leader_that_is_told_to_stop_hands_over_without_waiting_for_the_lease_to_expire():

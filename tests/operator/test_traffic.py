@@ -53,7 +53,10 @@ def test_a_router_that_is_stopping_keeps_its_way_to_the_pods(spec):
 
 
 def test_a_route_can_lead_to_an_inference_pool():
-    wanted = children(model(route=ROUTE | {"inferencePool": {"endpointPickerName": "picker"}}), keys.HTTP_ROUTE)
+    of = model(route=ROUTE | {"inferencePool": {"endpointPickerName": "picker"}})
+    [until_it_exists] = children(of, keys.HTTP_ROUTE)[keys.HTTP_ROUTE]["spec"]["rules"][0]["backendRefs"]
+    assert until_it_exists == {"name": "orders", "port": 80}
+    wanted = children(of, keys.HTTP_ROUTE, keys.INFERENCE_POOL)
     [backend] = wanted[keys.HTTP_ROUTE]["spec"]["rules"][0]["backendRefs"]
     assert backend == {"group": "inference.networking.k8s.io", "kind": "InferencePool", "name": "orders"}
     assert wanted[keys.INFERENCE_POOL]["spec"]["selector"]["matchLabels"] == wanted[keys.SERVICE]["spec"]["selector"]

@@ -7,6 +7,7 @@ keep writing. It also never releases the Lease, so every rollout of the operator
 import asyncio
 import contextlib
 import logging
+import os
 import time
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
@@ -62,6 +63,10 @@ class LeaderElector:
                         renewed = attempted
                 logger.warning("lost the Lease; standing by")
                 work.cancel()
+                await asyncio.wait([work], timeout=self._timing.lease_seconds - self._timing.give_up_seconds)
+                if not work.done():  # another replica may lead now, and two must never write at once
+                    logger.error("the work did not stop; exiting")
+                    os._exit(1)
         finally:
             metrics.LEADER.set(0)
 

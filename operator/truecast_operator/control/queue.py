@@ -49,8 +49,9 @@ class WorkQueue:
         return now - min(self._started.values(), default=now)
 
     async def work(self, reconcile: Reconcile) -> None:
-        """Runs one worker until cancelled."""
-        while True:
+        """Runs one worker until cancelled, even if a library that a reconcile calls swallows the cancellation."""
+        task = asyncio.current_task()
+        while not (task and task.cancelling()):
             key = await self._take()
             self._started[key] = time.monotonic()
             if timer := self._timers.pop(key, None):

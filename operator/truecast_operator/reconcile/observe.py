@@ -114,7 +114,8 @@ async def _pod(api: Api, http: aiohttp.ClientSession, item: Object, in_canary: b
         return Pod.of(item, events=await _events(api, item))
     if state is PodState.LOADING:
         with contextlib.suppress(TimeoutError):
-            return Pod.of(item, await asyncio.wait_for(read_report(http, address), STARTING_REPORT_SECONDS))
+            async with asyncio.timeout(STARTING_REPORT_SECONDS):  # wait_for could swallow the worker's cancellation
+                return Pod.of(item, await read_report(http, address))
         return Pod.of(item)
     report = await read_report(http, address)
     return Pod.of(item, report, metrics=await read_metrics(http, address) if in_canary else None)

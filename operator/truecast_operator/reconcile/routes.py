@@ -31,12 +31,15 @@ def route_children(
     if (route := model.spec.route) is None:
         return children, None
     scheme = observed.answering_scheme(template) if template else wanted_scheme(model)
-    live, item = observed.children.get(HTTP_ROUTE), http_route(model, route, scheme)
+    # The route leads to the Service until its pool exists, which may never be if that CRD is missing.
+    served = route if INFERENCE_POOL in observed.children else route.model_copy(update={"inference_pool": None})
+    live, item = observed.children.get(HTTP_ROUTE), http_route(model, served, scheme)
     lost = [other for other in observed.other_routes if live and _tie(live, other) and _age(other) < _age(live)]
     for other in observed.other_routes:
         if (match := _tie(item, other)) and (other in lost or not (live and _tie(live, other))):
             # The route that it has stays as it is, unless that would now lead to pods without keys.
-            return ({} if live and not lost and not drops_keys(wanted, observed) else children), _conflict(other, match)
+            is_kept = bool(live and not lost and not drops_keys(wanted, observed))
+            return ({} if is_kept else children), _conflict(other, match, is_kept)
 
     parents = digest(item["spec"]["parentRefs"])
     is_refused = any(each.get("reason") == "UnsupportedValue" for _, each in _refusals(live))
@@ -48,7 +51,7 @@ def route_children(
         children[INFERENCE_POOL] = inference_pool(model, route)
         # Unless the spec asks for the policy, it is no fault if its CRD is missing or the user has written one.
         if route.backend_tls or BACKEND_TLS_POLICY not in observed.missing_crds | observed.foreign:
-            children[BACKEND_TLS_POLICY] = backend_tls_policy(model, route, scheme)
+            children[BACKEND_TLS_POLICY] = backend_tls_policy(model, served, scheme)
     return children, None
 
 
@@ -117,7 +120,14 @@ def _age(route: Object) -> tuple[str, str]:
     return route["metadata"].get("creationTimestamp", ""), str(key_of(route))
 
 
-def _conflict(other: Object, match: _Match) -> Finding:
+def _conflict(other: Object, match: _Match, is_kept: bool) -> Finding:
     host = f"the host name {match.hostname}" if match.hostname else "every host name"
     cause = f"The model {key_of(other)} already has {host} on the Gateway {match.gateway}, and would get these requests"
-    return Finding("RouteConflict", sentences(cause, "Give this model route.hostnames of its own"))
+    return Finding(
+        "RouteConflict",
+        sentences(
+            cause,
+            "Its route stays as it was" if is_kept else "It gets no route",
+            "Give this model route.hostnames of its own",
+        ),
+    )

@@ -134,7 +134,8 @@ class _Candidate:
             return self._retried().decide() if self._may_try_again and not self.criteria.problem else self._failed()
         candidate = self._with(fallback=self._fallback())
         if candidate.revision.fallback is Fallback.STARTING:
-            text = f"Revision {revision.name} cannot start, so a pod of {self.history.released_name} starts first."
+            text = f"Revision {revision.name} cannot start, so a pod of {self.history.released_name} starts first"
+            text = sentences(text, *[pod.fault.message for pod in self.own_pods if pod.fault][:1])
             return candidate._in(RolloutState.FALLING_BACK, info("RollingOut", text))
         return candidate._in(RolloutState.STARTING) if revision.approved else candidate._test()
 
