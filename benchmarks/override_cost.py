@@ -16,7 +16,7 @@ from truecast.engines import mask_scores
 from truecast.engines.cpu.engine import CpuEngine
 from truecast.engines.mask_report import MaskReport
 
-FIELDS = {"name": {"type": "string"}, "city": {"type": "string"}, "age": {"type": "integer"}}
+FIELDS = {"name": {"type": "string", "maxLength": 40}, "city": {"type": "string"}}
 SCHEMA = {"type": "object", "properties": FIELDS, "required": list(FIELDS)}
 ANSWERS = 16
 

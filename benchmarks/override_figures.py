@@ -1,12 +1,7 @@
 """Scores the saved answers of benchmarks.overrides. Sides are compared only on the cases that all of them answered."""
 
-import json
-from contextlib import suppress
-
 from benchmarks.override_cases import is_right, values
 from benchmarks.stand_in import print_table
-from truecast.constraints.source import Source
-from truecast.constraints.validation import validator_for
 from truecast.measure.quality.coverage import confidence_curve
 
 COMPARED = ("Repair", "Keep", "vllm")
@@ -14,7 +9,7 @@ COMPARED = ("Repair", "Keep", "vllm")
 
 def print_figures(sets, saved):
     """`saved(side, set)` gives the choices by the name of their case."""
-    answers = {(side, name): saved(side, name) for side in (*COMPARED, "unaided") for name in sets}
+    answers = {(side, name): saved(side, name) for side in COMPARED for name in sets}
 
     def common(name, *keys):
         return [case for case in sets.get(name, ()) if all(case.name in answers.get(key, ()) for key in keys)]
@@ -34,10 +29,8 @@ def print_figures(sets, saved):
     for name in sets:
         ours, cases = answers["Repair", name], common(name, ("Repair", name))
         marked = [_is_marked(ours[case.name], pointer) for case in cases for pointer in case.expected]
-        unaided = common(name, ("Repair", name), ("unaided", name))
-        changed = _unaided(unaided, answers["unaided", name], ours)
-        rows.append([name, len(cases), _share(_rights(cases, ours)), _share(marked), _auroc(cases, ours), changed])
-    header = ["Set", "Cases", "Right fields", "Marked fields", "AUROC", "Valid unaided, and marked or changed"]
+        rows.append([name, len(cases), _share(_rights(cases, ours)), _share(marked), _auroc(cases, ours)])
+    header = ["Set", "Cases", "Right fields", "Marked fields", "AUROC"]
     print_table("With Repair", header, *rows)
     if cases := common("quotes", ("Repair", "quotes"), ("Repair", "strings")):
         shares = [_share(_rights(cases, answers["Repair", name])) for name in ("quotes", "strings")]
@@ -69,20 +62,6 @@ def _auroc(cases, choices):
     ]
     curve = confidence_curve(fields, target=1)
     return f"{curve.auroc:.2f}" if curve and curve.auroc else ""
-
-
-def _unaided(cases, unaided, ours):
-    touched = []
-    for case in cases:
-        text, choice = unaided[case.name]["message"]["content"], ours[case.name]
-        with suppress(ValueError):
-            if validator_for(Source.json_schema(case.schema)).violation(text) is None:
-                touched.append(bool(choice.get("overridden_fields")) or json.loads(text) != _content(choice))
-    return _share(touched)
-
-
-def _content(choice):
-    return {pointer[1:]: value for pointer, value in values(choice).items()}
 
 
 def _share(flags):

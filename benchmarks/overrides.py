@@ -29,12 +29,7 @@ BATCH_SIZE = 16
 CONTEXT_LENGTH = 4096
 MAX_TOKENS = 160
 SETS = ("dates", "typed", "calls", "strings", "quotes")
-SIDES = {
-    "Repair": SETS,
-    "Keep": ("dates", "typed", "calls"),
-    "vllm": ("dates", "typed", "calls"),
-    "unaided": ("dates", "strings"),
-}
+SIDES = {"Repair": SETS, "Keep": SETS[:3], "vllm": SETS[:3]}
 OURS = ("Repair", "Keep")
 
 
@@ -42,16 +37,18 @@ def body(side, case):
     """vLLM does not show the schema or the tools to this model, so its system message does."""
     fields, system = {"model": NAME, "temperature": 0, "max_tokens": MAX_TOKENS}, [case.system]
     if case.tools:
-        fields |= {"tools": [{"type": "function", "function": each} for each in case.tools], "tool_choice": "required"}
+        strict = {} if side in OURS else {"strict": True}  # or vLLM does not constrain the arguments
+        fields["tools"] = [{"type": "function", "function": each | strict} for each in case.tools]
+        fields["tool_choice"] = "required"
         if side not in OURS:
             listing = "\n".join(json.dumps(each, ensure_ascii=False) for each in case.tools)
-            example = '[{"name": "TOOL_NAME", "parameters": {"PARAMETER": VALUE}}]'
+            example = '<tool_call>\n{"name": "TOOL_NAME", "arguments": {"PARAMETER": VALUE}}\n</tool_call>'
             system.append(f"You can call these tools:\n{listing}\nTo call one, write:\n{example}")
     elif side in OURS:
         fields["structured_outputs"] = {"json": case.schema, "confidence": True}
     else:
         system.append(describe_format(Format(Source.json_schema(case.schema), "")))
-        fields |= {"structured_outputs": {"json": case.schema}} if side == "vllm" else {}
+        fields["structured_outputs"] = {"json": case.schema}
     if side == "Keep":
         fields["structured_outputs"] = fields.get("structured_outputs", {}) | {"on_override": "Keep"}
     text = "\n\n".join(filter(None, system))
