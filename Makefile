@@ -10,7 +10,7 @@ VLLM_BIN := .venv-vllm/bin
 VLLM_PIP := $(VLLM_BIN)/pip install --no-compile --quiet --disable-pip-version-check
 TEST_TOOLS := $(shell grep -iE '^(pytest|hypothesis|trustme)' constraints.txt)
 # The makers' releases that the contract runs on, with a stub for the GPU. The first is the one in the image.
-VLLM_RELEASES ?= 0.35.0
+VLLM_RELEASES ?= 0.35.0 0.36.0
 GPUS ?= 1
 # Set it to an environment that has Truecast, pytest and a GPU engine, or one with vLLM is built.
 GPU_PYTHON ?= .venv-gpu/bin/python
@@ -62,7 +62,7 @@ test-vllm-processes: .venv-vllm/dev
 	$(VLLM_BIN)/pytest --quiet tests/engines/vllm
 
 test-vllm-answers: .venv-vllm/dev .tools/redis
-	$(VLLM_BIN)/pytest --quiet tests/engines/test_contract.py tests/generation/test_encoding.py \
+	$(VLLM_BIN)/pytest --quiet tests/engines/test_contract.py tests/drafting/test_serving.py tests/generation/test_encoding.py \
 	  tests/api/test_{constraints,endings,extraction,fidelity,requests,thinking,tools}.py \
 	  tests/grammars/test_compiling.py::TestCompaction
 

@@ -27,6 +27,7 @@ from tests.support.threaded_server import ThreadedServer
 from tests.support.waiting import eventually
 from truecast import Constraint
 from truecast.constraints.llguidance.writer import HEADER
+from truecast.drafting.answers import Hints
 from truecast.engines.interface import EngineError, EngineRequest, Finish, Sampling, UnusableGrammarError
 from truecast.grammars.matcher import MaskFault
 from truecast.profiles.table import PROFILES, EngineName
@@ -34,6 +35,7 @@ from truecast.profiles.table import PROFILES, EngineName
 pytestmark = [pytest.mark.slow, pytest.mark.model]
 
 GPUS = int(os.environ.get("TRUECAST_TEST_GPUS", "0"))
+ON_THE_STUB = "vllm_stub" in os.environ.get("PYTHONPATH", "")
 BATCH_SIZE = 4
 END, CONTROL_END = 2, 0
 CONTEXT_LENGTH = 4096
@@ -394,12 +396,83 @@ def kill_engine(server):
     return "died"
 
 
+class TestDrafts:
+    PROMPT = b"Oslo is in Norway. Lima is in Peru. Oslo is in Norway. Lima is in Peru. Oslo is"
+
+    @pytest.fixture(autouse=True)
+    def only_where_there_are_drafts(self, server):
+        assert server.engine.capabilities.drafts == (server.name is not EngineName.TENSORRT_LLM)
+
+    def request(self, server, sampling, **fields):
+        return EngineRequest(list(server.engine.vocabulary.spell(self.PROMPT)), sampling, **fields)
+
+    def test_they_change_no_greedy_answer_and_none_of_its_probabilities(self, server):
+        grammar = compile_here(server.engine.vocabulary, 'root ::= " in Norway. Lima is in " [A-Za-z]{4} "."')
+        request = self.request(server, Sampling(24, temperature=0), grammar=grammar, logprobs=1)
+        plain, drafted = steps_of(server, request._replace(hints=Hints(script=()))), steps_of(server, request)
+
+        def scored(steps):
+            pairs = [pair for step in steps for pair in zip(step.token_ids, step.logprobs, strict=False)]
+            return [token for token, _ in pairs], [logprobs[token] for token, logprobs in pairs]
+
+        assert scored(drafted)[0] == scored(plain)[0] and drafted[-1].finish is Finish.END
+        assert scored(drafted)[1] == pytest.approx(scored(plain)[1], abs=0.3 if GPUS else 0.001)
+        assert {step.drafts for step in plain} == {(0, 0)}
+        assert any(sum(step.drafts) for step in drafted) == server.engine.capabilities.drafts
+
+    def test_a_right_draft_stops_at_the_token_limit(self, server):
+        request = self.request(server, Sampling(9, temperature=0, ignore_eos=True), hints=Hints(script=()))
+        tokens = tokens_of(server, request)
+        steps = steps_of(
+            server, request._replace(sampling=request.sampling._replace(max_tokens=6), hints=Hints("", tokens))
+        )
+        assert [token for step in steps for token in step.token_ids] == tokens[:6]
+        assert sum(step.drafts.accepted for step in steps) == 4 * server.engine.capabilities.drafts
+
+    def test_a_seed_gives_one_answer_whatever_came_before_and_runs_beside_it(self, server):
+        seeded = self.request(server, Sampling(10, temperature=1.2, seed=5, ignore_eos=True), cache_salt="seed")
+        first = tokens_of(server, seeded._replace(hints=Hints(script=())))
+        beside = seeded._replace(sampling=Sampling(30, temperature=0, ignore_eos=True))
+        with ThreadPoolExecutor() as pool:
+            answers = list(pool.map(lambda request: tokens_of(server, request), [beside, seeded, seeded]))
+        assert answers[1:] == [first, first]
+
+    @pytest.mark.skipif(ON_THE_STUB, reason="the stub worker has no sampler")
+    def test_a_drafted_token_is_sampled_as_often_as_its_probability_says(self, server):
+        """Always taking the draft would give a share of 1, and drawing again after a miss one of p * (2 - p)."""
+        if not server.engine.capabilities.drafts:
+            return
+        vocabulary, samples = server.engine.vocabulary, 128
+        grammar = compile_here(vocabulary, 'root ::= "7" [12] "7"')
+        script = [next(vocabulary.spell(digit)) for digit in (b"7", b"1", b"7")]
+        request = EngineRequest(script[:1], Sampling(3), grammar, logprobs=2, hints=Hints(script=script))
+        with ThreadPoolExecutor(16) as pool:
+            answers = list(pool.map(lambda _: steps_of(server, request), range(samples)))
+        assert all(sum(sum(step.drafts) for step in steps) == 1 for steps in answers)
+        chance = math.exp([each for step in answers[0] for each in step.logprobs][1][script[1]])
+        share = sum(step.drafts.accepted for steps in answers for step in steps) / samples
+        assert 0.2 < chance < 0.8 and abs(share - chance) < 4 * math.sqrt(chance * (1 - chance) / samples)
+
+    @pytest.mark.skipif(ON_THE_STUB, reason="the stub worker has no sampler")
+    def test_settings_that_an_engines_own_speculation_refuses_still_work_beside_drafts(self, server):
+        if not server.engine.capabilities.drafts:
+            return
+        seven = next(server.engine.vocabulary.spell(b"7"))
+        settings = [Sampling(12, temperature=0), Sampling(12, 2, min_p=1), Sampling(4, 0, logit_bias={seven: 100})]
+        settings.append(Sampling(12, 2, top_k=1))
+        with ThreadPoolExecutor() as pool:
+            greedy, narrowed, biased, top = pool.map(
+                lambda each: tokens_of(server, self.request(server, each)), settings
+            )
+        assert narrowed == top == greedy and biased == [seven] * 4
+
+
 async def test_a_killed_engine_ends_its_streams_and_fails_liveness_with_the_cause(server):
     """This test kills the engine that the module shares, so it must come last."""
     body = api.body(stream=True, regex="([0-9]\n){1500}")
     with httpx.stream("POST", server.url + api.CHAT, json=body, timeout=60) as response:
         lines = response.iter_lines()
-        next(line for line in lines if '"content":"\\n"' in line)
+        next(line for line in lines if "\\n" in line)
         cause = kill_engine(server)
         assert any('"error"' in line and cause in line for line in lines)
     await eventually(lambda: api.client.get(f"{server.url}/healthz").status_code == 503, seconds=10)

@@ -35,8 +35,8 @@ def allowed(matcher):
     return numpy.flatnonzero(numpy.unpackbits(masks.view(numpy.uint8), bitorder="little")).tolist()
 
 
-def forced(matcher, limit=99):
-    return [VOCABULARY.tokens[token] for token in matcher.forced_tokens(limit)]
+def forced(matcher):
+    return [VOCABULARY.tokens[token] for token in VOCABULARY.spell(matcher.forced_bytes())]
 
 
 def fixed_mask(*words):
@@ -63,7 +63,7 @@ def test_it_starts_after_the_resumed_tokens(matcher_for):
 
 def test_forced_tokens_spell_what_must_come_next_even_within_a_character(matcher_for):
     matcher = matcher_for('\\{"name":[0-9]",(é|è)')
-    assert forced(matcher) == [b'{"', b"name", b'":'] and forced(matcher, limit=1) == [b'{"']
+    assert forced(matcher) == [b'{"', b"name", b'":']
     matcher.accept(b'{"n')
     assert forced(matcher) == [b"a", b"m", b"e", b'":']
     matcher.accept(b'ame":')
@@ -79,7 +79,7 @@ def test_asking_for_forced_tokens_and_trying_them_changes_no_mask(matcher_for, s
     choices = random.Random(seed)
     asked, plain = (matcher_for('(\\{"name":(true|na|né)",){1,3}éé') for _ in range(2))
     while not plain.is_terminated:
-        tokens = asked.forced_tokens(3)
+        tokens = list(VOCABULARY.spell(asked.forced_bytes()))[:3]
         if choices.random() < 0.5:
             assert asked.accept(tokens) == len(tokens)
             asked.rollback(len(tokens))

@@ -100,6 +100,11 @@ def test_a_rollout_is_done_only_once_pods_have_the_declared_schemas(outcome, exp
     assert condition("RolledOut", running(ORDERS), **outcome) == expected
 
 
+def test_a_pod_that_serves_without_drafts_is_degraded():
+    observed = running(ORDERS, reports=[PodReport(drafts_problem="a draft changed a greedy answer")])
+    assert condition("Degraded", observed) == ("True", "DraftsOff")
+
+
 def test_an_unreachable_pod_is_not_assumed_to_be_healthy():
     degraded = report(running(ORDERS, reports=[PodReport(degraded="no hook")]), Outcome(), EARLIER).status
     assert condition("Degraded", running(ORDERS, reports=[None])) == ("Unknown", "PodUnreachable")

@@ -24,6 +24,7 @@ IGNORED_SPECS = [
     ("tokenSecretRef", {"model": "s3://a/b"} | TOKEN),
     ("cacheClaimName", {"model": "pvc://a/b"} | CACHE),
     ("speculation", CPU | {"tuning": {"speculation": {"method": "NGram"}}}),
+    ("speculation", {"tuning": {"speculation": {"method": "Grammar"}}}),
     ("engineOptions", CPU | {"tuning": {"engineOptions": {"a": 1}}}),
     ("kvCache", CPU | {"tuning": {"kvCache": {"reusePrefixes": False}}}),
     ("images", CPU | {"serving": {"images": {"maxCount": 2}}}),

@@ -184,6 +184,11 @@ spec:
                 > 0 || !(self.serving.images.maxCount in [0, 8]))) || oldSelf.hasValue() && (oldSelf.value().engine == 'TensorRTLLM'
                 && (has(oldSelf.value().serving.images.allowedHosts) && size(oldSelf.value().serving.images.allowedHosts)
                 > 0 || !(oldSelf.value().serving.images.maxCount in [0, 8])))"
+            - message: tuning.speculation with Grammar has no effect on the engine TensorRTLLM
+              optionalOldSelf: true
+              rule: "!(self.engine == 'TensorRTLLM' && (has(self.tuning.speculation) && self.tuning.speculation.method ==
+                'Grammar')) || oldSelf.hasValue() && (oldSelf.value().engine == 'TensorRTLLM' && (has(oldSelf.value().tuning.speculation)
+                && oldSelf.value().tuning.speculation.method == 'Grammar'))"
             - message: serving.images has no effect on the engine Transformers
               optionalOldSelf: true
               rule: "!(self.engine == 'Transformers' && (has(self.serving.images.allowedHosts) && size(self.serving.images.allowedHosts)
@@ -200,10 +205,11 @@ spec:
                 != 'Auto' || !self.tuning.kvCache.reusePrefixes)) || oldSelf.hasValue() && (oldSelf.value().engine == 'Transformers'
                 && (oldSelf.value().tuning.kvCache.memoryPercent != 90 || oldSelf.value().tuning.kvCache.dataType != 'Auto'
                 || !oldSelf.value().tuning.kvCache.reusePrefixes))"
-            - message: tuning.speculation has no effect on the engine Transformers
+            - message: tuning.speculation with NGram, MTP or Eagle3 has no effect on the engine Transformers
               optionalOldSelf: true
-              rule: "!(self.engine == 'Transformers' && (has(self.tuning.speculation))) || oldSelf.hasValue() && (oldSelf.value().engine
-                == 'Transformers' && (has(oldSelf.value().tuning.speculation)))"
+              rule: "!(self.engine == 'Transformers' && (has(self.tuning.speculation) && !(self.tuning.speculation.method
+                in ['Grammar', 'Disabled']))) || oldSelf.hasValue() && (oldSelf.value().engine == 'Transformers' && (has(oldSelf.value().tuning.speculation)
+                && !(oldSelf.value().tuning.speculation.method in ['Grammar', 'Disabled'])))"
             - message: tuning.kvCache.memoryPercent has no effect without a GPU
               optionalOldSelf: true
               rule: '!(has(self.gpus) && self.gpus == 0 && self.tuning.kvCache.memoryPercent != 90) || oldSelf.hasValue()
@@ -584,25 +590,32 @@ spec:
                         type: boolean
                         default: true
                   speculation:
-                    description: Settings for speculative decoding, which is off by default. The Transformers engine has
-                      none.
+                    description: Settings for speculative decoding, which makes answers faster and does not change them.
+                      Without it, the method is Grammar where the engine and the model allow that, and Disabled
+                      elsewhere.
                     required:
                     - method
                     type: object
                     x-kubernetes-validations:
                     - message: set draftModel for the method Eagle3, and only for it
                       rule: (self.method == 'Eagle3') == has(self.draftModel)
+                    - message: maxDraftTokens is only for the methods NGram, MTP and Eagle3
+                      rule: "!(self.method in ['Grammar', 'Disabled']) || self.maxDraftTokens == 3"
                     properties:
                       method:
-                        description: How draft tokens are proposed. NGram takes them from the request's own text. MTP
+                        description: How draft tokens are proposed. Grammar takes them from the grammar, the prompt and
+                          earlier answers. Disabled proposes none. NGram takes them from the request's own text. MTP
                           uses the model's multi-token prediction layers. Eagle3 uses a separate draft model.
                         enum:
+                        - Grammar
+                        - Disabled
                         - NGram
                         - MTP
                         - Eagle3
                         type: string
                       maxDraftTokens:
-                        description: The maximum number of tokens drafted in one step.
+                        description: The maximum number of tokens drafted in one step by NGram, MTP or Eagle3. Grammar
+                          sets its own.
                         maximum: 16
                         minimum: 1
                         type: integer

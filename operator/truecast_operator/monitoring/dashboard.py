@@ -109,6 +109,15 @@ def _requests() -> Iterator[Panel]:
     )
     tokens = {kind: _SELECTED.rate(f"truecast_{kind}_tokens_total", _WINDOW) for kind in ("prompt", "generated")}
     yield Panel("Tokens per second", "The sum over all pods.", tokens)
+    steps, accepted = (
+        f"sum by (schema) (rate({_SELECTED(f'truecast_{name}_total')}[{_WINDOW}]))"
+        for name in ("answer_steps", "accepted_draft_tokens")
+    )
+    yield Panel(
+        "Tokens per step",
+        "How many tokens an answer gains in one step of the engine, by schema. Without drafts it is 1.",
+        {"{{schema}}": f"1 + {accepted} / ({steps} > 0)"},
+    )
 
 
 def _capacity() -> Iterator[Panel]:

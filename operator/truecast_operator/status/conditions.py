@@ -187,6 +187,9 @@ def degraded(observed: Observed) -> ConditionResult:
     if causes := [report.degraded for report in observed.reports if report and report.degraded]:
         effect = "Answers are correct, but new grammars stall the batch. Run `truecast doctor` in the pod"
         return ConditionResult("True", Finding("HookDegraded", sentences(shortened(min(causes)), effect)))
+    if causes := [report.drafts_problem for report in observed.reports if report and report.drafts_problem]:
+        effect = "Answers are correct, but slower, since the pod serves without drafts"
+        return ConditionResult("True", Finding("DraftsOff", sentences(shortened(min(causes)), effect)))
     if ROUTER in observed.children and not observed.ready_routers:
         return ConditionResult("True", _NO_ROUTER)
     if causes := [report.masks_problem for report in observed.reports if report and report.masks_problem]:
@@ -194,7 +197,7 @@ def degraded(observed: Observed) -> ConditionResult:
         return ConditionResult("True", Finding("MaskReportsOff", sentences(shortened(min(causes)), effect)))
     if None in observed.reports:
         before = condition_of(observed.resource, "Degraded")
-        if before.get("reason") in ("HookDegraded", "MaskReportsOff"):
+        if before.get("reason") in ("HookDegraded", "DraftsOff", "MaskReportsOff"):
             return ConditionResult("True", Finding(before["reason"], before["message"]))
         return ConditionResult("Unknown", info("PodUnreachable", "The operator cannot reach a pod's admin port."))
     return ConditionResult("False", info("NotDegraded", "No pod reports a degradation."))

@@ -98,7 +98,12 @@ class ChoicesReply(ABC):
             "completion_tokens": completion,
             "total_tokens": prompt + completion,
             "prompt_tokens_details": {"cached_tokens": self._context.cached_tokens(answers)},
-            "completion_tokens_details": {"reasoning_tokens": sum(answer.reasoning_tokens for answer in answers)},
+            "completion_tokens_details": {
+                "reasoning_tokens": sum(answer.reasoning_tokens for answer in answers),
+                # A step may have gone on past a stop string.
+                "accepted_prediction_tokens": sum(min(answer.accepted_drafts, answer.tokens) for answer in answers),
+                "rejected_prediction_tokens": sum(answer.rejected_drafts for answer in answers),
+            },
         }
 
     def _finish_fields(self, answer: Answer) -> Json:

@@ -26,9 +26,14 @@ class Choice(BaseModel):
     overridden_fields: list[str] | None = None
 
 
+class CompletionDetails(BaseModel):
+    accepted_prediction_tokens: int | None = None
+
+
 class Usage(BaseModel):
     prompt_tokens: int = 0
     completion_tokens: int = 0
+    completion_tokens_details: CompletionDetails | None = None
 
 
 class ErrorBody(BaseModel):
@@ -108,6 +113,11 @@ class Completion:
     @property
     def truncated(self) -> bool:
         return self.finish_reason == "length"
+
+    @property
+    def accepted_drafts(self) -> int:
+        details = self.usage.completion_tokens_details if self.usage else None
+        return (details.accepted_prediction_tokens or 0) if details else 0
 
     @property
     def prompt_tokens(self) -> int:

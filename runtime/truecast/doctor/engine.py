@@ -2,19 +2,23 @@
 
 import asyncio
 import contextlib
+import json
 import secrets
+import time
 from itertools import cycle
 
 from prometheus_client import CollectorRegistry
 
 from truecast.constraints import Constraint
 from truecast.doctor.context import CheckContext
+from truecast.drafting.answers import Hints
 from truecast.engines.checks import REPORT_IT, Finding, failure, ok, skipped, warning
 from truecast.engines.interface import EngineRequest, Sampling
 
 ANSWERS = 8
 LONG_ANSWER_TOKENS = 4096
 MIN_LONG_ANSWER_TOKENS = 512
+MIN_DRAFTED_TOKENS = 64
 STATISTICS_SECONDS = 10
 
 _ORDER = {
@@ -26,6 +30,7 @@ _ORDER = {
     },
     "required": ["ticker", "shares", "action"],
 }
+_CONTACT = {"name": "Maria Lindqvist", "street": "14 Harbour Road", "city": "Wellington", "phone": "555 0142"}
 _DIGITS = "root ::= [0-9]{32}"
 _ENDLESS = "root ::= [0-9] root"
 _HIGH_TEMPERATURE = Sampling(max_tokens=128, temperature=1.8)
@@ -70,6 +75,33 @@ async def check_sampling(context: CheckContext) -> Finding:
     if len({await context.answer(grammar, _HIGH_TEMPERATURE) for _ in range(3)}) == 1:
         return failure("every sample is the same, so an invalid answer would only be repeated", _CHANGE_THE_ENGINE)
     return ok("samples differ")
+
+
+async def check_drafts(context: CheckContext) -> Finding:
+    """Time one extraction with and without drafts. The engine has already proved, at its start, that they are right."""
+    engine = context.model.engine
+    if problem := context.model.drafts_problem:
+        return warning(f"the model serves without them: {problem}", f"answers are right but slower; {REPORT_IT}")
+    if not engine.capabilities.drafts:
+        return skipped("this engine, model or tuning.speculation has no drafts from the grammar")
+    fields = {key: {"const": value} for key, value in _CONTACT.items()}
+    schema = {"type": "object", "properties": fields, "required": list(fields)}
+    constraint = Constraint.from_json_schema(schema, indentation=False)
+    prompt = context.model.tokenizer.encode(f"In JSON, {json.dumps(_CONTACT)} is ", with_start_token=True)
+    if (room := engine.capabilities.context_length - len(prompt)) < MIN_DRAFTED_TOKENS:
+        return skipped("the context is too short")
+    grammar = await context.compile(constraint.grammar, constraint.backend)
+
+    async def timed(hints: Hints) -> tuple[float, float]:
+        request = EngineRequest(prompt, Sampling(min(room, 128), temperature=0), grammar, hints=hints)
+        steps = [(step, time.perf_counter()) async for step in engine.generate(request)]
+        times = [at for step, at in steps if step.token_ids or step.finish]
+        tokens = 1 + sum(len(step.token_ids) for step, _ in steps)
+        return tokens / (tokens - sum(step.drafts.accepted for step, _ in steps)), times[-1] - times[0]
+
+    (_, without), (per_step, seconds) = await timed(Hints(script=())), await timed(Hints())
+    gain = f", {without / seconds:.1f} times as fast as without" if seconds else ""
+    return ok(f"an answer that its grammar fixes took {per_step:.1f} tokens a step{gain}")
 
 
 async def check_abort(context: CheckContext) -> Finding:

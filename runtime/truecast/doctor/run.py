@@ -70,6 +70,7 @@ async def check_engine(context: CheckContext) -> Findings:
     engine = context.model.engine
     yield "schema", await _guarded(engine_checks.check_schema(context))
     yield "sampling", await _guarded(engine_checks.check_sampling(context))
+    yield "drafts", await _guarded(engine_checks.check_drafts(context))
     yield "shared cache", await _guarded(engine_checks.check_sharing(context))
     for name, check in _engine_specific_checks(context.spec.profile).running(engine, context.compile):
         yield name, await _guarded(check)

@@ -9,6 +9,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from truecast.constraints.options import Backend
+from truecast.drafting.answers import Hints
 from truecast.engines.mask_report import MaskReport
 from truecast.grammars.compiled import CompiledGrammar
 from truecast.grammars.matcher import MaskFault
@@ -29,6 +30,10 @@ class UnusableGrammarError(EngineError):
     def __init__(self, fault: MaskFault) -> None:
         super().__init__(fault.value)
         self.fault = fault
+
+
+class DraftsError(EngineError):
+    """The engine cannot start with drafts, or does not verify them rightly. It may well run without them."""
 
 
 class Nodes(NamedTuple):
@@ -124,6 +129,8 @@ class EngineRequest(NamedTuple):
     Only new tokens are yielded, and only those count towards the limits of `sampling`.
     """
 
+    hints: Hints = Hints()
+
 
 class ImageProcessor(Protocol):
     def __call__(self, prompt: list[int], images: Sequence["Image"]) -> tuple[list[int], Any]:
@@ -140,6 +147,13 @@ class Finish(Enum):
     LENGTH = auto()
 
 
+class DraftCounts(NamedTuple):
+    """Drafted tokens, by what the model made of them. Each accepted one has saved a step."""
+
+    accepted: int = 0
+    rejected: int = 0
+
+
 class Step(NamedTuple):
     token_ids: Sequence[int]
     """The tokens since the last step, without the one that ended the answer."""
@@ -154,6 +168,8 @@ class Step(NamedTuple):
     the grammar's mask and before the sampling settings, and always include the sampled token. The token that ended the
     answer has one too.
     """
+
+    drafts: DraftCounts = DraftCounts()
 
     masks: Sequence[MaskReport] = ()
     """One for each token, also the one that ended the answer, if it has a grammar and the engine `reports_masks`."""
@@ -192,6 +208,9 @@ class Capabilities(NamedTuple):
 
     image_processor: ImageProcessor | None = None
     """None if the engine or its model takes no images."""
+
+    drafts: bool = False
+    """Whether it drafts by the grammar. Its `start` then proves that it can, or raises DraftsError."""
 
 
 class Engine(ABC):

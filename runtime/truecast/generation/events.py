@@ -52,6 +52,9 @@ class Answer:
     cached_tokens: int = 0
     """The number of prompt tokens that the engine found in its prefix cache."""
 
+    accepted_drafts: int = 0
+    rejected_drafts: int = 0
+
     samples: int = 1
     """How many samples it took, this one included."""
 

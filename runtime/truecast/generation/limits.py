@@ -105,3 +105,6 @@ WORKER_VALIDATOR_CACHE_BYTES = 8 << 20
 
 MAX_TRIED_CORRECTIONS = 8
 """If an answer is invalid with all its misspelt keys corrected, this many are tried one by one."""
+
+MAX_PREDICTION_CHARACTERS = 65_536
+"""Drafts are taken from this much of a prediction. A longer one is not refused, since it can only save time."""

@@ -5,6 +5,7 @@ from typing import get_args
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
 from truecast.constraints.options import Backend
+from truecast.generation.events import Answer
 from truecast.generation.limits import MAX_FIELD_LABELS
 
 INLINE_SCHEMA = "(request)"
@@ -54,6 +55,16 @@ class Metrics:
         self.ignored_fields = counter("ignored_fields", "Requests with an unknown field or a hosted tool.", "field")
         self.prompt_tokens = counter("prompt_tokens", "Tokens sent to the engine.")
         self.generated_tokens = counter("generated_tokens", "Tokens that the engine wrote.")
+        self.steps = counter("answer_steps", "Steps of the engine, counted once for each answer in them.", "schema")
+        self.accepted_drafts = counter("accepted_draft_tokens", "Drafted tokens, each of which saved a step.", "schema")
+        self.rejected_drafts = counter("rejected_draft_tokens", "Drafted tokens that the model did not take.", "schema")
+        self._by_schema = (
+            self.validation_failures,
+            self.resamples,
+            self.steps,
+            self.accepted_drafts,
+            self.rejected_drafts,
+        )
         self.key_requests = counter("key_requests", "Requests, by the name of their API key.", "key", "outcome")
         self.key_tokens = counter("key_tokens", "Tokens of prompts and answers, by the API key's name.", "key", "kind")
         self.revision = Gauge("truecast_revision_info", "1 for the server's revision.", ["revision"], registry=registry)
@@ -76,8 +87,8 @@ class Metrics:
         """Export the schema's counters at zero, because PromQL's `rate` misses the increment that creates a series."""
         for outcome in OUTCOMES:
             self.requests.labels(schema, outcome)
-        self.validation_failures.labels(schema)
-        self.resamples.labels(schema)
+        for counter in self._by_schema:
+            counter.labels(schema)
         self._overrides.labels(schema, ANY_FIELD)
         self._overridden.setdefault(schema, {ANY_FIELD})
 
@@ -91,7 +102,13 @@ class Metrics:
     def stop_counting(self, schema: str) -> None:
         for outcome in OUTCOMES:
             self.requests.remove(schema, outcome)
-        self.validation_failures.remove(schema)
-        self.resamples.remove(schema)
         for field in self._overridden.pop(schema, ()):
             self._overrides.remove(schema, field)
+        for counter in self._by_schema:
+            counter.remove(schema)
+
+    def count_steps(self, schema: str, answer: Answer) -> None:
+        written = answer.tokens + (not answer.truncated)  # with the end token
+        self.steps.labels(schema).inc(max(written - answer.accepted_drafts, 1))
+        self.accepted_drafts.labels(schema).inc(answer.accepted_drafts)
+        self.rejected_drafts.labels(schema).inc(answer.rejected_drafts)

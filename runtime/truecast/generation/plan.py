@@ -64,7 +64,7 @@ class Plan(NamedTuple):
 def size_of(plans: Sequence[Plan]) -> int:
     """About how many bytes one request's plans hold that no other request shares, with an echo in each answer."""
     request, guide, grammar = plans[0].request, plans[0].guide, plans[0].grammar
-    size = sum(plan.prompt.itemsize * len(plan.prompt) for plan in plans)
+    size = sum(plan.prompt.itemsize * len(plan.prompt) for plan in plans) + len(request.prediction.encode())
     size += sum(sys.getsizeof(plan.echo) for plan in plans if plan.echo) * request.choices_per_prompt
     size += sum(tool.size for tool in request.tool_settings.tools)
     size += sum(sys.getsizeof(each.text) for each in request.user_texts)

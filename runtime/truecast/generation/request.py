@@ -142,6 +142,9 @@ class Request(NamedTuple):
     user_texts: tuple[UserText, ...] = ()
     """They are listed only if a schema of the request may have quotes."""
 
+    prediction: str = ""
+    """Text that the caller expects the answer to resemble. Drafts are taken from it."""
+
     priority: int = 0
     """A request gives way to those with a lower number."""
 

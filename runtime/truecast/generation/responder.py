@@ -80,6 +80,7 @@ class Responder:
             self.metrics.resamples.labels(schema).inc()
             start = await asyncio.to_thread(resumption, plan, answer, at_fault, self.tokenizer)
         answer.chunks.clear()
+        self.metrics.count_steps(schema, answer)
         if plan.guide:
             await self._name_overrides(plan, plan.guide, answer)
         if emit:

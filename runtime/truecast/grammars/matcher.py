@@ -7,7 +7,6 @@ slow grammar and a dead end are noticed, and each engine only has to fail that o
 import time
 from collections.abc import Callable, Iterable, Sequence
 from enum import StrEnum
-from itertools import islice
 from typing import Any, Protocol
 
 from truecast.grammars.limits import MASK_BURST_SECONDS, MAX_MASK_SECONDS
@@ -86,17 +85,14 @@ class Matcher:
             self._parser.rollback(count)
             self.is_terminated = False
 
-    def forced_tokens(self, limit: int) -> list[int]:
-        """Up to `limit` tokens that spell the text which the grammar demands next. The matcher does not advance.
-
-        The mask allows other tokens that spell the same text, so these can be drafted but not taken for granted.
-        """
+    def forced_bytes(self) -> bytes:
+        """The text which the grammar demands next. Several series of tokens spell it, so it can only be drafted."""
         if self.is_terminated:
-            return []
+            return b""
         self._timer.start()
         text = self._parser.forced_bytes()
         self._timer.stop()
-        return list(islice(self._vocabulary.spell(text), limit))
+        return text
 
     def _fill_mask(self, masks: Any, row: int) -> MaskFault | None:
         self._timer.start()

@@ -51,6 +51,9 @@ class RequestBuilder:
     settings: Json = field(default_factory=dict)
     switch: ThinkingSwitch | None = None
     server_shows_schema: bool = False
+    server_drafts: bool = False
+    """Whether it is Truecast, and may draft an answer from earlier ones."""
+
     always_constrained: bool = False
     """Whether the server constrains every answer, as it does when the model name selects a declared schema."""
 
@@ -119,7 +122,12 @@ async def probe_server(
         builder = replace(builder, notice=notice)
     constrained = await _probe(client, builder.constrained(_PROBE, schema))
     shows_schema = plain.constrained or constrained.prompt_tokens > plain.prompt_tokens
-    return replace(builder, server_shows_schema=shows_schema, always_constrained=plain.constrained)
+    return replace(
+        builder,
+        server_shows_schema=shows_schema,
+        server_drafts=constrained.constrained,
+        always_constrained=plain.constrained,
+    )
 
 
 async def gives_confidence(builder: RequestBuilder, schema: Schema) -> bool:

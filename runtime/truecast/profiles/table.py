@@ -32,7 +32,7 @@ _TENSORRT_LLM = EngineProfile(
         writes_to_its_image=True,  # it builds kernels while it runs
     ),
     on_cpu=None,
-    ignored_fields=("serving.images",),
+    ignored_fields=("serving.images", "tuning.speculation with Grammar"),
     has_lora=True,
     options=OptionRules(
         objects=("kv_cache_config", "scheduler_config"),
@@ -134,7 +134,12 @@ _TRANSFORMERS = EngineProfile(
     xgrammar_releases=("0.1.32", "0.2.8", "0.2.9"),
     on_gpus=None,
     on_cpu=PodRequirements(image="transformers"),
-    ignored_fields=("serving.images", "tuning.engineOptions", "tuning.kvCache", "tuning.speculation"),
+    ignored_fields=(
+        "serving.images",
+        "tuning.engineOptions",
+        "tuning.kvCache",
+        "tuning.speculation with NGram, MTP or Eagle3",
+    ),
 )
 
 PROFILES = {EngineName.TENSORRT_LLM: _TENSORRT_LLM, EngineName.VLLM: _VLLM, EngineName.TRANSFORMERS: _TRANSFORMERS}

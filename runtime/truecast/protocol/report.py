@@ -35,6 +35,9 @@ class PodReport(Exchanged):
     """Why the process should be restarted."""
 
     degraded: str | None = None
+    drafts_problem: str | None = None
+    """Why the pod serves without drafts, although it should have them."""
+
     kv_cache_usage: float | None = None
     tool_syntax: str | None = None
 

@@ -107,6 +107,7 @@ class Server:
             acceptance=self._gate.result,
             fault=fault,
             degraded=stats.degraded,
+            drafts_problem=model.drafts_problem,
             kv_cache_usage=stats.kv_cache_usage,
             schemas=tuple(self._state.models.schemas),
             refused_schemas=declared.refused,

@@ -9,7 +9,7 @@ import pkgutil
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, replace
 
-from truecast.engines.interface import Engine, EngineConfig, EngineError, EngineRequest, Nodes, Sampling
+from truecast.engines.interface import DraftsError, Engine, EngineConfig, EngineError, EngineRequest, Nodes, Sampling
 from truecast.generation.family.detection import read_family
 from truecast.generation.prompt.parts import with_content_parts
 from truecast.generation.prompt.writer import PromptWriter
@@ -17,6 +17,7 @@ from truecast.generation.tokenizer import Tokenizer, configured_end_tokens
 from truecast.server.failures import Reason, StartError
 from truecast.server.weights import Weights
 from truecast.spec.resource import ModelSpec
+from truecast.spec.tuning import Speculation, SpeculationMethod
 
 EngineFactory = Callable[[EngineConfig], Engine]
 
@@ -28,6 +29,8 @@ class LoadedModel:
     engine: Engine
     tokenizer: Tokenizer
     writer: PromptWriter | None
+    drafts_problem: str | None = None
+    """Why it runs without drafts, although it should have them."""
 
 
 @contextlib.asynccontextmanager
@@ -43,16 +46,43 @@ async def open_model(
         engine_config, spec, nodes or Nodes(), weights or Weights(), needs_engine=make_engine is None
     )
     on_downloaded()
-    model = await asyncio.to_thread(_load_model, spec, config, make_engine)
-    async with contextlib.AsyncExitStack() as stack:
-        stack.push_async_callback(model.engine.close)
-        try:
-            await model.engine.start()
-            async for _ in model.engine.generate(EngineRequest([0], Sampling(max_tokens=1))):
-                pass
-        except EngineError as error:
-            raise StartError(Reason.MODEL_LOAD_FAILED, str(error)) from None
+    try:
+        model = await _start_or_do_without_drafts(spec, config, make_engine)
+    except EngineError as error:
+        raise StartError(Reason.MODEL_LOAD_FAILED, str(error)) from None
+    try:
         yield model
+    finally:
+        await model.engine.close()
+
+
+async def _start_or_do_without_drafts(
+    spec: ModelSpec, config: EngineConfig, make_engine: EngineFactory | None
+) -> LoadedModel:
+    try:
+        model = await _start(spec, config, make_engine)
+    except DraftsError as error:
+        problem = str(error)
+    else:
+        is_asked_for = spec.tuning.speculation and spec.tuning.drafts_by_grammar
+        if is_asked_for and not model.engine.capabilities.drafts:
+            return replace(model, drafts_problem="this engine cannot use drafts with this model; its log says why")
+        return model
+    logger.warning("drafts failed their test, so the model is loaded again without them", extra={"cause": problem})
+    tuning = config.tuning.model_copy(update={"speculation": Speculation(method=SpeculationMethod.DISABLED)})
+    return replace(await _start(spec, replace(config, tuning=tuning), make_engine), drafts_problem=problem)
+
+
+async def _start(spec: ModelSpec, config: EngineConfig, make_engine: EngineFactory | None) -> LoadedModel:
+    model = await asyncio.to_thread(_load_model, spec, config, make_engine)
+    try:
+        await model.engine.start()
+        async for _ in model.engine.generate(EngineRequest([0], Sampling(max_tokens=1))):
+            pass
+    except BaseException:
+        await model.engine.close()
+        raise
+    return model
 
 
 def engine_config(spec: ModelSpec, nodes: Nodes, weights: Weights, *, needs_engine: bool = True) -> EngineConfig:
@@ -88,8 +118,8 @@ def _load_model(spec: ModelSpec, config: EngineConfig, make_engine: EngineFactor
         tokenizer = Tokenizer(pretrained, engine.vocabulary, ends)
         mode = spec.serving.reasoning.mode
         writer = PromptWriter(render, family, mode, tokenizer.escape_control_tokens) if family else None
-    except EngineError as error:
-        raise StartError(Reason.MODEL_LOAD_FAILED, str(error)) from None
+    except EngineError:
+        raise
     except Exception as error:
         logger.exception("the model did not load")
         raise StartError(Reason.MODEL_LOAD_FAILED, f"{spec.model} did not load: {error!r}") from None

@@ -98,7 +98,14 @@ def _engines() -> Iterator[Ignored]:
     has_memory_percent = f"self.tuning.kvCache.memoryPercent != {cache.memory_percent}"
     has_hosts = "has(self.serving.images.allowedHosts) && size(self.serving.images.allowedHosts) > 0"
     is_set: dict[str, tuple[str, Callable[[ModelSpec], object]]] = {
-        "tuning.speculation": ("has(self.tuning.speculation)", lambda spec: spec.tuning.speculation),
+        "tuning.speculation with NGram, MTP or Eagle3": (
+            "has(self.tuning.speculation) && !(self.tuning.speculation.method in ['Grammar', 'Disabled'])",
+            lambda spec: spec.tuning.engine_speculation,
+        ),
+        "tuning.speculation with Grammar": (
+            "has(self.tuning.speculation) && self.tuning.speculation.method == 'Grammar'",
+            lambda spec: spec.tuning.speculation and spec.tuning.drafts_by_grammar,
+        ),
         "tuning.engineOptions": (
             "has(self.tuning.engineOptions)",
             lambda spec: "engine_options" in spec.tuning.model_fields_set,

@@ -8,6 +8,8 @@ from pydantic import Field, model_validator
 from truecast.spec.base import SpecPart, cel_rules
 
 _DRAFT_MODEL_RULE = "set draftModel for the method Eagle3, and only for it"
+_LENGTH_RULE = "maxDraftTokens is only for the methods NGram, MTP and Eagle3"
+_DRAFT_TOKENS = 3
 
 
 class KvCacheType(StrEnum):
@@ -32,23 +34,29 @@ class KvCache(SpecPart):
 
 
 class SpeculationMethod(StrEnum):
+    GRAMMAR = "Grammar"
+    DISABLED = "Disabled"
     NGRAM = "NGram"
     MTP = "MTP"
     EAGLE3 = "Eagle3"
 
 
 class Speculation(SpecPart):
-    """Settings for speculative decoding. While it is on, a request cannot set min_p. On TensorRTLLM, a request also
-    cannot set a seed or a penalty."""
+    """Settings for speculative decoding. With NGram, MTP or Eagle3, a request cannot set min_p. On TensorRTLLM, it
+    then also cannot set a seed or a penalty."""
 
-    model_config = cel_rules(("(self.method == 'Eagle3') == has(self.draftModel)", _DRAFT_MODEL_RULE))
+    model_config = cel_rules(
+        ("(self.method == 'Eagle3') == has(self.draftModel)", _DRAFT_MODEL_RULE),
+        (f"!(self.method in ['Grammar', 'Disabled']) || self.maxDraftTokens == {_DRAFT_TOKENS}", _LENGTH_RULE),
+    )
 
     method: SpeculationMethod
-    """How draft tokens are proposed. NGram takes them from the request's own text. MTP uses the model's multi-token
-    prediction layers. Eagle3 uses a separate draft model."""
+    """How draft tokens are proposed. Grammar takes them from the grammar, the prompt and earlier answers. Disabled
+    proposes none. NGram takes them from the request's own text. MTP uses the model's multi-token prediction layers.
+    Eagle3 uses a separate draft model."""
 
-    max_draft_tokens: int = Field(default=3, ge=1, le=16)
-    """The maximum number of tokens drafted in one step."""
+    max_draft_tokens: int = Field(default=_DRAFT_TOKENS, ge=1, le=16)
+    """The maximum number of tokens drafted in one step by NGram, MTP or Eagle3. Grammar sets its own."""
 
     draft_model: str | None = Field(default=None, min_length=1)
     """The draft model for Eagle3: a Hugging Face model id, or a folder relative to the main model's folder, such as
@@ -59,6 +67,16 @@ class Speculation(SpecPart):
         if (self.method is SpeculationMethod.EAGLE3) != (self.draft_model is not None):
             raise ValueError(_DRAFT_MODEL_RULE)
         return self
+
+    @model_validator(mode="after")
+    def _has_a_length_only_if_it_counts(self) -> Self:
+        if not self.is_the_engines_own and self.max_draft_tokens != _DRAFT_TOKENS:
+            raise ValueError(_LENGTH_RULE)
+        return self
+
+    @property
+    def is_the_engines_own(self) -> bool:
+        return self.method not in (SpeculationMethod.GRAMMAR, SpeculationMethod.DISABLED)
 
 
 class Lora(SpecPart):
@@ -85,7 +103,8 @@ class Tuning(SpecPart):
     """Settings of the KV cache, which holds attention keys and values. The Transformers engine has none."""
 
     speculation: Speculation | None = None
-    """Settings for speculative decoding, which is off by default. The Transformers engine has none."""
+    """Settings for speculative decoding, which makes answers faster and does not change them. Without it, the method is
+    Grammar where the engine and the model allow that, and Disabled elsewhere."""
 
     lora: Lora | None = None
     """The room that the engine keeps for LoRA adapters. It has its defaults if spec.adapters is set. Set it before the
@@ -95,3 +114,13 @@ class Tuning(SpecPart):
     """Additional engine arguments, under the engine's own names. For TensorRT-LLM these are arguments of its LLM class,
     such as max_num_tokens. For vLLM they are fields of EngineArgs, such as max_num_batched_tokens. An argument is
     refused if this resource has a field for it, if it runs code, or if it could weaken a constraint."""
+
+    @property
+    def drafts_by_grammar(self) -> bool:
+        """The default is not written into the resource, since that would change what every stored one deploys."""
+        return self.speculation is None or self.speculation.method is SpeculationMethod.GRAMMAR
+
+    @property
+    def engine_speculation(self) -> Speculation | None:
+        """The settings of a method that the engine itself brings."""
+        return self.speculation if self.speculation and self.speculation.is_the_engines_own else None

@@ -6,6 +6,7 @@ import os
 import random
 import time
 from dataclasses import dataclass
+from itertools import islice, repeat
 
 import numpy
 import torch
@@ -113,22 +114,26 @@ class StubWorker(_Base):
         totals = {name: computed[name] + count for name, count in scheduled.num_scheduled_tokens.items()}
         if not totals:
             return _output({})
-        self._scheduled.append(totals)
+        self._scheduled.append((totals, scheduled.scheduled_spec_decode_tokens))
         return None
 
     def sample_tokens(self, grammar_output):
         if STEP_SECONDS:
             time.sleep(STEP_SECONDS)
-        rows = (
-            {}
-            if grammar_output is None
-            else dict(zip(grammar_output.structured_output_request_ids, grammar_output.grammar_bitmask, strict=False))
-        )
-        sampled = {}
-        for name, total in self._scheduled.pop(0).items():
+        totals, drafts = self._scheduled.pop(0)
+        masks = iter(grammar_output.grammar_bitmask if grammar_output else ())
+        rows = {
+            name: list(islice(masks, 1 + len(drafts.get(name, ()))))
+            for name in (grammar_output.structured_output_request_ids if grammar_output else ())
+        }
+        sampled = {name: [] for name in totals}
+        for name, total in totals.items():
             sequence = self._sequences.get(name)
-            prefill_done = sequence and total >= sequence.prompt_length + sequence.written
-            sampled[name] = [self._next_token(sequence, rows.get(name))] if prefill_done else []
+            if sequence and total >= sequence.prompt_length + sequence.written:
+                for mask, drafted in zip(rows.get(name, repeat(None)), [*drafts.get(name, ()), None], strict=False):
+                    sampled[name].append(self._next_token(sequence, mask))
+                    if sampled[name][-1] != drafted:
+                        break
         output = _output(sampled)
         if most := max((self._sequences[name].logprobs or 0 for name in sampled if sampled[name]), default=0):
             output.logprobs = self._uniform_logprobs(sampled, rows, most)
@@ -138,12 +143,15 @@ class StubWorker(_Base):
         """Each row has the sampled token and then the likeliest ones. As in vLLM, masked tokens pad the row."""
         from vllm.v1.outputs import LogprobsLists
 
-        ids, logprobs = [], []
+        ids, logprobs, starts = [], [], []
         for name, tokens in sampled.items():
-            legal = [token for token in range(self._size) if _allows(rows.get(name), token)]
-            ids.append([*(tokens or [0]), *[*legal, *range(count)][:count]])
-            logprobs.append([-math.log(len(legal)) if token in legal else -math.inf for token in ids[-1]])
-        return LogprobsLists(numpy.array(ids), numpy.array(logprobs), numpy.ones(len(ids), dtype=int))
+            starts.append(len(ids))
+            for token, mask in zip(tokens or [0], rows.get(name, repeat(None)), strict=False):
+                legal = [token for token in range(self._size) if _allows(mask, token)]
+                ids.append([token, *[*legal, *range(count)][:count]])
+                logprobs.append([-math.log(len(legal)) if token in legal else -math.inf for token in ids[-1]])
+        ranks = numpy.ones(len(ids), dtype=int)
+        return LogprobsLists(numpy.array(ids), numpy.array(logprobs), ranks, [*starts, len(ids)])
 
     def _new_sequence(self, request):
         sampling, prompt = request.sampling_params, request.prompt_token_ids

@@ -76,7 +76,7 @@ class RequestBody(FormatFields):
     """OpenTelemetry's name for what the dialect does."""
 
     ignored = frozenset(
-        {"user", "metadata", "store", "safety_identifier", "verbosity", "prediction", "priority"}
+        {"user", "metadata", "store", "safety_identifier", "verbosity", "priority"}
         | {"prompt_cache_key", "prompt_cache_retention", "request_id", "separate_reasoning"}
         | {"reasoning_format", "models"}
     )
@@ -112,6 +112,7 @@ class RequestBody(FormatFields):
     model: str = ""
     stream: bool = False
     service_tier: Any = None
+    prediction: Any = None
     stream_options: _StreamOptions = _StreamOptions()
     n: int = Field(default=1, ge=1, le=limits.MAX_CHOICES)
     temperature: float = Field(default=1, ge=0, le=2)
@@ -232,6 +233,7 @@ class RequestBody(FormatFields):
             image_urls=tuple(
                 url for each in prompts if isinstance(each, tuple) for turn in each for url in turn.images
             ),
+            prediction=_predicted_text(self.prediction),
             priority=FLEX if self.service_tier == "flex" else 0,
             adapter=adapter,
             schema_label=schema or (INLINE_SCHEMA if content or tool_settings.callable else NO_SCHEMA),
@@ -251,6 +253,14 @@ class ChoicesBody(RequestBody):
 
     def streams_token_counts(self) -> bool:
         return self.stream_options.usage is StreamedUsage.ALWAYS
+
+
+def _predicted_text(prediction: Any) -> str:
+    """OpenAI's form is {"type": "content", "content": text or parts}. Any other is only a hint that is of no use."""
+    content = prediction.get("content") if isinstance(prediction, dict) else None
+    parts = content if isinstance(content, list) else [{"text": content}]
+    texts = [part.get("text") for part in parts if isinstance(part, dict)]
+    return "".join(text for text in texts if isinstance(text, str))[: limits.MAX_PREDICTION_CHARACTERS]
 
 
 def _cache_salt(api_key: str | None, requested: str | None) -> str | None:

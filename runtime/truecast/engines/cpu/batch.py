@@ -1,14 +1,17 @@
 """The running batch, which sequences join and leave between any two steps."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import torch
 
+from truecast.drafting.answers import Drafts
+from truecast.drafting.budget import CPU_STEP_COST, least_odds
 from truecast.engines.cpu.kv_cache import KvCache, PrefixCache
 from truecast.engines.cpu.model import Chunk, PackedModel
 from truecast.engines.cpu.sampler import Sampler
-from truecast.engines.interface import EngineError, Finish, Step
+from truecast.engines.interface import DraftCounts, EngineError, Finish, Step
 
 # A long prompt is prefilled in chunks, so that the other sequences keep getting tokens.
 PROMPT_TOKENS_PER_STEP = 256
@@ -29,6 +32,11 @@ class Generation:
 
     priority: int = 0
     aborted: bool = False
+
+    start_drafts: Callable[[], Drafts] | None = None
+    """The batch's thread calls it after the first token, since the drafters of all answers share their memory."""
+
+    drafts: Drafts | None = None
 
     @property
     def unread(self) -> list[int]:
@@ -54,9 +62,11 @@ class Batch:
         scheduled = self._schedule()
         if not scheduled:
             return []
-        logits = self._model.forward(list(scheduled.values()))
+        chunks = list(scheduled.values())
+        logits = torch.split(self._model.forward(chunks), [chunk.rows for chunk in chunks])
         results = [
-            (generation, self._sample(generation, row)) for generation, row in zip(scheduled, logits, strict=True)
+            (generation, self._sample(generation, chunk, rows))
+            for (generation, chunk), rows in zip(scheduled.items(), logits, strict=True)
         ]
         self._remove([generation for generation, result in results if isinstance(result, EngineError) or result.finish])
         return [
@@ -77,7 +87,7 @@ class Batch:
         return scheduled | self._chunks(background, BACKGROUND_TOKENS_PER_STEP - len(background) + 1)
 
     def _chunks(self, generations: list[Generation], budget: int) -> dict[Generation, Chunk]:
-        """The next token of each answer, and up to `budget` tokens of the prompts."""
+        """The next token of each answer with its draft, and up to `budget` tokens of the prompts."""
         scheduled = {}
         for generation in generations:
             if budget and not generation.cache.tokens:
@@ -89,23 +99,52 @@ class Batch:
                 unread = unread[:budget]
                 budget -= len(unread)
             if unread:
-                scheduled[generation] = Chunk(generation.cache, unread)
+                draft = self._draft(generation)
+                scheduled[generation] = Chunk(generation.cache, unread + draft, 1 + len(draft))
         return scheduled
 
-    def _sample(self, generation: Generation, logits: torch.Tensor) -> Step | EngineError:
+    def _draft(self, generation: Generation) -> list[int]:
+        limit = generation.tokens_left - 1
+        if generation.priority:
+            limit = min(limit, BACKGROUND_TOKENS_PER_STEP // len(self._running) - 1)
+        if generation.drafts is None or limit < 1:
+            return []
+        return generation.drafts.draft(least_odds(len(self._running), CPU_STEP_COST), limit)
+
+    def _sample(self, generation: Generation, chunk: Chunk, logits: torch.Tensor) -> Step | EngineError:
+        """Samples each position as it would be without a draft, for as long as the draft turns out to be right."""
         cached_tokens, generation.cached_tokens = generation.cached_tokens, None
         if len(generation.cache.tokens) < len(generation.tokens):
             return Step((), None, cached_tokens)
+        draft, start = chunk.tokens[len(chunk.tokens) - chunk.rows + 1 :], len(generation.tokens)
+        sampled: list[int] = []
+        logprobs: list[dict[int, float]] = []
+        finish = None
         try:
-            token, logprobs = generation.sampler.next_token(logits)
+            for row, drafted in zip_longest(logits, draft):
+                token, likeliest = generation.sampler.next_token(row)
+                sampled.append(token)
+                if likeliest is not None:
+                    logprobs.append(likeliest)
+                if token in generation.sampler.stop_tokens:
+                    finish = Finish.END
+                    break
+                generation.tokens.append(token)
+                if token != drafted:
+                    break
         except EngineError as error:
             return error
-        if token in generation.sampler.stop_tokens:
-            return Step((), Finish.END, cached_tokens, () if logprobs is None else (logprobs,))
-        generation.tokens.append(token)
-        generation.tokens_left -= 1
-        finish = None if generation.tokens_left else Finish.LENGTH
-        return Step((token,), finish, cached_tokens, () if logprobs is None else (logprobs,))
+        finally:
+            del generation.cache.tokens[start + max(len(sampled) - 1, 0) :]
+        generation.tokens_left -= len(sampled)
+        if not finish and not generation.tokens_left:
+            finish = Finish.LENGTH
+        if generation.start_drafts:
+            generation.drafts, generation.start_drafts = generation.start_drafts(), None
+        if generation.drafts:
+            generation.drafts.extend(sampled)
+        counts = DraftCounts(len(sampled) - 1, len(draft) - len(sampled) + 1)
+        return Step(generation.tokens[start:], finish, cached_tokens, logprobs, drafts=counts)
 
     def _remove(self, generations: Sequence[Generation]) -> None:
         for generation in generations:

@@ -1,6 +1,7 @@
 """The Transformers engine: a thread runs the batch, and passes its results to the event loop."""
 
 import asyncio
+import functools
 import logging
 import queue
 import threading
@@ -8,10 +9,12 @@ from collections.abc import AsyncGenerator
 
 from transformers import AutoTokenizer
 
+from truecast.drafting.answers import Drafting
 from truecast.engines.cpu.batch import Batch, Generation
 from truecast.engines.cpu.kv_cache import KvCache
 from truecast.engines.cpu.model import PackedModel
 from truecast.engines.cpu.sampler import Sampler
+from truecast.engines.draft_proof import prove_drafts
 from truecast.engines.interface import Capabilities, Engine, EngineConfig, EngineError, EngineRequest, EngineStats, Step
 from truecast.engines.mask_proof import prove_reports
 from truecast.grammars.compiled import CompiledGrammar
@@ -26,7 +29,12 @@ class CpuEngine(Engine):
         model = PackedModel(config.model, trust_remote_code=config.trust_remote_code)
         tokenizer = AutoTokenizer.from_pretrained(config.model, trust_remote_code=config.trust_remote_code)
         self.vocabulary = read_vocabulary(tokenizer, model.logits_width, config.end_tokens)
-        self.capabilities = Capabilities(config.tuning.context_length or model.context_length, reports_masks=True)
+        self.capabilities = Capabilities(
+            config.tuning.context_length or model.context_length,
+            reports_masks=True,
+            drafts=config.tuning.drafts_by_grammar,
+        )
+        self._drafting = Drafting(self.vocabulary) if self.capabilities.drafts else None
         self._grammars = LoadedGrammars(self.vocabulary)
         self._batch = Batch(model)
         self._new_requests: queue.SimpleQueue[Generation | None] = queue.SimpleQueue()
@@ -35,6 +43,8 @@ class CpuEngine(Engine):
         self._fault: str | None = None
 
     async def start(self) -> None:
+        if self._drafting:
+            await prove_drafts(self)
         await prove_reports(self)
 
     async def preload(self, grammar: CompiledGrammar) -> None:
@@ -50,6 +60,11 @@ class CpuEngine(Engine):
             KvCache(request.cache_salt),
             priority=request.priority,
         )
+        if self._drafting:
+            key = grammar.key if grammar else ""
+            generation.start_drafts = functools.partial(
+                self._drafting.start, request.prompt, request.cache_salt, matcher, key, request.hints, request.resume
+            )
         results = self._submit(generation)
         try:
             while True:

@@ -17,10 +17,12 @@ _SUPPORTED_LAYERS = {"full_attention", "sliding_attention"}
 
 
 class Chunk(NamedTuple):
-    """The next tokens of one sequence: a part of its prompt, or the token that it just sampled."""
+    """The next tokens of one sequence: a part of its prompt, or the token that it just sampled and a draft."""
 
     cache: KvCache
     tokens: Sequence[int]
+    rows: int = 1
+    """How many of its last tokens need logits."""
 
 
 class PackedModel:
@@ -43,17 +45,19 @@ class PackedModel:
 
     @torch.inference_mode()
     def forward(self, chunks: Sequence[Chunk]) -> torch.Tensor:
-        """Return the next-token logits, one row for each chunk."""
-        positions = [len(cache.tokens) + offset for cache, tokens in chunks for offset in range(len(tokens))]
+        """Return the next-token logits, with each chunk's rows in order."""
+        positions = [len(cache.tokens) + offset for cache, tokens, _ in chunks for offset in range(len(tokens))]
         ends = accumulate(len(chunk.tokens) for chunk in chunks)
         output = self._model(
             input_ids=torch.tensor([[token for chunk in chunks for token in chunk.tokens]]),
             position_ids=torch.tensor([positions]),
-            logits_to_keep=torch.tensor([end - 1 for end in ends]),
+            logits_to_keep=torch.tensor(
+                [row for chunk, end in zip(chunks, ends, strict=True) for row in range(end - chunk.rows, end)]
+            ),
             use_cache=False,
             chunks=chunks,
         )
-        for cache, tokens in chunks:
+        for cache, tokens, _ in chunks:
             cache.tokens.extend(tokens)
         logits: torch.Tensor = output.logits[0]
         return logits

@@ -67,15 +67,17 @@ def llm_options(config: EngineConfig, model_config: Mapping[str, Any], llmapi: M
             max_loras=lora.max_per_batch,
             max_cpu_loras=max(lora.max_per_batch, _ADAPTERS_IN_MEMORY),
         )
-    if tuning.speculation:
-        options |= _speculation_options(tuning.speculation, config.draft_model, llmapi)
+    if tuning.engine_speculation:
+        options |= _speculation_options(tuning.engine_speculation, config.draft_model, llmapi)
     return options
 
 
 def ignored_sampling(tuning: Tuning, llmapi: ModuleType) -> frozenset[str]:
     """Return the fields of Sampling that the engine would silently ignore."""
     is_full = _sampler(tuning) == _FULL_SAMPLER or not _has_several_samplers(llmapi)
-    return _UNSUPPORTED_SETTINGS | (frozenset() if is_full and not tuning.speculation else _FULL_SAMPLER_SETTINGS)
+    return _UNSUPPORTED_SETTINGS | (
+        frozenset() if is_full and not tuning.engine_speculation else _FULL_SAMPLER_SETTINGS
+    )
 
 
 def sampling_options(sampling: Sampling, prompt_length: int, end_tokens: Sequence[int]) -> Mapping[str, Any]:
@@ -126,7 +128,7 @@ def _has_several_samplers(llmapi: ModuleType) -> bool:
 
 
 def _sampler(tuning: Tuning) -> str:
-    return str(tuning.engine_options.get("sampler_type", "auto" if tuning.speculation else _FULL_SAMPLER))
+    return str(tuning.engine_options.get("sampler_type", "auto" if tuning.engine_speculation else _FULL_SAMPLER))
 
 
 def _speculation_options(speculation: Speculation, draft_model: Path | None, llmapi: ModuleType) -> dict[str, Any]:

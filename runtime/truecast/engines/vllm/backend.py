@@ -40,7 +40,7 @@ class Backend:
         (request, key, backend, lifetime, resume), _ = Ticket.detach(text)
         parser = self._loaded.get(key, backend, lifetime, lambda: self._folder.read_grammar(key)).new_parser()
         matcher = Matcher(parser, self._vocabulary, resume, functools.partial(self._reporter.mask_failed, request))
-        return Grammar(matcher, self._vocabulary.end_tokens)
+        return Grammar(matcher, self._vocabulary.end_tokens, key)
 
     def allocate_token_bitmask(self, rows: int) -> Any:
         return xgrammar.allocate_token_bitmask(rows, self._vocabulary.size)
@@ -56,48 +56,49 @@ class Grammar(StructuredOutputGrammar):  # type: ignore[misc]
     token, and then rejects it.
     """
 
-    def __init__(self, matcher: Matcher, end_tokens: tuple[int, ...]) -> None:
-        self._matcher = matcher
+    def __init__(self, matcher: Matcher, end_tokens: tuple[int, ...], key: str = "") -> None:
+        self.key = key
+        self.matcher = matcher
         self._end_tokens = frozenset(end_tokens)
         self._end_id = end_tokens[0]
         self._accepted = 0
-        self._abandoned = False
+        self.is_abandoned = False
 
     def fill_bitmask(self, bitmask: Any, row: int) -> None:
         masks = _as_array(bitmask)
-        if not self._abandoned:
-            if (fault := self._matcher.fill_mask(masks, row)) is None:
+        if not self.is_abandoned:
+            if (fault := self.matcher.fill_mask(masks, row)) is None:
                 return
             # An empty mask may follow a draft, which the model is still free to reject.
-            self._abandoned = fault in (MaskFault.TOO_SLOW, MaskFault.BAD_RESUME)
+            self.is_abandoned = fault in (MaskFault.TOO_SLOW, MaskFault.BAD_RESUME)
         masks[row] = 0
         masks[row].view("uint32")[self._end_id // 32] = 1 << self._end_id % 32
 
     def accept_tokens(self, request_id: str, tokens: list[int]) -> bool:
-        if self._abandoned:
+        if self.is_abandoned:
             return self._end_tokens.isdisjoint(tokens)
-        accepted = self._matcher.accept(tokens)
-        if accepted < len(tokens) and not self._matcher.is_terminated:
-            self._matcher.rollback(accepted)
+        accepted = self.matcher.accept(tokens)
+        if accepted < len(tokens) and not self.matcher.is_terminated:
+            self.matcher.rollback(accepted)
             return False
         self._accepted += accepted
         return True
 
     def validate_tokens(self, tokens: list[int]) -> list[int]:
         """The drafts that may be tried. Not the end token: older releases crash if a draft is rejected later."""
-        if self._abandoned:
+        if self.is_abandoned:
             return []
-        accepted = self._matcher.accept(takewhile(lambda token: token not in self._end_tokens, tokens))
-        self._matcher.rollback(accepted)
+        accepted = self.matcher.accept(takewhile(lambda token: token not in self._end_tokens, tokens))
+        self.matcher.rollback(accepted)
         return tokens[:accepted]
 
     def rollback(self, count: int) -> None:
-        if not self._abandoned:
-            self._matcher.rollback(count)
+        if not self.is_abandoned:
+            self.matcher.rollback(count)
             self._accepted -= count
 
     def is_terminated(self) -> bool:
-        return self._matcher.is_terminated and not self._abandoned
+        return self.matcher.is_terminated and not self.is_abandoned
 
     def reset(self) -> None:
         self.rollback(self._accepted)

@@ -20,10 +20,13 @@ from PIL.Image import Image
 from transformers import AutoTokenizer
 
 from truecast import tasks
+from truecast.drafting.answers import Hints
+from truecast.engines import draft_proof
 from truecast.engines.hook.processes import HookedProcesses
 from truecast.engines.hook.ticket import Ticket
 from truecast.engines.interface import (
     Capabilities,
+    DraftsError,
     Engine,
     EngineConfig,
     EngineError,
@@ -37,6 +40,7 @@ from truecast.engines.interface import (
 )
 from truecast.engines.mask_proof import prove_reports
 from truecast.engines.vllm import options, plugin
+from truecast.engines.vllm.drafts import options as drafts
 from truecast.engines.vllm.masks import transport
 from truecast.grammars.compiled import GrammarKeys
 from truecast.grammars.compiler import Compiler
@@ -87,7 +91,10 @@ class VllmEngine(Engine):
             context_length=self._llm.model_config.max_model_len,
             ignored_sampling=options.ignored_sampling(config),
             image_processor=self._process_images if media and media.get_limit_per_prompt("image") else None,
+            drafts=self._drafts_proof is not None,
         )
+        if self.capabilities.drafts:  # or it refuses min_p and logit_bias, whose requests get no drafts
+            self._llm.input_processor.speculative_config = None
         self._has_priorities = self._llm.vllm_config.scheduler_config.policy == "priority"
         self._requests: dict[str, _Outputs] = {}
         self._request_ids = map(str, itertools.count())
@@ -102,13 +109,17 @@ class VllmEngine(Engine):
         vllm_config = _vllm_config(config)
         tokenizer = AutoTokenizer.from_pretrained(config.model, trust_remote_code=config.trust_remote_code)
         self.vocabulary = read_vocabulary(tokenizer, vllm_config.model_config.get_vocab_size(), config.end_tokens)
-        self._probe = Compiler(self.vocabulary).compile(f'root ::= "{_PROBE_TEXT}"')
+        compiler = Compiler(self.vocabulary)
+        self._probe = compiler.compile(f'root ::= "{_PROBE_TEXT}"')
+        has_drafts = config.tuning.drafts_by_grammar and vllm_config.speculative_config is not None
+        self._drafts_proof = compiler.compile(draft_proof.GRAMMAR) if has_drafts else None
         os.environ[plugin.SCOPE_VARIABLE] = scope = GrammarKeys(self.vocabulary).scope
         self.core_process.folder.write_vocabulary(scope, self.vocabulary)
         try:
             return AsyncLLM(vllm_config, Executor.get_class(vllm_config), log_stats=True, log_requests=False)
         except RuntimeError as error:
-            raise EngineError(f"vLLM did not start: {self._reported_fault() or error}") from error
+            kind = DraftsError if has_drafts else EngineError
+            raise kind(f"vLLM did not start: {self._reported_fault() or error}") from error
 
     async def start(self) -> None:
         self._supported_tasks = await self._llm.get_supported_tasks()
@@ -119,6 +130,8 @@ class VllmEngine(Engine):
             tasks.keep_running("engine_reports", self._keep_refreshing),
         ]
         await self._require_plugin()
+        if self._drafts_proof:
+            await draft_proof.prove_drafts(self, self._drafts_proof)
         await self._start_reports()
 
     async def generate(self, request: EngineRequest) -> AsyncGenerator[Step, None]:
@@ -186,6 +199,8 @@ class VllmEngine(Engine):
             raise EngineError(self._fault)
         try:
             parameters = self._vllm.SamplingParams(**options.sampling_arguments(request, self.vocabulary.end_tokens))
+            if self.capabilities.drafts:
+                parameters.extra_args = drafts.extra_arguments(request)
             if request.grammar:
                 # Valid EBNF, since vLLM parses it. Without the plug-in the model spells it, and fails validation.
                 reference = Ticket.of(request_id, request.grammar, request.resume).attach('root ::= "truecast"')
@@ -226,12 +241,12 @@ class VllmEngine(Engine):
             )
         problem = next((report.problem for report in reports if report.problem), None) or await self._try_a_grammar()
         if problem:
-            raise EngineError(f"Truecast's plug-in does not fit vLLM {self._vllm.__version__}: {problem}")
+            kind = DraftsError if self.capabilities.drafts else EngineError
+            raise kind(f"Truecast's plug-in does not fit vLLM {self._vllm.__version__}: {problem}")
 
     async def _try_a_grammar(self) -> str | None:
-        request = EngineRequest(
-            self.vocabulary.end_tokens[:1], Sampling(max_tokens=len(_PROBE_TEXT) + 1, temperature=0), self._probe
-        )
+        sampling = Sampling(max_tokens=len(_PROBE_TEXT) + 1, temperature=0)
+        request = EngineRequest(self.vocabulary.end_tokens[:1], sampling, self._probe, hints=Hints(script=()))
         try:
             steps = [step async for step in self.generate(request)]
         except EngineError as error:
@@ -304,6 +319,8 @@ def _vllm_config(config: EngineConfig) -> Any:
     arguments.structured_outputs_config.backend = "xgrammar"
     # Our grammar covers the thinking too. For some models vLLM would otherwise mask only what follows it.
     arguments.structured_outputs_config.enable_in_reasoning = True
+    if config.tuning.drafts_by_grammar:
+        drafts.enable(arguments, config)
     # This context gets the defaults that `vllm serve` has for the hardware.
     return arguments.create_engine_config(UsageContext.OPENAI_API_SERVER, headless=config.nodes.rank > 0)
 
@@ -322,13 +339,13 @@ def _step(outputs: list[Any], finish: Finish | None) -> Step:
         tokens = tokens[:-1]
     cached_tokens = first.prefill_stats and first.prefill_stats.num_cached_tokens
     if first.new_logprobs is None:
-        return Step(tokens, finish, cached_tokens)
+        return Step(tokens, finish, cached_tokens, drafts=drafts.counts(outputs))
     logprobs = [
         {token: logprob for token, logprob in zip(ids.tolist(), values.tolist(), strict=True) if logprob > -math.inf}
         for each in outputs
         for ids, values in zip(each.new_logprobs.logprob_token_ids, each.new_logprobs.logprobs, strict=True)
     ]
-    return Step(tokens, finish, cached_tokens, logprobs)
+    return Step(tokens, finish, cached_tokens, logprobs, drafts=drafts.counts(outputs))
 
 
 def _require_hardware(gpus: int) -> None:

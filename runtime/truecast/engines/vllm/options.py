@@ -76,7 +76,7 @@ def engine_arguments(config: EngineConfig) -> dict[str, Any]:
         arguments |= {"nnodes": nodes.total, "pipeline_parallel_size": nodes.total, "node_rank": nodes.rank}
         arguments |= {"master_addr": nodes.leader_address, "master_port": nodes.port}
         arguments["distributed_executor_backend"] = "mp"
-    if speculation := tuning.speculation:
+    if speculation := tuning.engine_speculation:
         length = speculation.max_draft_tokens
         drafting = {"method": _SPECULATION_METHODS[speculation.method], "num_speculative_tokens": length}
         if speculation.method is SpeculationMethod.NGRAM:
@@ -89,7 +89,7 @@ def engine_arguments(config: EngineConfig) -> dict[str, Any]:
 
 def ignored_sampling(config: EngineConfig) -> frozenset[str]:
     """The fields of Sampling that the engine cannot honour."""
-    ignored = {"min_p", "logit_bias", "min_tokens"} if config.tuning.speculation else set()
+    ignored = {"min_p", "logit_bias", "min_tokens"} if config.tuning.engine_speculation else set()
     if not config.gpus and engine_arguments(config)["enable_chunked_prefill"] is not False:
         ignored.add("seed")  # on a CPU, a seeded request whose prompt is read in parts ends the engine
     return frozenset(ignored)

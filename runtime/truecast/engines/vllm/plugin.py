@@ -28,6 +28,9 @@ def register() -> None:
     if FOLDER_VARIABLE not in os.environ or parent is None or os.environ[SERVER_VARIABLE] == str(os.getpid()):
         return
     logs.configure()
+    from truecast.engines.vllm.drafts import options as drafts
+
+    drafts.register()
     folder = HookFolder(Path(os.environ[FOLDER_VARIABLE]))
     reporter = Reporter(folder)
     logging.getLogger("vllm").addHandler(_FaultReporter(reporter))

@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing
 
 from truecast.constraints.cfg.recognizer import PackedProgress
+from truecast.drafting.answers import Hints
 from truecast.engines.interface import EngineError, EngineRequest, Finish, Step
 from truecast.engines.mask_report import MaskReport
 from truecast.generation.ending_finder import EndingFinder
@@ -61,6 +62,8 @@ class Decoder:
                 token_ids, finish, step_logprobs, step_masks = step.token_ids, step.finish, step.logprobs, step.masks
                 if step.cached_tokens and is_first:  # a later engine request hits the cache that the first has filled
                     self._answer.cached_tokens = step.cached_tokens
+                self._answer.accepted_drafts += step.drafts.accepted
+                self._answer.rejected_drafts += step.drafts.rejected
                 if may_wait:
                     waiting += token_ids
                     if len(waiting) < _TOKENS_PER_CHUNK and not finish:
@@ -124,6 +127,7 @@ class Decoder:
             plan.images,
             request.adapter,
             tuple(kept),
+            Hints(request.prediction),
         )
 
     async def _may_end(self, text: str) -> bool:

@@ -44,6 +44,7 @@ def analyse_window(
         valid=sum(valid),
         prompt_tokens=sum(answer.prompt_tokens for _, answer in answers),
         tokens=sum(answer.tokens for _, answer in answers),
+        accepted_drafts=sum(answer.accepted_drafts for _, answer in answers),
         in_flight=load if settings.sweep is Sweep.CONCURRENCY else sum(latency) / window.seconds,  # Little's law
         first_token=Percentiles.of(first_token),
         per_token=Percentiles.of(per_token),

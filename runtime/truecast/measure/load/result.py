@@ -50,6 +50,7 @@ class Level(Record):
     valid: int = Field(ge=0)
     prompt_tokens: int = Field(ge=0)
     tokens: int = Field(ge=0)
+    accepted_drafts: int = Field(default=0, ge=0)
     in_flight: float = Field(ge=0)
     """The mean number of requests in flight."""
 
@@ -76,6 +77,11 @@ class Level(Record):
     @property
     def valid_per_second(self) -> float:
         return self.valid / self.seconds
+
+    @property
+    def tokens_per_step(self) -> float:
+        written = self.tokens + self.answered - self.truncated  # with the end tokens
+        return written / max(written - self.accepted_drafts, 1)
 
     @property
     def tokens_per_second(self) -> float:

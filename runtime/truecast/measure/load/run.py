@@ -62,8 +62,10 @@ class _Driver:
 
     async def measure(self, load: float, *, constrained: bool) -> Level:
         async def send(due: float) -> Sample:
-            case, schema = self.workload.next_request()
+            case, schema, salt = self.workload.next_request()
             request = (self.builder.constrained if constrained else self.builder.unconstrained)(case, schema)
+            if self.builder.server_drafts:
+                request["cache_salt"] = salt
             try:
                 completion = await self.builder.client.complete(request)
             except ClientError as error:

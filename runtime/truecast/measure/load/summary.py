@@ -62,6 +62,8 @@ def _findings(result: BenchResult) -> Iterator[str]:
         f"The highest load within the objective ({objective}) is {best.load:g} {axis}, "
         f"with {figure(best.valid_per_second)} valid answers and {figure(best.tokens_per_second)} tokens a second."
     )
+    if best.accepted_drafts:
+        yield f"At that load, drafts gave {figure(best.tokens_per_step)} tokens for each step of the engine."
     if best is result.levels[-1]:
         yield "That is the highest load that was tried, so the server may sustain more."
     pods = f" over {settings.replicas} pods" if settings.replicas > 1 else ""

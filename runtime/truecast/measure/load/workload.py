@@ -38,14 +38,21 @@ class Workload:
                 "--unique-schemas needs a schema with `properties` at its root, because it adds a property"
             )
         self.schema = schema
-        self._cases = itertools.cycle(cases)
+        self._cases = cases
+        self._numbers = itertools.count()
+        self._run = secrets.token_hex(4)
         self._unique_schemas = unique_schemas
 
-    def next_request(self) -> tuple[Case, Schema]:
-        """The next case and its schema. The prompt starts with a random tag, so a repeat misses the prefix cache."""
-        case, tag = next(self._cases), secrets.token_hex(4)
+    def next_request(self) -> tuple[Case, Schema, str]:
+        """The next case, its schema and a cache salt.
+
+        The prompt starts with a random tag, so a repeat misses the prefix cache. Each pass over the cases has its own
+        salt, or a repeat would be drafted from the answer that it got before.
+        """
+        passes, index = divmod(next(self._numbers), len(self._cases))
+        case, tag = self._cases[index], secrets.token_hex(4)
         tagged = case.model_copy(update={"prompt": f"[{tag}] {case.prompt}"})
-        return tagged, self._variant(tag) if self._unique_schemas else self.schema
+        return tagged, self._variant(tag) if self._unique_schemas else self.schema, f"{self._run}-{passes}"
 
     def _variant(self, tag: str) -> Schema:
         """The schema with one more optional property, which changes the grammar but hardly changes an answer."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from truecast.measure.load import summary
 from truecast.measure.load.result import BenchResult
+from truecast.measure.report.parts import figure
 from truecast.measure.sizing.fleet import Demand, fleet
 from truecast.measure.sizing.memory import fit, slice_size
 from truecast.measure.sizing.result import SizeResult
@@ -65,7 +66,7 @@ def _spec_warnings(spec: ModelSpec, hardware: Hardware | None, needed: int) -> I
         yield "The adapters' memory is not counted; add it to --overhead."
     if hardware and hardware.shape.windowed:
         yield "Sliding-window layers are counted as full ones, so the cache holds at least this much."
-    if hardware and spec.tuning.speculation:
+    if hardware and spec.tuning.engine_speculation:
         yield "Speculation's memory is not counted; add it to --overhead."
     field, allowed = (
         ("autoscaling.maxReplicas", spec.autoscaling.max_replicas) if spec.autoscaling else ("replicas", spec.replicas)
@@ -79,6 +80,13 @@ def _bench_warnings(bench: BenchResult, resource: StructuredModel) -> Iterator[s
     if measured != resource.spec.model and measured.partition("/")[0] != resource.metadata.name:
         yield f"The benchmark measured {measured}, but the manifest is {resource.metadata.name}."
     yield from summary.warnings(bench)
+    if bench.best and bench.best.accepted_drafts and not resource.spec.tuning.drafts_by_grammar:
+        yield "The benchmark's server used drafts from the grammar, and this manifest does not, so it may be slower."
+    elif bench.best and bench.best.accepted_drafts:
+        yield (
+            f"The throughput rests on drafts, which gave {figure(bench.best.tokens_per_step)} tokens a step. "
+            "Answers that are harder to predict than the benchmark's need more replicas."
+        )
     if bench.best is None:
         yield "No load in the benchmark met its objective, so there is no throughput to size from."
     elif not bench.best.valid:

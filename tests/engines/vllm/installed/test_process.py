@@ -79,7 +79,18 @@ def test_the_doctor_finds_the_installed_engine_and_passes_it():
     variables = os.environ | {"PYTHONPATH": str(STUB), "STUB_STEP_SECONDS": "0.002"}
     result = subprocess.run(command, env=variables, capture_output=True, text=True)
     passed = {name for name, verdict in verdicts(result.stdout).items() if verdict == "ok"}
-    wanted = {"versions", "vLLM", "plug-in", "model", "schema", "sampling", "cache hit", "statistics", "abort"}
+    wanted = {
+        "versions",
+        "vLLM",
+        "plug-in",
+        "model",
+        "schema",
+        "sampling",
+        "drafts",
+        "cache hit",
+        "statistics",
+        "abort",
+    }
     assert (passed, result.returncode) == (wanted, 0), result.stdout + result.stderr
 
 

@@ -1,0 +1,1 @@
+"""Guesses an answer's next tokens from its grammar, its prompt and earlier answers, for any engine to verify."""
