@@ -318,6 +318,7 @@ def test_each_token_has_a_report_on_its_mask_or_the_pod_says_that_there_are_none
         return
     tokens, spellings = [token for step in steps for token in step.token_ids], server.engine.vocabulary.tokens
     assert len(masks) == len(tokens) + 1
+    assert any(step.drafts.accepted for step in steps) == server.engine.capabilities.drafts
     for token, mask in zip(tokens, masks, strict=False):
         assert mask.logprob == mask.allowed[token] == max(mask.allowed.values())
     digit = next(mask for token, mask in zip(tokens, masks, strict=False) if spellings[token].isdigit())

@@ -7,13 +7,14 @@ wants, and with one they show what is left of that. The reports must agree with 
 import asyncio
 import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import zstandard
 
 from truecast import tasks
 from truecast.constraints.llguidance.writer import HEADER
+from truecast.drafting.answers import Hints
 from truecast.engines.interface import Engine, EngineError, EngineRequest, Sampling
 from truecast.engines.mask_report import MaskReport
 from truecast.grammars.compiled import CompiledGrammar, GrammarKeys
@@ -22,7 +23,7 @@ PROOF_SECONDS = 300
 
 _PROMPT = b"Count: 1, 2, 3,"
 _GRAMMAR = HEADER + 'start: "~ 1, 2, 3, " /[0-9]{20}/\n'
-"""No model wants its first character. An engine that drafts will draft the rest of the fixed text."""
+"""No model wants its first character."""
 
 _TOKENS = 8
 _SAME_LOGITS = 0.05
@@ -51,9 +52,10 @@ async def _problem(engine: Engine) -> str | None:
     grammar = CompiledGrammar(key, "llguidance", _GRAMMAR, zstandard.compress(_GRAMMAR.encode()))
     prompt = list(engine.vocabulary.spell(_PROMPT))[-max(engine.capabilities.context_length - _TOKENS, 1) :]
 
-    async def run(grammar: CompiledGrammar | None, temperature: float) -> _Run:
+    async def run(grammar: CompiledGrammar | None, temperature: float, draft: Sequence[int] = ()) -> _Run:
         sampling = Sampling(_TOKENS, temperature, ignore_eos=grammar is None)
-        steps = [step async for step in engine.generate(EngineRequest(prompt, sampling, grammar, logprobs=1))]
+        request = EngineRequest(prompt, sampling, grammar, logprobs=1, hints=Hints(script=draft))
+        steps = [step async for step in engine.generate(request)]
         return _Run(
             [token for step in steps for token in step.token_ids],
             [each for step in steps for each in step.logprobs],
@@ -61,11 +63,15 @@ async def _problem(engine: Engine) -> str | None:
         )
 
     try:
-        async with asyncio.timeout(PROOF_SECONDS):  # all in one batch, so that a mix-up of rows shows
-            free, *constrained = await tasks.all_or_first_error([run(None, 0), run(grammar, 0), run(grammar, 2)])
+        async with asyncio.timeout(PROOF_SECONDS):
+            plain = await run(grammar, 0)
+            # These share a batch, so that a mix-up of rows shows. An engine with drafts gets one row for each.
+            free, *others = await tasks.all_or_first_error(
+                [run(None, 0), run(grammar, 0, plain.tokens), run(grammar, 2)]
+            )
     except (EngineError, TimeoutError) as error:
         return str(error) or "the engine hung"
-    return next(filter(None, (_contradiction(each, free) for each in constrained)), None)
+    return next(filter(None, (_contradiction(each, free) for each in (plain, *others))), None)
 
 
 def _contradiction(run: _Run, free: _Run) -> str | None:
