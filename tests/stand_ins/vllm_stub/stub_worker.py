@@ -155,7 +155,7 @@ class StubWorker(_Base):
 
     def _new_sequence(self, request):
         sampling, prompt = request.sampling_params, request.prompt_token_ids
-        if sampling.temperature:
+        if sampling.temperature and sampling.top_k != 1:
             return Sequence(len(prompt), [], sampling.seed, sampling.logprobs)
         scripted = sampling.seed is not None and sampling.seed < len(self._scripts)
         return Sequence(len(prompt), self._scripts[sampling.seed] if scripted else [], len(prompt), sampling.logprobs)
