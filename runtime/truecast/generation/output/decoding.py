@@ -34,7 +34,7 @@ class Decoder:
         self._has_begun = False
         self._parsed: tuple[int, PackedProgress | None] = (0, None)
 
-    async def resume(self, kept: Sequence[int], *, is_greedy: bool = False) -> AsyncGenerator[Chunk, None]:
+    async def resume(self, kept: Sequence[int]) -> AsyncGenerator[Chunk, None]:
         """The chunks that follow these tokens of the answer, with one engine request. The last chunk has a finish.
 
         The grammar must allow the tokens. They may end within a character, which the first chunk then completes.
@@ -57,7 +57,7 @@ class Decoder:
         logprobs: tuple[Mapping[int, float], ...] = ()
         masks: tuple[MaskReport, ...] = ()
         is_first, self._has_begun = not (self._has_begun or kept), True
-        async with aclosing(self._generate(self._engine_request(kept, is_greedy))) as steps:
+        async with aclosing(self._generate(self._engine_request(kept))) as steps:
             async for step in steps:
                 token_ids, finish, step_logprobs, step_masks = step.token_ids, step.finish, step.logprobs, step.masks
                 if step.cached_tokens and is_first:  # a later engine request hits the cache that the first has filled
@@ -105,10 +105,9 @@ class Decoder:
         texts = [chunk.text for chunk in map(self._tokenizer.chunk_of, tokens) if chunk]
         return Chunk("".join(texts), tokens) if tokens and len(texts) == len(tokens) else None
 
-    def _engine_request(self, kept: Sequence[int], is_greedy: bool) -> EngineRequest:
+    def _engine_request(self, kept: Sequence[int]) -> EngineRequest:
         plan, request, sampling = self._plan, self._plan.request, self._plan.sampling
         prompt, grammar = plan.prompt.tolist(), plan.grammar
-        sampling = sampling._replace(temperature=0) if is_greedy else sampling
         needs_alternatives = request.confidence and not plan.has_reports
         if kept:
             left = sampling.max_tokens - len(kept)

@@ -89,10 +89,13 @@ class Repairer:
             self._source = self._decoder.resume(self._tokens(self._transcript))
 
     async def _try(self, branch: Branch, original: Field) -> Candidate | None:
-        """Finish the value greedily. None if it does not end, or if the branch leads to no value at that place."""
+        """Finish the value. None if it does not end, or if the branch leads to no value at that place.
+
+        It has the request's temperature, or every sample of a bent value would be repaired to the same one.
+        """
         transcript = await asyncio.to_thread(Transcript, self._plan, branch.source.spellings, branch.chunks)
         most = transcript.chunk_at(original.lead) + limits.MAX_HELD_TOKENS
-        async with aclosing(self._decoder.resume(self._tokens(transcript), is_greedy=True)) as chunks:
+        async with aclosing(self._decoder.resume(self._tokens(transcript))) as chunks:
             while True:
                 while transcript.settled:
                     field = transcript.settled.popleft()
