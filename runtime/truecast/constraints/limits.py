@@ -73,6 +73,8 @@ MAX_EXPRESSION_DEPTH = 100
 MAX_EXPRESSION_PARTS = 20_000
 MAX_RULES_FOR_ALL_CASES = 20_000
 """Rules of a grammar for llguidance, above which fewer combinators are enforced."""
+MAX_SYMBOLS_FOR_ALL_CASES = 60_000
+"""The same for the symbols in those rules. llguidance makes rules of their parts, and numbers them in 16 bits."""
 
 # These keep a number or whitespace from running away. A number may be longer if a bound needs that.
 MAX_INTEGER_DIGITS = 100

@@ -20,6 +20,7 @@ from truecast.constraints.limits import (
     MAX_COPIES,
     MAX_LINE_BREAKS,
     MAX_RULES_FOR_ALL_CASES,
+    MAX_SYMBOLS_FOR_ALL_CASES,
     UNLIMITED,
     CostCeiling,
     TooComplexError,
@@ -80,12 +81,17 @@ def _for_llguidance(root: Node, options: Options) -> tuple[EmitContext, Translat
             continue
         if not grammar.rules[ROOT]:
             raise _unsatisfiable_error(root, TerminalValues(_reset_context(context, context.budget)))
-        if len(grammar.rules) <= MAX_RULES_FOR_ALL_CASES or not simplifier.has_split or simplifier.is_minimal:
+        if _has_room(grammar) or not simplifier.has_split or simplifier.is_minimal:
             require_an_answer(grammar)
             return context, _with_shapes(
                 Translation("llguidance", grammar, tuple(sorted(context.checked))), context.shaping
             )
     raise _too_many_cases()
+
+
+def _has_room(grammar: Grammar) -> bool:
+    symbols = sum(len(alternative) for rule in grammar.rules for alternative in rule)
+    return len(grammar.rules) <= MAX_RULES_FOR_ALL_CASES and symbols <= MAX_SYMBOLS_FOR_ALL_CASES
 
 
 def _shaping(root: Node, context: EmitContext) -> Shaping | None:

@@ -69,7 +69,7 @@ class Simplifier:
         if left is ANYTHING:
             return right
         cases = product(left, right, self._branches, self.budget)
-        self.has_split |= sum(isinstance(case, Objects) for case in cases) > 1
+        self.has_split |= any(sum(isinstance(case, kind) for case in cases) > 1 for kind in (Objects, Arrays))
         return cases
 
     def _matching(self, node: Node, annotated: bool = False) -> list[Case]:
