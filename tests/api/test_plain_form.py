@@ -99,3 +99,10 @@ def test_a_number_that_overflows_a_double_is_no_success(server, kind):
 def test_a_completion_may_begin_with_the_space_before_its_first_word(server, stream):
     server.engine.add_scripts(" positive")
     assert api.ask(server, api.COMPLETIONS, stream, guided_choice=["1", "positive"]).content == "positive"
+
+
+def test_a_truncated_answer_has_no_mark_under_a_key_that_it_dropped(server):
+    server.engine.add_scripts('{"tax_amount": 007, "count": 1}')
+    found = ending(server, api.CHAT, False, max_tokens=11, structured_outputs={"json": BILL, "on_override": "Keep"})
+    assert (found["finish_reason"], found["dropped_keys"]) == ("length", ["/tax_amount"])
+    assert "/tax_amount" not in found["overridden_fields"]
