@@ -401,13 +401,15 @@ class TestDrafts:
     PROMPT = b"Oslo is in Norway. Lima is in Peru. Oslo is in Norway. Lima is in Peru. Oslo is"
 
     @pytest.fixture(autouse=True)
-    def only_where_there_are_drafts(self, server):
+    def every_engine_but_one_has_drafts(self, server):
         assert server.engine.capabilities.drafts == (server.name is not EngineName.TENSORRT_LLM)
 
     def request(self, server, sampling, **fields):
         return EngineRequest(list(server.engine.vocabulary.spell(self.PROMPT)), sampling, **fields)
 
     def test_they_change_no_greedy_answer_and_none_of_its_probabilities(self, server):
+        if not server.engine.capabilities.drafts:
+            pytest.skip("this engine has no drafts")
         grammar = compile_here(server.engine.vocabulary, 'root ::= " in Norway. Lima is in " [A-Za-z]{4} "."')
         request = self.request(server, Sampling(24, temperature=0), grammar=grammar, logprobs=1)
         plain, drafted = steps_of(server, request._replace(hints=Hints(script=()))), steps_of(server, request)
@@ -419,7 +421,7 @@ class TestDrafts:
         assert scored(drafted)[0] == scored(plain)[0] and drafted[-1].finish is Finish.END
         assert scored(drafted)[1] == pytest.approx(scored(plain)[1], abs=0.3 if GPUS else 0.001)
         assert {step.drafts for step in plain} == {(0, 0)}
-        assert any(sum(step.drafts) for step in drafted) == server.engine.capabilities.drafts
+        assert any(sum(step.drafts) for step in drafted)
 
     def test_a_right_draft_stops_at_the_token_limit(self, server):
         request = self.request(server, Sampling(9, temperature=0, ignore_eos=True), hints=Hints(script=()))
@@ -442,7 +444,7 @@ class TestDrafts:
     def test_a_drafted_token_is_sampled_as_often_as_its_probability_says(self, server):
         """Always taking the draft would give a share of 1, and drawing again after a miss one of p * (2 - p)."""
         if not server.engine.capabilities.drafts:
-            return
+            pytest.skip("this engine has no drafts")
         vocabulary, samples = server.engine.vocabulary, 128
         grammar = compile_here(vocabulary, 'root ::= "7" [12] "7"')
         script = [next(vocabulary.spell(digit)) for digit in (b"7", b"1", b"7")]
@@ -457,7 +459,7 @@ class TestDrafts:
     @pytest.mark.skipif(ON_THE_STUB, reason="the stub worker has no sampler")
     def test_settings_that_an_engines_own_speculation_refuses_still_work_beside_drafts(self, server):
         if not server.engine.capabilities.drafts:
-            return
+            pytest.skip("this engine has no drafts")
         seven = next(server.engine.vocabulary.spell(b"7"))
         settings = [Sampling(12, temperature=0), Sampling(12, 2, min_p=1), Sampling(4, 0, logit_bias={seven: 100})]
         settings.append(Sampling(12, 2, top_k=1))
