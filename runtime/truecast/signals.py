@@ -13,6 +13,5 @@ HOLD_SIGTERM = ("env", "--block-signal=TERM")
 
 def exit_on_sigterm() -> None:
     """Call it first in a program. The program may install a handler of its own later, to finish its work."""
-    if os.getpid() == 1:
-        signal.signal(signal.SIGTERM, lambda number, _: os._exit(128 + number))
+    signal.signal(signal.SIGTERM, lambda number, _: os._exit(128 + number))
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])

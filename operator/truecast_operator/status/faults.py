@@ -21,7 +21,7 @@ NEXT_STEPS = {
     "Unschedulable": "Check the resources, nodeSelector, affinity and tolerations in spec.pod.",
     "ClaimMissing": "Create the claim in this namespace, or correct spec.model or spec.hub.cacheClaimName.",
     "ClaimUnbound": "See why with `kubectl describe pvc`.",
-    "SecretMissing": "Create it in this namespace, or correct its name in spec.access, spec.hub or spec.pod.",
+    "SecretMissing": "Create the Secret in this namespace, or correct its name in spec.access, spec.hub or spec.pod.",
     "ConfigMapMissing": "Create the ConfigMap in this namespace, or correct the reference in spec.pod.",
     "MountFailed": "See the pod's events with `kubectl describe pod`.",
     "ImagePullFailed": "Check the chart's runtime.images or spec.pod.image, and spec.pod.imagePullSecrets.",
