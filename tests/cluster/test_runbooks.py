@@ -20,6 +20,7 @@ def commands(runbook):
 
 @pytest.fixture(scope="module")
 def orders(module_namespace):
+    module_namespace.model("fixed-on-gpu", {"model": "Qwen/Qwen3-8B", "suspend": True})
     model = module_namespace.model("orders", SERVING)
     model.wait("Ready", seconds=180)
     return model
@@ -39,9 +40,11 @@ def test_every_command_in_a_runbook_runs(cluster, orders, autoscaling):
     """
 
     def failure(command):
+        # The CPU's engine refuses the first of these, and a model with autoscaling the second.
+        model = "MODEL=fixed-on-gpu; " if "kvCache" in command or "scale sm" in command else ""
         try:
             # The published images have bash, and the smaller base of the test cluster's does not.
-            cluster.run("bash", "-c", preamble + command.replace("-- bash", "-- sh"))
+            cluster.run("bash", "-c", preamble + model + command.replace("-- bash", "-- sh"))
         except CommandError as error:
             return command, str(error)
         return None
