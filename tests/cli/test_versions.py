@@ -10,7 +10,7 @@ from tests.support.server import manifest
 
 MODELS = """
 from typing import Literal
-from pydantic import BaseModel
+from pydantic import BaseModel, field_validator
 print("importing")
 class Old(BaseModel):
     mood: Literal["glad", "sad"]
@@ -18,6 +18,10 @@ class New(BaseModel):
     mood: Literal["glad", "sad", "mad"]
 class Noted(Old):
     note: str = ""
+class Never(New):
+    @field_validator("mood")
+    def never(cls, mood):
+        raise ValueError("no mood will do")
 """
 
 
@@ -75,3 +79,10 @@ def test_two_checkouts_do_not_share_the_modules_that_they_import(tmp_path):
         (package / "models.py").write_text("import pydantic, shop\nclass Line(pydantic.BaseModel):\n    n: shop.Amount")
     assert truecast("check", "v2/shop/models.py:Line", "--against", "v1/shop/models.py:Line").exit_code == 4
     assert "models.py:CLASS" in truecast("check", "v1/shop/models.py").stdout
+
+
+def test_check_says_what_only_the_class_enforces():
+    assert truecast("check", "moods:New", "--strict").exit_code == 0
+    result = truecast("check", "moods:Never", "--strict")
+    assert result.exit_code == 3
+    assert "moods:Never: Checked" in result.stdout and "class     Never.mood: never" in result.stdout

@@ -2,14 +2,14 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 import typer
 
 from truecast.cli.options import fail
-from truecast.client.classes import class_schema, names_a_class
+from truecast.client.classes import class_schema, describe_class, names_a_class
 from truecast.client.schema_files import split_reference
 from truecast.constraints import ConstraintError
 from truecast.constraints.advice import Advice
@@ -40,6 +40,13 @@ class Finding(NamedTuple):
     report: Report
     differences: Differences | None = None
     """None if it has no old version to compare with."""
+
+    class_only: Sequence[str] = ()
+    """What a Pydantic class enforces beyond its JSON Schema."""
+
+    @property
+    def state(self) -> str:
+        return "Checked" if self.class_only and not self.report.error else self.report.state
 
 
 def check(
@@ -101,9 +108,7 @@ def _exit_code(findings: list[Finding], removed: list[str], *, strict: bool) -> 
         return REFUSED
     if removed or any(each.example is not None for each in changes):
         return BREAKING
-    return (
-        UNDECIDED if changes else NOT_STRICT if strict and any(_fails_strict(each.report) for each in findings) else 0
-    )
+    return UNDECIDED if changes else NOT_STRICT if strict and any(map(_fails_strict, findings)) else 0
 
 
 def _compared(findings: list[Finding], against: Path) -> tuple[list[Finding], list[str]]:
@@ -128,7 +133,8 @@ def _compared(findings: list[Finding], against: Path) -> tuple[list[Finding], li
 
 def _check_file(file: Path, key_order: KeyOrder | None, *, thorough: bool) -> list[Finding]:
     try:
-        sources = _sources(file)
+        described = describe_class(str(file)) if names_a_class(str(file)) else None
+        sources = [(None, (described.schema, Serving()))] if described else _sources(file)
     except (DocumentError, ConstraintError) as error:
         reason = str(error).removeprefix(f"{file}: ").removeprefix(f"{file}, ").removesuffix(".")
         return [Finding(file, None, Report(error=ConstraintError(reason)))]
@@ -137,6 +143,7 @@ def _check_file(file: Path, key_order: KeyOrder | None, *, thorough: bool) -> li
             file,
             name,
             report_on(source, json_style(key_order or serving.key_order, serving.whitespace), thorough=thorough),
+            class_only=described.class_only if described else (),
         )
         for name, (source, serving) in sources
     ]
@@ -164,8 +171,8 @@ def _sources(file: Path, *, is_stored: bool = False) -> list[tuple[str | None, t
     return [(None, (Source.json_schema(documents[0]), Serving()))]
 
 
-def _fails_strict(report: Report) -> bool:
-    return bool(report.checked) or any(each.code in _LIKELY_MISTAKES for each in report.advice)
+def _fails_strict(finding: Finding) -> bool:
+    return finding.state == "Checked" or any(each.code in _LIKELY_MISTAKES for each in finding.report.advice)
 
 
 def _as_json(finding: Finding, with_grammar: bool) -> dict[str, Any]:
@@ -173,11 +180,12 @@ def _as_json(finding: Finding, with_grammar: bool) -> dict[str, Any]:
     entry: dict[str, Any] = {
         "file": str(finding.file),
         "name": finding.name,
-        "state": report.state,
+        "state": finding.state,
         "error": error and {"message": error.reason, "pointer": error.pointer, "hint": error.hint},
         "backend": constraint and constraint.backend,
         "enforced": report.enforced,
         "checked": report.checked,
+        "classOnly": finding.class_only,
         "advice": [each._asdict() for each in report.advice],
         "estimatedCompileMs": constraint and round(constraint.cost.compile_ms),
     }
@@ -191,7 +199,7 @@ def _as_json(finding: Finding, with_grammar: bool) -> dict[str, Any]:
 def _lines(finding: Finding, with_grammar: bool) -> Iterator[str]:
     report = finding.report
     title = _printable(f"{finding.file}#{finding.name}" if finding.name else str(finding.file))
-    yield f"{title}: {typer.style(report.state, fg=_COLOURS[report.state], bold=True)}"
+    yield f"{title}: {typer.style(finding.state, fg=_COLOURS[finding.state], bold=True)}"
     if report.constraint is None:
         yield f"  error     {_printable(str(report.error))}"
         return
@@ -199,6 +207,9 @@ def _lines(finding: Finding, with_grammar: bool) -> Iterator[str]:
     keywords = ", ".join(keyword if count == 1 else f"{keyword} ({count})" for keyword, count in counts.items())
     yield f"  enforced  {keywords or ('all but what follows' if report.checked else 'all of it')}"
     yield from (f"  checked   {_printable(pointer) or '(the root)'}" for pointer in report.checked)
+    yield from (f"  class     {_printable(each)}" for each in finding.class_only)
+    if finding.class_only:
+        yield "            Only the class enforces these. ask, batch and eval run it, but the server cannot."
     yield f"  backend   {report.constraint.backend}"
     if report.constraint.backend == "xgrammar":
         yield f"  compile   about {max(10, round(report.constraint.cost.compile_ms, -1)):,.0f} ms"
