@@ -1,0 +1,82 @@
+"""Reads CSV and TSV as spreadsheets and programs save them."""
+
+import csv
+import itertools
+import re
+from collections.abc import Collection, Iterable, Iterator
+from typing import TextIO
+
+from truecast.inputs.records import MAX_TITLE_ROWS, Record, column_names, find_header, named
+from truecast.protocol.http import MAX_BODY_BYTES
+from truecast.spec.documents import DocumentError
+
+_QUOTING = 'put a cell that has a " in quotes, and write each of its own as ""'
+_PROSE = re.compile(r"[,;] |[0-9],[0-9]{2,3}\b")
+
+
+def read_delimited(file: TextIO, columns: Collection[str]) -> Iterator[Record]:
+    """Raises DocumentError."""
+    csv.field_size_limit(2 * MAX_BODY_BYTES)
+    start = list(itertools.islice(file, MAX_TITLE_ROWS))
+    skipped, delimiter = _layout(start, columns)
+    lines: list[str] = []
+    rest = _noting(itertools.chain(start[skipped:], file), lines)
+    names: list[str] = []
+    line = skipped + 1
+    try:
+        for cells in csv.reader(rest, delimiter=delimiter, strict=True, skipinitialspace=True):
+            if names and any(map(str.strip, cells)):
+                yield Record(line, named(cells, names), _fault_of(cells, lines, len(names), delimiter))
+            names = names or column_names(cells)
+            line += len(lines)
+            lines.clear()
+    except csv.Error as error:
+        raise DocumentError(f"line {line}: {error}; {_QUOTING}") from None
+
+
+def _layout(start: list[str], columns: Collection[str]) -> tuple[int, str]:
+    """How many lines are above the header, and the delimiter."""
+    declared = next((at + 1 for at, text in enumerate(start) if re.fullmatch("sep=.\n", text)), 0)
+    delimiters = [start[declared - 1][4] if declared else _likeliest_delimiter(text) for text in start]
+    rows = [next(csv.reader([text], delimiter=delimiters[at], skipinitialspace=True)) for at, text in enumerate(start)]
+    header = declared + (find_header(rows[declared:], columns) or find_header(rows[declared:], ()) or 0)
+    return header, delimiters[header] if header < len(start) else ","
+
+
+def _likeliest_delimiter(line: str) -> str:
+    """A spreadsheet writes the one that its locale prefers."""
+    return max(",;\t", key=line.count)
+
+
+def _noting(lines: Iterable[str], noted: list[str]) -> Iterator[str]:
+    for line in lines:
+        noted.append(line)
+        yield line
+
+
+def _fault_of(cells: list[str], lines: list[str], width: int, delimiter: str) -> str | None:
+    has_width = len(cells) >= width and not any(cells[width:])
+    if len(lines) > 1 and (not has_width or _are_rows(lines, width, delimiter)):
+        return f"a cell that starts with a quote has taken in the next {len(lines) - 1} line(s); {_QUOTING}"
+    if not has_width:
+        return f"its number of cells is {len(cells)}, and not {width}; put a cell that has a {delimiter!r} in quotes"
+    return None
+
+
+def _are_rows(lines: list[str], width: int, delimiter: str) -> bool:
+    """Whether the lines of one record read better as a row each. Two stray quotes make valid CSV of such rows."""
+    first, *later = (line.rstrip("\n").split(delimiter) for line in lines if line.strip())
+    if delimiter == "\t":  # many programs write tabs between cells and escape nothing
+        return any(len(cells) == width for cells in later)
+    if width == 1 or any(len(cells) < width for cells in (first, *later)):
+        return False
+    # The outer cell that the quote did not open, such as an id, is of one kind in all rows.
+    side = -1 if first[0].lstrip().startswith('"') else 0
+    if any(_kind(cells[side]) != _kind(first[side]) for cells in later):
+        return False
+    seams = [delimiter.join(cells[-2:] if side else cells[:2]) for cells in (first, *later)]
+    return bool(_PROSE.search(seams[0].partition('"')[0])) or not all(map(_PROSE.search, seams[1:]))
+
+
+def _kind(cell: str) -> tuple[bool, bool]:
+    return any(map(str.isdigit, cell)), any(map(str.isalpha, cell))
