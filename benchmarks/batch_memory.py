@@ -1,7 +1,6 @@
 """The peak memory of `truecast batch` for more and more rows, against a server that answers at once."""
 
 import asyncio
-import itertools
 import json
 import re
 import tempfile
@@ -12,8 +11,9 @@ import httptools
 import uvloop
 
 from tests.support.server import TRUECAST
-from truecast.batch.output import Result, open_output
-from truecast.batch.rows import Input
+from truecast.batch.output import open_output
+from truecast.batch.results import Result
+from truecast.batch.sources import Data
 
 BODY = b'{"choices": [{"message": {"content": "{}"}, "finish_reason": "stop"}]}'
 REPLY = b"HTTP/1.1 200 OK\r\ncontent-length: %d\r\n\r\n%b" % (len(BODY), BODY)
@@ -40,12 +40,13 @@ async def run(*arguments):
     return f"{peak / 1024:.0f} MiB in {time.monotonic() - started:.0f} s"
 
 
-def answer_in_advance(rows, out, count):
+async def answer_in_advance(rows, out, count):
     """Leave the output as a run would that was stopped after this many rows."""
-    source = Input(rows, "{text}", None, {"temperature": 0, "model": "a"})
-    with open_output(out) as output, output.appending() as file:
-        for row in itertools.islice(source.rows(), count):
-            output.write(file, row, Result({"status_code": 200, "body": json.loads(BODY)}))
+    source = Data(rows, {"temperature": 0, "model": "a"}, "{text}")
+    with open_output(out) as (output, _):
+        async for row in source.rows():
+            if row.line - 1 <= count:
+                output.write(source.with_request(row), Result({"status_code": 200, "body": json.loads(BODY)}))
 
 
 async def main():
@@ -57,7 +58,7 @@ async def main():
             rows.write_text(
                 "id,text\n" + "".join(f"ticket-{number},The printer is on fire.\n" for number in range(count))
             )
-            answer_in_advance(rows, out, count - unanswered)
+            await answer_in_advance(rows, out, count - unanswered)
             used = await run(rows, out, *options)
             assert out.read_bytes().count(b"\n") == count
             print(f"{count:,} rows: {unanswered:,} to send, {used}", flush=True)

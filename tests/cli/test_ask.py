@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from tests.support.command import truecast
+from tests.support.documents import pdf
 from tests.support.fake_server import FakeServer, answer, events, refusal
 from tests.support.orders import AN_ORDER, ORDER
 from tests.support.server import TRUECAST
@@ -91,3 +92,36 @@ def test_control_characters_are_escaped_in_a_terminal():
     os.close(reader)
     os.close(terminal)
     assert rb"\u001b]0;title\u0007" in shown
+
+
+@pytest.mark.parametrize(("name", "grammar"), [("sql.lark", 'start: "SELECT 1"'), ("sql.GBNF", 'root ::= "SELECT 1"')])
+def test_a_grammar_file_constrains_the_answer(server, tmp_path, name, grammar):
+    (tmp_path / name).write_text(grammar)
+    assert truecast("ask", "Hi", "--schema", tmp_path / name, "--url", server.url).stdout == "SELECT 1\n"
+
+
+def test_a_document_or_a_folder_stands_in_for_the_prompt(tmp_path):
+    (tmp_path / "a.pdf").write_bytes(pdf("one", "", "two"))
+    (tmp_path / "b.txt").write_text("")
+    (tmp_path / "c.txt").write_text("three")
+    with FakeServer(lambda request: answer(request["messages"][0]["content"])) as server:
+        assert truecast("ask", tmp_path / "a.pdf", "--url", server.url).stdout == "one\n\ntwo\n"
+        assert "no such file" in truecast("ask", tmp_path / "typo.pdf", "--url", server.url).stderr
+        assert "the prompt is empty" in truecast("ask", "-", "--url", server.url, stdin=" \n").stderr
+        result = truecast("ask", tmp_path, "--by-page", "--url", server.url)
+    assert result.stdout == "one\ntwo\nthree\n" and "a.pdf#page=3:" in result.stderr
+    assert result.exit_code == 1 and "b.txt#page=1: it is empty" in result.stderr
+
+
+def test_only_an_answer_that_the_class_accepts_is_printed(tmp_path):
+    (tmp_path / "even.py").write_text(
+        "import pydantic\nclass Even(pydantic.BaseModel):\n    n: int\n"
+        "    def model_post_init(self, _):\n        assert self.n % 2 == 0, 'it is odd'\n"
+    )
+    numbers = iter([1, 2, 3, 5, 7])
+    with FakeServer(lambda _: answer(f'{{"n": {next(numbers)}}}')) as server:
+        mended, rejected = (
+            truecast("ask", "Hi", "--schema", tmp_path / "even.py:Even", "--url", server.url) for _ in "12"
+        )
+    assert (mended.exit_code, mended.stdout) == (0, '{"n": 2}\n')
+    assert (rejected.exit_code, rejected.stdout) == (1, "") and "it is odd" in rejected.stderr

@@ -12,7 +12,7 @@ from tests.support.fake_server import FakeServer, Raw, refusal
 from tests.support.orders import AN_ORDER
 from tests.support.server import TRUECAST
 from truecast.batch import sending
-from truecast.batch.rows import fill
+from truecast.batch.templates import fill
 
 TABLE = 'id,text\na,"Zoë, {text}\nsaid ""hi"""\nb,two\n'
 TEXTS = {"a": 'Zoë, {text}\nsaid "hi"', "b": "two"}
@@ -199,7 +199,7 @@ def test_a_wrong_key_stops_the_run_and_fails_no_row():
 def test_a_row_stays_in_its_shard_when_another_is_removed(folder):
     with FakeServer(echo) as server:
         for first in ("{oops\n", ""):
-            (folder / "in.jsonl").write_text(first + "".join(f'{{"id": {at}, "text": ""}}\n' for at in range(6)))
+            (folder / "in.jsonl").write_text(first + "".join(f'{{"id": {at}, "text": "x"}}\n' for at in range(6)))
             for index in range(2):
                 batch(server, "--shard", f"{index}/2", source="in.jsonl", out=f"{index}.jsonl")
     assert sorted([*answers("0.jsonl"), *answers("1.jsonl")]) == list("012345")
@@ -230,3 +230,47 @@ def test_answers_to_two_versions_of_a_declared_schema_bring_a_warning():
         lambda request: Raw(json.dumps({"model": "m/s", "schema_digest": str(request)}).encode())
     ) as server:
         assert "2 versions of m/s" in batch(server).stderr
+
+
+def test_an_empty_row_is_not_sent_and_a_partly_empty_one_brings_a_warning(folder):
+    (folder / "in.csv").write_text("id,subject,text\na,, \u200b\nb,,two\nc,#N/A,\n")
+    with FakeServer(echo) as server:
+        result = batch(server, "--prompt", "{id}: {subject} {text}")
+    assert (result.exit_code, answers(), len(server.requests)) == (1, {"b": "b:  two"}, 1)
+    assert "line 2 (a) failed: there is nothing in subject or text" in result.stderr
+    assert "1 had an empty cell" in result.stderr
+
+
+@pytest.mark.parametrize("change", [lambda path: path.write_text('{"text": 0}\n'), lambda path: path.unlink()])
+def test_an_input_that_changes_during_the_run_loses_no_row_and_is_no_success(folder, change):
+    (folder / "in.jsonl").write_text("".join(f'{{"text": "{number:5000}"}}\n' for number in range(40)))
+
+    def respond(request):
+        if len(server.requests) == 1:
+            change(folder / "in.jsonl")
+        return echo(request)
+
+    with FakeServer(respond) as server:
+        result = batch(server, "--concurrency", 1, source="in.jsonl")
+    assert (result.exit_code, len(answers())) == (1, 40) and "in.jsonl changed during the run" in result.stderr
+
+
+def test_numbers_reach_the_prompt_as_they_are_written_even_from_a_txt_file(folder):
+    (folder / "in.txt").write_text('{"id": 1.10, "text": [1.10, 12345678901234567890.5, 1e3]}\n')
+    with FakeServer(echo) as server:
+        batch(server, source="in.txt")
+    assert answers() == {"1.10": "[1.10, 12345678901234567890.5, 1e3]"}
+
+
+def test_azure_s_paths_lead_to_the_same_routes(server, folder):
+    urls = {
+        "/chat/completions": api.CHAT,
+        "openai/deployments/gpt/chat/completions/?api-version=2024-10-21": api.CHAT,
+        "/completions": api.COMPLETIONS,
+        "/openai/v1/responses": api.RESPONSES,
+    }
+    rows = [json.dumps({"custom_id": url, "url": url, "body": api.body(path)}) for url, path in urls.items()]
+    (folder / "in.jsonl").write_text("\n".join(rows))
+    assert truecast("batch", "in.jsonl", "out.jsonl", "--url", server.url).exit_code == 0
+    objects = [each["response"]["body"]["object"] for each in sorted(entries(), key=lambda each: each["line"])]
+    assert objects == ["chat.completion", "chat.completion", "text_completion", "response"]

@@ -106,7 +106,8 @@ def test_a_benchmark_s_result_can_be_sized_from(tree, server, tmp_path):
 
 
 @pytest.mark.parametrize("version", list(RELEASES)[1:])  # the first has no `batch`
-def test_a_batch_goes_on_from_its_output(version, tmp_path):
+@pytest.mark.parametrize("out", ["out.jsonl", "out.csv"])
+def test_a_batch_goes_on_from_its_output(version, out, tmp_path):
     asked = []
 
     def echo(request):
@@ -114,9 +115,11 @@ def test_a_batch_goes_on_from_its_output(version, tmp_path):
         return Raw(json.dumps({"choices": [{"message": request["messages"][-1]}]}).encode(), 200, "application/json")
 
     with FakeServer(echo) as server:
-        arguments = ["batch", tmp_path / "in.csv", tmp_path / "out.jsonl", "--url", server.url, "--prompt", "{text}"]
-        (tmp_path / "in.csv").write_text("id,text\na,one\n")
+        arguments = ["batch", tmp_path / "in.jsonl", tmp_path / out, "--url", server.url, "--prompt", "{text}"]
+        rows = '{"text": "one"}\n{"text": 1.10}\n'
+        (tmp_path / "in.jsonl").write_text(rows)
         run_in(release_tree(version), TRUECAST, *arguments)
-        (tmp_path / "in.csv").write_text("id,text\na,one\nb,two\n")
+        (tmp_path / "in.jsonl").write_text(rows + '{"text": "two"}\n')
         assert truecast(*arguments).exit_code == 0
-    assert asked == ["one", "two"]
+    assert sorted(asked) == ["1.1", "1.10", "one", "two"]  # a prompt that it had respelled is sent again
+    assert len((tmp_path / out).read_text().splitlines()) == 3 + (out == "out.csv")

@@ -1,1 +1,1 @@
-"""`truecast batch`, which sends a file of requests and can be killed and run again at any moment."""
+"""`truecast batch`, which sends rows or documents, and can be killed and run again at any time."""

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from rich import progress
 from rich.console import Console
 
-from truecast.batch.output import Result
+from truecast.batch.results import Result
 from truecast.batch.rows import Row
 from truecast.batch.run import Progress, Tally
 from truecast.client.errors import printable
@@ -28,16 +28,16 @@ class _Display:
     def finished(self, row: Row, result: Result) -> None:
         tally = self._tally
         self._bar.update(self._task, completed=tally.finished)
-        if result.error and tally.failed <= SHOWN_FAILURES:
-            self._show(f"line {row.line} ({row.custom_id}) failed: {result.error['message']}")
+        if result.error and result.has_failed and tally.failed <= SHOWN_FAILURES:
+            self._show(f"{row.place} failed: {result.error['message']}")
         elif result.is_truncated and tally.truncated <= SHOWN_FAILURES:
-            self._show(f"line {row.line} ({row.custom_id}) was cut short")
+            self._show(f"{row.place} was cut short")
         if self._bar.disable and self._is_due("count"):
             self._show(f"{tally.finished:,} of {tally.total:,} rows, {tally.failed:,} failed")
 
     def waiting(self, row: Row, cause: Exception) -> None:
         if self._is_due("waiting"):
-            self._show(f"line {row.line} ({row.custom_id}) will be sent again: {cause}")
+            self._show(f"{row.place} will be sent again: {cause}")
 
     def _is_due(self, kind: str) -> bool:
         if is_due := time.monotonic() >= self._next_line[kind]:

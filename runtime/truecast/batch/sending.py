@@ -8,11 +8,11 @@ from collections.abc import Callable
 
 import httpx
 
-from truecast.batch.output import Result
+from truecast.batch.results import Result, failure
 from truecast.batch.rows import Row
 from truecast.client.chat import ChatClient, status_error
 from truecast.client.errors import ClientError, UnreachableError
-from truecast.client.replies import error_message
+from truecast.client.replies import error_code, error_message
 from truecast.client.requests import Json
 
 TRIES = 4
@@ -22,11 +22,16 @@ FIRST_PAUSE_SECONDS = 0.25
 MAX_PAUSE_SECONDS = 30
 
 _UNAVAILABLE = (502, 503)
+_CONFIDENCE = {"confidence": True}
 
 
 class Sender:
-    def __init__(self, client: ChatClient, defaults: Json, patience_seconds: float) -> None:
+    def __init__(self, client: ChatClient, defaults: Json, patience_seconds: float, *, tries_confidence: bool) -> None:
         """`patience_seconds` is how long a row waits for a server that is down."""
+        self.tries_confidence = tries_confidence
+        """Whether to ask for confidence unbidden. That ends once the server proves to refuse it."""
+
+        self.has_confidence = False
         self._client = client
         self._defaults = defaults
         self._patience = patience_seconds
@@ -34,6 +39,18 @@ class Sender:
 
     async def send(self, row: Row, on_wait: Callable[[Row, Exception], None]) -> Result:
         """Raises ClientError where every other row would fail too."""
+        body = row.body or {}
+        options = body.get("structured_outputs") or {}
+        if not (self.tries_confidence and isinstance(options, dict)):
+            return await self._send(row, on_wait)
+        result = await self._send(row._replace(body=body | {"structured_outputs": _CONFIDENCE | options}), on_wait)
+        self.has_confidence |= "field_confidence" in result.marks
+        if not self.has_confidence and result.response and result.response["status_code"] == 400:
+            result = await self._send(row, on_wait)
+            self.tries_confidence &= result.error is not None
+        return result
+
+    async def _send(self, row: Row, on_wait: Callable[[Row, Exception], None]) -> Result:
         failures, up_at = 0, time.monotonic()
         for attempt in itertools.count():
             response, error = await self._try(row)
@@ -71,7 +88,7 @@ def _pause(attempt: int, response: httpx.Response | None) -> float:
 
 def _result(response: httpx.Response | None, error: ClientError | None) -> Result:
     if response is None:
-        return Result(error={"code": "no_response", "message": str(error)})
+        return failure("no_response", str(error))
     try:
         body = response.json()
     except ValueError:
@@ -79,9 +96,4 @@ def _result(response: httpx.Response | None, error: ClientError | None) -> Resul
     if error is None and (not isinstance(body, dict) or body.get("error")):
         error = ClientError(f"the server's reply is not an answer: {error_message(response.content)}")
     reply = {"status_code": response.status_code, "request_id": response.headers.get("x-request-id"), "body": body}
-    match body:
-        case {"error": {"code": str(code)}}:
-            pass
-        case _:
-            code = "request_failed"
-    return Result(reply, {"code": code, "message": str(error)} if error else None)
+    return failure(error_code(response.content) or "request_failed", str(error), reply) if error else Result(reply)

@@ -11,6 +11,7 @@ from truecast.cli.options import (
     DEFAULT_URL,
     AnySchema,
     ApiKey,
+    ByPage,
     CaFile,
     Model,
     Timeout,
@@ -18,14 +19,13 @@ from truecast.cli.options import (
     exit_on_error,
     fail,
 )
-from truecast.client.requests import messages
-
-CUT_SHORT = 3
+from truecast.client.requests import Endpoint
 
 
 def ask(
-    prompt: Annotated[str, typer.Argument(help="The prompt, or - to read it from standard input.")],
+    prompt: Annotated[str, typer.Argument(help="The prompt, a document, a folder of them, or - for standard input.")],
     schema: AnySchema = None,
+    by_page: ByPage = False,
     system: Annotated[str | None, typer.Option(help="A system message.")] = None,
     think: Annotated[
         bool | None, typer.Option(help="Let the model think before it answers. By default the model's setting applies.")
@@ -47,27 +47,24 @@ def ask(
 
     The exit code is 0 for a complete answer, 3 for one that was cut short, and 1 for an error.
     """
-    from truecast.client.printing import stream_answer
-    from truecast.client.requests import Endpoint
+    from truecast.cli.asking import Question, answer_all, named_path
 
+    path = named_path(prompt)
+    if by_page and path is None:
+        raise typer.BadParameter("it needs a document or a folder in place of the prompt", param_hint="--by-page")
+    text = _read_prompt() if prompt == "-" else prompt
+    if not text.strip():
+        fail("the prompt is empty")
     settings = {
-        "messages": messages(_read_prompt() if prompt == "-" else prompt, system),
         "reasoning_effort": None if think is None else "high" if think else "none",
         "max_tokens": max_tokens,
         "temperature": temperature,
         "seed": seed,
     }
-    request = {name: value for name, value in settings.items() if value is not None}
+    given = {name: value for name, value in settings.items() if value is not None}
+    question = Question(path or text, by_page, system, model, schema, given)
     with exit_on_error():
-        completion = asyncio.run(stream_answer(Endpoint(url, api_key, ca_file, timeout), model, schema, request))
-    if fields := ", ".join(each or "the whole answer" for each in completion.overridden_fields):
-        typer.echo(f"warning: the constraint overruled the model, so check {fields}", err=True)
-    if completion.force_closed:
-        typer.echo("warning: the answer is valid, but the server closed it early to fit the token limit", err=True)
-    elif completion.finish_reason != "stop":
-        cause = "at the token limit; raise --max-tokens" if completion.truncated else f"by {completion.finish_reason!r}"
-        typer.echo(f"error: the answer was cut short {cause}", err=True)
-        raise typer.Exit(CUT_SHORT)
+        raise typer.Exit(asyncio.run(answer_all(Endpoint(url, api_key, ca_file, timeout), question)))
 
 
 def _read_prompt() -> str:

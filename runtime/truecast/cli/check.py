@@ -10,7 +10,7 @@ import typer
 
 from truecast.cli.options import fail
 from truecast.client.classes import class_schema, describe_class, names_a_class
-from truecast.client.schema_files import split_reference
+from truecast.client.schema_files import GRAMMAR_SUFFIXES, split_reference
 from truecast.constraints import ConstraintError
 from truecast.constraints.advice import Advice
 from truecast.constraints.changes import Differences, compare
@@ -27,7 +27,6 @@ NOT_STRICT = 3
 BREAKING = 4
 UNDECIDED = 5
 
-_GRAMMAR_SUFFIXES = (".ebnf", ".gbnf", ".lark")
 _POINTERS_PER_ADVICE = 5
 _LIKELY_MISTAKES = ("misspelt-keyword", "misspelt-property", "ignored-keyword", "trailing-newline", "leading-bar")
 _COLOURS = {"Exact": "green", "Checked": "yellow", "Invalid": "red"}
@@ -159,7 +158,7 @@ def _sources(file: Path, *, is_stored: bool = False) -> list[tuple[str | None, t
             raise DocumentError(f"{manifest} declares no schema {name}, but {', '.join(declared) or 'none'}")
         return [(None, declared[name])]
     text = read_text(file)
-    if file.suffix in _GRAMMAR_SUFFIXES:
+    if file.suffix.lower() in GRAMMAR_SUFFIXES:
         return [(None, (Source("ebnf", text), Serving()))]
     documents = parse_documents(text)
     if any(isinstance(each, dict) and ("apiVersion" in each or {"kind", "spec"} <= each.keys()) for each in documents):

@@ -14,6 +14,9 @@ DEFAULT_URL = "http://127.0.0.1:8000"
 # This is longer than a server's default deadline, so that the user sees the server's own timeout error.
 DEFAULT_TIMEOUT_SECONDS = 660
 
+CUT_SHORT = 3
+"""The exit code for an answer that is not whole."""
+
 _PANEL = "Server"
 
 Url = Annotated[
@@ -36,9 +39,10 @@ AnySchema = Annotated[
     str | None,
     typer.Option(
         metavar="FILE|NAME",
-        help="A JSON Schema file, a Pydantic model as module:Class, or the name of a schema that the model declares.",
+        help="A file with a JSON Schema or a grammar, a Pydantic model as module:Class, or a declared schema's name.",
     ),
 ]
+ByPage = Annotated[bool, typer.Option("--by-page", help="Send each page of a document by itself.")]
 MEASURED_SCHEMA = typer.Option(
     metavar="FILE", help="A JSON Schema file, MANIFEST#NAME, or a Pydantic model as module:Class."
 )

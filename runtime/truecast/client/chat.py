@@ -12,7 +12,7 @@ import httpx
 from pydantic import ValidationError
 
 from truecast.client.errors import ClientError, UnreachableError
-from truecast.client.replies import Chunk, Completion, Delta, ModelList, error_message, event_data, quote
+from truecast.client.replies import Chunk, Completion, Delta, ModelList, error_code, error_message, event_data, quote
 from truecast.client.requests import Endpoint
 
 CONNECT_SECONDS = 10
@@ -49,6 +49,15 @@ class ChatClient:
             return [model.id for model in ModelList.model_validate_json(body).data if not model.alias_of]
         except ValidationError:
             raise ClientError(f"{self.url}/models is not a list of models: {quote(body)}") from None
+
+    async def declared_schema(self, model: str) -> Any:
+        """The JSON Schema that the model's name selects, or None if it selects none or the server does not say."""
+        async with self._exchange("GET", f"/models/{model}", None) as response:
+            await response.aread()
+        try:
+            return response.json()["schema"]
+        except (ValueError, LookupError, TypeError):
+            return None
 
     async def complete(self, request: Mapping[str, Any], on_delta: Callable[[Delta], None] | None = None) -> Completion:
         """Stream one chat completion and return it. Its timestamps come from time.perf_counter."""
@@ -108,7 +117,7 @@ class ChatClient:
 
 def status_error(response: httpx.Response, body: bytes) -> ClientError:
     cause = error_message(body) or response.reason_phrase
-    return ClientError(f"the server answered {response.status_code}: {cause}", response.status_code)
+    return ClientError(f"the server answered {response.status_code}: {cause}", response.status_code, error_code(body))
 
 
 def _read_chunk(data: bytes) -> Chunk:

@@ -6,11 +6,12 @@ _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 class ClientError(Exception):
-    """A request failed. `status` is the HTTP status, if the server refused the request."""
+    """A request failed. `status` is the HTTP status and `code` the error's own, if the server refused the request."""
 
-    def __init__(self, message: str, status: int | None = None) -> None:
+    def __init__(self, message: str, status: int | None = None, code: str | None = None) -> None:
         super().__init__(message)
         self.status = status
+        self.code = code
 
 
 class UnreachableError(ClientError):

@@ -5,21 +5,33 @@ import sys
 import typer
 
 from truecast.client.chat import ChatClient
-from truecast.client.errors import printable
+from truecast.client.errors import ClientError, printable
 from truecast.client.replies import Completion, Delta
-from truecast.client.requests import Endpoint, Json
-from truecast.client.selection import selecting_fields
+from truecast.client.requests import Json
+from truecast.client.validators import ClassValidator
 
 
-async def stream_answer(endpoint: Endpoint, model: str | None, schema: str | None, request: Json) -> Completion:
-    """Print the answer and return it."""
+async def print_answer(client: ChatClient, request: Json, validator: ClassValidator | None) -> Completion:
+    """Print the answer and return it. With a class, only an answer that it accepts is printed. Raises ClientError."""
     printer = _Printer()
-    async with ChatClient(endpoint) as client:
-        request = await selecting_fields(client, model, schema) | request
-        try:
+
+    async def held_back(request: Json) -> Completion:
+        return await client.complete(request, lambda delta: printer.show(delta.model_copy(update={"content": None})))
+
+    try:
+        if validator is None:
             return await client.complete(request, printer.show)
-        finally:
-            printer.end_line()
+        completion, objection = await validator.ask(request, held_back, _whole_text)
+        if objection:
+            raise ClientError(f"the class rejects the answer {completion.content.strip()}: {objection}")
+        printer.show(Delta(content=completion.content))
+        return completion
+    finally:
+        printer.end_line()
+
+
+def _whole_text(completion: Completion) -> str | None:
+    return completion.content if completion.finish_reason == "stop" or completion.force_closed else None
 
 
 class _Printer:

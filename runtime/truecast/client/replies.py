@@ -38,6 +38,7 @@ class Usage(BaseModel):
 
 class ErrorBody(BaseModel):
     message: str
+    code: object = None
 
 
 class Chunk(BaseModel):
@@ -68,6 +69,14 @@ def error_message(body: bytes) -> str:
         return Chunk.model_validate_json(body).failure or quote(body)
     except ValidationError:
         return quote(body)
+
+
+def error_code(body: bytes) -> str | None:
+    try:
+        error = Chunk.model_validate_json(body).error
+    except ValidationError:
+        return None
+    return error.code if isinstance(error, ErrorBody) and isinstance(error.code, str) else None
 
 
 def quote(body: bytes) -> str:

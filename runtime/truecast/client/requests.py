@@ -54,7 +54,7 @@ class Endpoint:
             raise ClientError(f"cannot read {self.ca_file or 'SSL_CERT_FILE'}: {error.strerror}") from None
 
 
-def messages(prompt: str, system: str | None = None) -> list[Json]:
+def messages(prompt: str | list[Json], system: str | None = None) -> list[Json]:
     return [*([{"role": "system", "content": system}] if system else []), {"role": "user", "content": prompt}]
 
 

@@ -12,6 +12,8 @@ from truecast.constraints.source import Source
 from truecast.spec.documents import DocumentError, parse_documents, read_text
 from truecast.spec.manifest import declared_sources
 
+GRAMMAR_SUFFIXES = (".ebnf", ".gbnf", ".lark")
+
 
 def is_local(reference: str) -> bool:
     """Whether it names a file or a class, and not a schema on the server."""
@@ -21,14 +23,14 @@ def is_local(reference: str) -> bool:
 def declared_name(reference: str) -> str | None:
     """The name of the schema that `read_constraint` reads, if that comes from a manifest."""
     path, name = split_reference(reference)
-    if name or names_a_class(reference):
+    if name or names_a_class(reference) or path.suffix.lower() in GRAMMAR_SUFFIXES:
         return name or None
     is_manifest = all(map(_is_kubernetes_object, parse_documents(read_text(path))))
     return next(iter(declared_sources(path))) if is_manifest else None
 
 
 def read_constraint(reference: str) -> Source:
-    """Read a constraint from a JSON Schema file, a manifest that declares one, MANIFEST#NAME or module:Class."""
+    """Read a constraint from a JSON Schema or grammar file, a manifest with one, MANIFEST#NAME or module:Class."""
     try:
         source = class_schema(reference) if names_a_class(reference) else _read(*split_reference(reference))
         if source.kind == "json_schema":
@@ -42,6 +44,8 @@ def _read(path: Path, name: str) -> Source:
     if not path.exists() and path.name == str(path) and not path.suffix:
         raise DocumentError(f"there is no file {path}; for a declared schema, write MANIFEST#{path}")
     text = read_text(path)
+    if path.suffix.lower() in GRAMMAR_SUFFIXES and not name:
+        return Source("ebnf", text)
     try:
         documents = parse_documents(text)
     except DocumentError as error:

@@ -4,10 +4,14 @@ import itertools
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from truecast.inputs.documents import Document
+from truecast.protocol.errors import BodyTooLargeError, ContextLengthError
 from truecast.spec.documents import DocumentError
 
 MAX_IMAGES = 64
 """No server takes more in one request, so no more are rendered."""
+
+_PAGING_HINT = "; send it page by page with --by-page"
 
 
 class Picture(NamedTuple):
@@ -24,9 +28,15 @@ def within_one_request(pages: Iterable[Part]) -> list[Part]:
     for page in pages:
         pictures += isinstance(page, Picture)
         if pictures > MAX_IMAGES:
-            raise DocumentError(f"more than {MAX_IMAGES} of its pages are images; send it with --by-page")
+            raise DocumentError(f"more than {MAX_IMAGES} of its pages are images{_PAGING_HINT}")
         parts.append(page)
     return parts
+
+
+def paging_hint(document: Document, error_code: str | None) -> str:
+    """What to add to a server's error."""
+    is_too_long = error_code in (ContextLengthError.code, BodyTooLargeError.code)
+    return _PAGING_HINT if is_too_long and document.page is None else ""
 
 
 def message_content(parts: Iterable[Part]) -> Content:

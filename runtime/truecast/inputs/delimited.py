@@ -22,12 +22,13 @@ def read_delimited(file: TextIO, columns: Collection[str]) -> Iterator[Record]:
     lines: list[str] = []
     rest = _noting(itertools.chain(start[skipped:], file), lines)
     names: list[str] = []
-    line = skipped + 1
+    line, most = skipped + 1, 0
     try:
         for cells in csv.reader(rest, delimiter=delimiter, strict=True, skipinitialspace=True):
             if names and any(map(str.strip, cells)):
-                yield Record(line, named(cells, names), _fault_of(cells, lines, len(names), delimiter))
-            names = names or column_names(cells)
+                yield Record(line, named(cells, names), _fault_of(cells, lines, len(names), most, delimiter))
+            elif not names:
+                names, most = column_names(cells), len(cells)
             line += len(lines)
             lines.clear()
     except csv.Error as error:
@@ -54,8 +55,9 @@ def _noting(lines: Iterable[str], noted: list[str]) -> Iterator[str]:
         yield line
 
 
-def _fault_of(cells: list[str], lines: list[str], width: int, delimiter: str) -> str | None:
-    has_width = len(cells) >= width and not any(cells[width:])
+def _fault_of(cells: list[str], lines: list[str], width: int, most: int, delimiter: str) -> str | None:
+    """`most` also counts the columns without a name at the header's end."""
+    has_width = len(cells) >= width and not any(cells[most:])
     if len(lines) > 1 and (not has_width or _are_rows(lines, width, delimiter)):
         return f"a cell that starts with a quote has taken in the next {len(lines) - 1} line(s); {_QUOTING}"
     if not has_width:

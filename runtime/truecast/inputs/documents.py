@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from truecast.inputs.tables import is_table
 from truecast.spec.documents import DocumentError
 
 PDFS = (".pdf",)
 IMAGES = (".png", ".jpg", ".jpeg", ".jfif", ".webp", ".gif", ".tif", ".tiff", ".bmp")
 TEXTS = (".txt", ".text", ".md", ".html", ".htm", ".xml", ".eml")
 
+_BATCH_FILES = (".jsonl", ".lock", ".draft")
 _CLUTTER = ("thumbs.db", "desktop.ini", "__macosx", "__pycache__")
 
 
@@ -30,6 +32,11 @@ class Document(NamedTuple):
 def names_documents(path: Path) -> bool:
     """Whether it is a folder, or has the name of a document."""
     return path.suffix.lower() in PDFS + IMAGES + TEXTS or path.is_dir()
+
+
+def holds_rows(path: Path) -> bool:
+    """Such a file in a folder of documents is more likely their labels or their answers than one of them."""
+    return is_table(path) or path.suffix.lower() in _BATCH_FILES
 
 
 def find_documents(path: Path) -> Iterator[Document]:

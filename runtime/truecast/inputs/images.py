@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from pathlib import Path
 
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from truecast.inputs.content import Picture
 from truecast.spec.documents import DocumentError
@@ -49,7 +49,7 @@ def fitting_scale(width: float, height: float) -> float:
 def _open(path: Path) -> Image.Image:
     try:
         return Image.open(path, formats=(*_SENT_FORMATS, "TIFF", "BMP"))
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise DocumentError("it is not a PNG, JPEG, WebP, GIF, TIFF or BMP image") from None
 
 

@@ -32,8 +32,8 @@ _LIBRARIES = dict.fromkeys(PDFS, "pypdfium2") | dict.fromkeys(IMAGES, "PIL") | d
 _Result = TypeVar("_Result")
 
 
-class EmptyDocumentError(DocumentError):
-    """A model would invent its content."""
+class BlankPageError(DocumentError):
+    """One page of several is empty, which is normal in a scan."""
 
 
 def require_library(document: Document) -> None:
@@ -43,7 +43,7 @@ def require_library(document: Document) -> None:
 
 
 class DocumentReader(contextlib.AsyncExitStack):
-    """An async context manager. Its methods raise DocumentError, with a message that does not name the document."""
+    """An async context manager."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -52,10 +52,15 @@ class DocumentReader(contextlib.AsyncExitStack):
         self._turns = asyncio.Semaphore(WORKERS)
 
     async def pages(self, document: Document) -> list[Document]:
-        return [document._replace(page=index + 1) for index in range(await self._run(_count, document))]
+        """One that cannot be opened stays whole, and says why when it is read."""
+        try:
+            count = await self._run(_count, document)
+        except DocumentError:
+            return [document]
+        return [document._replace(page=index + 1) for index in range(count)]
 
     async def read(self, document: Document) -> list[Part]:
-        """Its texts and pictures, in order."""
+        """Its texts and pictures, in order. Raises DocumentError, with a message that does not name the document."""
         return await self._run(_read, document)
 
     async def _run(self, job: Callable[[Document], _Result], document: Document) -> _Result:
@@ -98,8 +103,8 @@ def _count(document: Document) -> int:
 def _read(document: Document) -> list[Part]:
     pages = within_one_request(_import(_module_name(document.path)).read_pages(document.path, document.page))
     parts = [part for page in pages if not is_blank(page) for part in ("\n\n", page)][1:]
-    if not parts:
-        raise EmptyDocumentError("it is empty")
+    if not parts:  # a model would invent its content
+        raise (BlankPageError if document.page and _count(document) > 1 else DocumentError)("it is empty")
     return parts
 
 

@@ -25,7 +25,9 @@ def find_header(first_rows: Sequence[Sequence[Any]], columns: Collection[str]) -
     """The index of the row that names all these columns. A title may be above it, but no wider row."""
     wanted, widest = {name.casefold() for name in columns}, 0
     for index, cells in enumerate(first_rows):
-        if filled(cells) >= (max(widest, 2) if widest else 1) and wanted <= {as_text(cell).strip().casefold() for cell in cells}:
+        if filled(cells) >= (max(widest, 2) if widest else 1) and wanted <= {
+            as_text(cell).strip().casefold() for cell in cells
+        }:
             return index
         widest = max(widest, filled(cells))
     return None

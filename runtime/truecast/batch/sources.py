@@ -1,0 +1,200 @@
+"""The three kinds of input: rows of data for a template, requests in OpenAI's batch format, and documents."""
+
+import asyncio
+import functools
+import hashlib
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from truecast.batch.rows import Row
+from truecast.batch.templates import fill, placeholders, required_names
+from truecast.client.requests import Json, messages
+from truecast.inputs import columns
+from truecast.inputs.content import message_content
+from truecast.inputs.documents import Document, find_documents, holds_rows
+from truecast.inputs.reader import DocumentReader, require_library
+from truecast.inputs.records import spelling_in
+from truecast.inputs.tables import is_table, read_records
+from truecast.inputs.values import as_text, is_blank
+from truecast.protocol import http
+from truecast.spec.documents import DocumentError
+
+ID_NAMES = ("custom_id", "id")
+TEXT = "text"
+"""The placeholder for a document's content."""
+
+_PATHS = (http.CHAT_PATH, http.COMPLETIONS_PATH, http.RESPONSES_PATH, http.MESSAGES_PATH)
+_CONTENT_MARK = "\0"  # no argument and no file's name can hold it
+_COUNTED_AT_ONCE = 64
+
+
+@dataclass
+class Source(ABC):
+    path: Path
+    settings: Json
+    """Fields that every request gets, in place of its own."""
+
+    @abstractmethod
+    def rows(self) -> AsyncIterator[Row]:
+        """Yield them without their bodies. Raises DocumentError for a fault of the whole input."""
+
+    @abstractmethod
+    def with_request(self, row: Row) -> Row:
+        """Give it its body, its fault or both."""
+
+    async def with_content(self, row: Row) -> Row:
+        """Read what is too costly to read before the first row is sent. Raises DocumentError."""
+        return row
+
+    def version(self) -> object:
+        """It changes if the rows may have."""
+        try:
+            status = self.path.stat()
+        except OSError:
+            return None
+        return status.st_size, status.st_mtime_ns
+
+    def cells(self, row: Row) -> Json:
+        """What a table of answers shows of the input."""
+        return row.fields
+
+    def empty_fields(self, row: Row) -> list[str]:
+        return []
+
+
+@dataclass
+class Requests(Source):
+    async def rows(self) -> AsyncIterator[Row]:
+        if is_table(self.path):
+            raise DocumentError(
+                f"{self.path} is a table, so it needs a template, such as --prompt 'Classify: {{text}}'"
+            )
+        for number, record in enumerate(read_records(self.path), 1):
+            yield Row(record.line, _id_of(record.fields, number), record.fields, record.fault)
+
+    def with_request(self, row: Row) -> Row:
+        path, body = _api_path(str(row.fields.get("url", http.CHAT_PATH))), row.fields.get("body")
+        if not isinstance(body, dict):
+            return row._replace(fault="it has no `body`; for rows of data, give a template with --prompt")
+        if path is None or str(row.fields.get("method", "POST")).upper() != "POST":
+            return row._replace(fault=f"its method and url must be POST and one of {', '.join(_PATHS)}")
+        plain = {name: value for name, value in body.items() if name not in ("stream", "stream_options")}
+        for name, value in self.settings.items():
+            is_merged = name == "structured_outputs" and isinstance(plain.get(name), dict)
+            plain[name] = plain[name] | value if is_merged else value
+        return row._replace(path=path, body=plain)
+
+    def cells(self, row: Row) -> Json:
+        return {"custom_id": row.custom_id}
+
+
+@dataclass
+class Data(Source):
+    template: str
+    system: str | None = None
+    sheet: str | None = None
+
+    async def rows(self) -> AsyncIterator[Row]:
+        for number, record in enumerate(read_records(self.path, required_names(self.template), self.sheet), 1):
+            yield Row(record.line, _id_of({} if record.fault else record.fields, number), record.fields, record.fault)
+
+    def with_request(self, row: Row) -> Row:
+        try:
+            row = row._replace(
+                body={"messages": messages(fill(self.template, row.fields), self.system)} | self.settings
+            )
+        except KeyError as missing:
+            return row._replace(fault=f"it has no field {missing}; its fields are {', '.join(row.fields)}")
+        if (empty := self.empty_fields(row)) and empty == self._content_names(row):
+            return row._replace(fault=f"there is nothing in {' or '.join(empty)}, so a model would invent an answer")
+        return row
+
+    def empty_fields(self, row: Row) -> list[str]:
+        return [name for name in self._content_names(row) if is_blank(row.fields[name])]
+
+    def _content_names(self, row: Row) -> list[str]:
+        names = dict.fromkeys(spelling_in(row.fields, name) for name in placeholders(self.template))
+        present = [name for name in names if name in row.fields]
+        return [name for name in present if name.casefold() not in ID_NAMES] or present
+
+
+@dataclass
+class Documents(Source):
+    reader: DocumentReader
+    template: str | None = None
+    system: str | None = None
+    by_page: bool = False
+    own_files: Collection[Path] = ()
+    """The command's other files, which may lie in the folder."""
+
+    left_out: list[str] = field(default_factory=list)
+
+    async def rows(self) -> AsyncIterator[Row]:
+        documents, lines = filter(self._is_wanted, find_documents(self.path)), itertools.count(1)
+        while some := list(itertools.islice(documents, _COUNTED_AT_ONCE)):
+            for each in some:
+                require_library(each)
+            if self.by_page:
+                some = list(itertools.chain(*await asyncio.gather(*map(self.reader.pages, some))))
+            for each in some:
+                fields = {columns.FILE: each.name} | ({columns.PAGE: each.page} if self.by_page else {})
+                yield Row(next(lines), each.label, fields, document=each)
+
+    def with_request(self, row: Row) -> Row:
+        template = self.template or ""
+        if TEXT not in map(str.casefold, placeholders(template)):
+            template = f"{template}\n\n{{{TEXT}}}".lstrip()
+        try:
+            prompt = fill(template, {TEXT: _CONTENT_MARK} | row.fields)
+        except KeyError as missing:
+            raise DocumentError(f"a document has no field {missing}, but {', '.join([TEXT, *row.fields])}") from None
+        return row._replace(body={"messages": messages(prompt, self.system)} | self.settings)
+
+    async def with_content(self, row: Row) -> Row:
+        assert row.body and row.document
+        # The file is hashed first, so that the next run notices a change between the two.
+        digest = await asyncio.to_thread(fingerprint, row.document.path)
+        content = await self.reader.read(row.document)
+        *earlier, last = row.body["messages"]
+        parts = [part for text in last["content"].split(_CONTENT_MARK) for part in (*content, text)][len(content) :]
+        body = row.body | {"messages": [*earlier, last | {"content": message_content(parts)}]}
+        return row._replace(body=body, fingerprint=digest)
+
+    def version(self) -> object:
+        """A document that has gone fails by itself, and a new one waits for the next run."""
+
+    def _is_wanted(self, document: Document) -> bool:
+        path = document.path
+        if any(path.name == each.name and path.resolve() == each.resolve() for each in self.own_files):
+            return False
+        if has_rows := holds_rows(path):
+            self.left_out.append(document.name)
+        return not has_rows
+
+
+def fingerprint(path: Path) -> str:
+    """It is empty for a file that cannot be read."""
+    try:
+        return _file_digest(path, path.stat().st_ctime_ns) if path.is_file() else ""
+    except OSError:
+        return ""
+
+
+@functools.lru_cache(maxsize=16)  # for the pages of one file
+def _file_digest(path: Path, _version: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+def _id_of(fields: Json, number: int) -> str:
+    given = (as_text(fields.get(spelling_in(fields, name))).strip() for name in ID_NAMES)
+    return next(filter(None, given), f"row-{number}")
+
+
+def _api_path(url: str) -> str | None:
+    """Azure's paths have another prefix or none, and a query."""
+    given = "/" + url.partition("?")[0].strip("/")
+    return next((path for path in _PATHS if given.endswith(path.removeprefix("/v1"))), None)

@@ -1,0 +1,90 @@
+"""Which fields of the answers get a column, and which lists get a sheet."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from truecast.constraints.schema.nodes import Node
+
+MAX_DEPTH = 5
+MAX_MEMBERS = 1000
+"""An object that is deeper or has more keys is written as JSON in one cell."""
+
+Keys = tuple[str, ...]
+
+
+@dataclass
+class Shape:
+    """What the schema and the answers show of one field."""
+
+    members: dict[str, "Shape"] = field(default_factory=dict)
+    items: "Shape | None" = None
+    """The shape of its items, if it is a list of objects."""
+
+    is_one_cell: bool = False
+    has_plain_value: bool = False
+
+    def observe(self, value: Any, depth: int = 0) -> None:
+        if self.is_one_cell or depth > MAX_DEPTH or value is None:
+            return
+        if isinstance(value, dict):
+            for key, inner in value.items():
+                (self.members.get(key) or self.members.setdefault(key, Shape())).observe(inner, depth + 1)
+            if len(self.members) > MAX_MEMBERS:
+                self.members, self.is_one_cell = {}, True
+            return
+        self.has_plain_value = True
+        if value and is_list_of_objects(value):
+            self.items = self.items or Shape()
+            for item in value:
+                self.items.observe(item, depth + 1)
+
+    def columns(self, keys: Keys = ()) -> Iterator[tuple[Keys, "Shape"]]:
+        if self.has_plain_value or self.items or not self.members:
+            yield keys, self
+        for key, member in self.members.items():
+            yield from member.columns((*keys, key))
+
+    def cells(self, value: Any, keys: Keys = ()) -> Iterator[tuple[Keys, Any]]:
+        """Yield the value of each column that has one."""
+        if isinstance(value, dict) and self.members:
+            for key, inner in value.items():
+                yield from self.members[key].cells(inner, (*keys, key))
+        else:
+            yield keys, value
+
+
+def is_list_of_objects(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, dict) for item in value)
+
+
+def declared_shape(schema: Node) -> Shape:
+    """So a field has its column, in the schema's order, even if no answer has it."""
+    shape = _shape_of([schema], ())
+    shape.is_one_cell = False
+    return shape
+
+
+def _shape_of(nodes: list[Node], above: tuple[frozenset[Node], ...]) -> Shape:
+    applied = dict.fromkeys(each for node in nodes for each in _applied(node))
+    if len(above) > MAX_DEPTH or frozenset(nodes) in above:
+        return Shape(is_one_cell=True)
+    above += (frozenset(nodes),)
+    members: dict[str, list[Node]] = {}
+    for node in applied:
+        for key, member in node.keywords.get("properties", {}).items():
+            members.setdefault(key, []).append(member)
+    item_nodes = [node.keywords["items"] for node in applied if "items" in node.keywords]
+    items = _shape_of(item_nodes, above) if item_nodes else Shape()
+    return Shape(
+        {key: _shape_of(each, above) for key, each in members.items()},
+        items if items.members else None,
+        is_one_cell=not (members or items.members),
+    )
+
+
+def _applied(node: Node) -> Iterator[Node]:
+    yield node
+    for inner in node.applied_in_place():
+        if inner not in (node.keywords.get("not"), node.keywords.get("if")):
+            yield from _applied(inner)
