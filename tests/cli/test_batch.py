@@ -12,7 +12,7 @@ from tests.support.fake_server import FakeServer, Raw, refusal
 from tests.support.orders import AN_ORDER
 from tests.support.server import TRUECAST
 from truecast.batch import sending
-from truecast.batch.templates import fill
+from truecast.inputs.templates import fill
 
 TABLE = 'id,text\na,"Zoë, {text}\nsaid ""hi"""\nb,two\n'
 TEXTS = {"a": 'Zoë, {text}\nsaid "hi"', "b": "two"}

@@ -10,24 +10,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from truecast.batch.rows import Row
-from truecast.batch.templates import fill, placeholders, required_names
 from truecast.client.requests import Json, messages
 from truecast.inputs import columns
-from truecast.inputs.content import message_content
+from truecast.inputs.content import Part
 from truecast.inputs.documents import Document, find_documents, holds_rows
 from truecast.inputs.reader import DocumentReader, require_library
 from truecast.inputs.records import spelling_in
 from truecast.inputs.tables import is_table, read_records
+from truecast.inputs.templates import TEXT, fill, fill_document, placeholders, required_names
 from truecast.inputs.values import as_text, is_blank
 from truecast.protocol import http
 from truecast.spec.documents import DocumentError
 
 ID_NAMES = ("custom_id", "id")
-TEXT = "text"
-"""The placeholder for a document's content."""
 
 _PATHS = (http.CHAT_PATH, http.COMPLETIONS_PATH, http.RESPONSES_PATH, http.MESSAGES_PATH)
-_CONTENT_MARK = "\0"  # no argument and no file's name can hold it
 _COUNTED_AT_ONCE = 64
 
 
@@ -144,27 +141,21 @@ class Documents(Source):
                 yield Row(next(lines), each.label, fields, document=each)
 
     def with_request(self, row: Row) -> Row:
-        template = self.template or ""
-        if TEXT not in map(str.casefold, placeholders(template)):
-            template = f"{template}\n\n{{{TEXT}}}".lstrip()
-        try:
-            prompt = fill(template, {TEXT: _CONTENT_MARK} | row.fields)
-        except KeyError as missing:
-            raise DocumentError(f"a document has no field {missing}, but {', '.join([TEXT, *row.fields])}") from None
-        return row._replace(body={"messages": messages(prompt, self.system)} | self.settings)
+        """Its digest covers the options, and the fingerprint covers the file."""
+        return self._with_body(row, [f"{{{TEXT}}}"])
 
     async def with_content(self, row: Row) -> Row:
-        assert row.body and row.document
+        assert row.document
         # The file is hashed first, so that the next run notices a change between the two.
         digest = await asyncio.to_thread(fingerprint, row.document.path)
-        content = await self.reader.read(row.document)
-        *earlier, last = row.body["messages"]
-        parts = [part for text in last["content"].split(_CONTENT_MARK) for part in (*content, text)][len(content) :]
-        body = row.body | {"messages": [*earlier, last | {"content": message_content(parts)}]}
-        return row._replace(body=body, fingerprint=digest)
+        return self._with_body(row, await self.reader.read(row.document))._replace(fingerprint=digest)
 
     def version(self) -> object:
         """A document that has gone fails by itself, and a new one waits for the next run."""
+
+    def _with_body(self, row: Row, parts: list[Part]) -> Row:
+        content = fill_document(self.template, row.fields, parts)
+        return row._replace(body={"messages": messages(content, self.system)} | self.settings)
 
     def _is_wanted(self, document: Document) -> bool:
         path = document.path

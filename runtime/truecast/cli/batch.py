@@ -106,8 +106,8 @@ def batch(
 
 def _check(options: "Options") -> None:
     """Refuse an option that would have no effect."""
-    from truecast.batch.templates import placeholders
     from truecast.inputs.tables import WORKBOOKS, is_table
+    from truecast.inputs.templates import placeholders
 
     if not options.writes_requests and (options.system or options.max_tokens):
         raise typer.BadParameter("--system and --max-tokens need --prompt; a request of OpenAI's form has its own")
