@@ -107,6 +107,11 @@ def test_a_cell_may_have_several_lines_with_commas(read, row):
     assert [record.fault for record in read("in.csv", f"id,text\n{row}\n")] == [None]
 
 
+@pytest.mark.parametrize("text", ['text\tid\n"Acme\nTotal"\t1\n', 'text,id\n"Points: 1,460\nThank you",1\n'])
+def test_so_may_a_cell_in_the_first_column(read, text):
+    assert [record.fault for record in read("in.csv", text)] == [None]
+
+
 def test_only_a_formula_is_guarded_and_the_guard_can_be_undone():
     formulas, plain = ["=1+1", " @SUM(A1)", "-2+3", "\tx", "'=x", "+cmd|' /C calc'!A0"], ["-45.00", "'t is", "a=b", ""]
     assert list(map(guarded, formulas + plain)) == [f"'{each}" for each in formulas] + plain

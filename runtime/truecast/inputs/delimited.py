@@ -59,7 +59,8 @@ def _fault_of(cells: list[str], lines: list[str], width: int, most: int, delimit
     """`most` also counts the columns without a name at the header's end."""
     has_width = len(cells) >= width and not any(cells[most:])
     if len(lines) > 1 and (not has_width or _are_rows(lines, width, delimiter)):
-        return f"a cell that starts with a quote has taken in the next {len(lines) - 1} line(s); {_QUOTING}"
+        cause = f"a cell that starts with a quote has taken in the next {len(lines) - 1} line(s), which look like rows"
+        return f"{cause}; {_QUOTING}, or save the table as .xlsx"
     if not has_width:
         return f"its number of cells is {len(cells)}, and not {width}; put a cell that has a {delimiter!r} in quotes"
     return None
@@ -67,18 +68,19 @@ def _fault_of(cells: list[str], lines: list[str], width: int, most: int, delimit
 
 def _are_rows(lines: list[str], width: int, delimiter: str) -> bool:
     """Whether the lines of one record read better as a row each. Two stray quotes make valid CSV of such rows."""
-    first, *later = (line.rstrip("\n").split(delimiter) for line in lines if line.strip())
-    if delimiter == "\t":  # many programs write tabs between cells and escape nothing
-        return any(len(cells) == width for cells in later)
-    if width == 1 or any(len(cells) < width for cells in (first, *later)):
+    rows = [line.rstrip("\n").split(delimiter) for line in lines if line.strip()]
+    if width == 1 or any(len(cells) < width for cells in rows):
         return False
-    # The outer cell that the quote did not open, such as an id, is of one kind in all rows.
-    side = -1 if first[0].lstrip().startswith('"') else 0
-    if any(_kind(cells[side]) != _kind(first[side]) for cells in later):
-        return False
-    seams = [delimiter.join(cells[-2:] if side else cells[:2]) for cells in (first, *later)]
-    return bool(_PROSE.search(seams[0].partition('"')[0])) or not all(map(_PROSE.search, seams[1:]))
+    if delimiter == "\t":  # text seldom has one
+        return True
+    # Look at the end of each line that the quoted cell does not reach. One of them certainly has a row's own cell.
+    if lines[0].lstrip().startswith('"'):
+        (own, seam), *others = ((cells[-1], delimiter.join(cells[-2:])) for cells in reversed(rows))
+    else:
+        (own, seam), *others = ((cells[0], delimiter.join(cells[:2])) for cells in rows)
+    is_prose = f"{delimiter} " not in seam and all(_PROSE.search(each) for _, each in others)
+    return not is_prose and all(_kind(cell) == _kind(own) for cell, _ in others)
 
 
-def _kind(cell: str) -> tuple[bool, bool]:
-    return any(map(str.isdigit, cell)), any(map(str.isalpha, cell))
+def _kind(cell: str) -> tuple[bool, bool, bool]:
+    return cell.strip().isdigit(), any(map(str.isdigit, cell)), any(map(str.isalpha, cell))

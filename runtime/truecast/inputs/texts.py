@@ -25,7 +25,7 @@ def read_pages(path: Path, page: int | None) -> list[str]:
 @functools.lru_cache(maxsize=4)
 def _pages(path: Path, _version: int) -> list[str]:
     text = _text(path)
-    return text.removesuffix("\f").split("\f") if "\f" in text.rstrip() else list(_cut(text))
+    return text.split("\f") if "\f" in text else list(_cut(text))
 
 
 def _cut(text: str) -> Iterator[str]:
@@ -55,4 +55,4 @@ def _text(path: Path) -> str:
         raise DocumentError(_NOT_TEXT) from None
     if "\0" in text:
         raise DocumentError(_NOT_TEXT)
-    return text
+    return text.rstrip()
