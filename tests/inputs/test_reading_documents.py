@@ -41,8 +41,8 @@ def test_a_folder_is_listed_by_name_without_its_clutter(tmp_path, saved):
 
 
 async def test_a_pdf_gives_its_text_and_pictures_only_of_its_scans(reader, saved):
-    document = saved("a.pdf", pdf("Müller (Ltd)\nTotal 7.60", "", "Page 3"))
-    assert message_content(await reader.read(document)) == "Müller (Ltd)\nTotal 7.60\n\nPage 3"
+    document = saved("a.pdf", pdf("Müller (Ltd)\n-Tax-\nTotal 7.60", "", "Page 3"))
+    assert message_content(await reader.read(document)) == "Müller (Ltd)\n-Tax-\nTotal 7.60\n\nPage 3"
     assert await reader.read((await reader.pages(document))[2]) == ["Page 3"]
     parts = await reader.read(saved("b.pdf", pdf("Cover", Scan(), Scan("Scanned with a phone"))))
     assert [part["type"] for part in message_content(parts)] == ["text", "image_url", "image_url"]

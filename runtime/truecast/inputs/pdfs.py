@@ -16,8 +16,8 @@ STAMP_CHARACTERS = 100
 """A scanner may stamp its name or a page number on a scan. That much text is not the page's text."""
 
 _POINTS_PER_INCH = 72
-# PDFium joins a word that is hyphenated at the end of a line, and marks the place.
-_PLAIN = str.maketrans({"\r": None, "\x02": "-", "\ufffe": "-"})
+# PDFium joins a line that ends in a hyphen to the next, and marks the place.
+_PLAIN = str.maketrans({"\r": None, "\x02": "-\n", "\ufffe": "-\n"})
 
 
 def count_pages(path: Path) -> int:
