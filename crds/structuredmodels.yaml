@@ -189,6 +189,13 @@ spec:
               rule: "!(self.engine == 'TensorRTLLM' && (has(self.tuning.speculation) && self.tuning.speculation.method ==
                 'Grammar')) || oldSelf.hasValue() && (oldSelf.value().engine == 'TensorRTLLM' && (has(oldSelf.value().tuning.speculation)
                 && oldSelf.value().tuning.speculation.method == 'Grammar'))"
+            - message: a LoRA adapter beside tuning.speculation has no effect on the engine TensorRTLLM
+              optionalOldSelf: true
+              rule: "!(self.engine == 'TensorRTLLM' && ((has(self.tuning.lora) || has(self.adapters) && size(self.adapters)
+                > 0) && has(self.tuning.speculation) && !(self.tuning.speculation.method in ['Grammar', 'Disabled']))) ||
+                oldSelf.hasValue() && (oldSelf.value().engine == 'TensorRTLLM' && ((has(oldSelf.value().tuning.lora) || has(oldSelf.value().adapters)
+                && size(oldSelf.value().adapters) > 0) && has(oldSelf.value().tuning.speculation) && !(oldSelf.value().tuning.speculation.method
+                in ['Grammar', 'Disabled'])))"
             - message: serving.images has no effect on the engine Transformers
               optionalOldSelf: true
               rule: "!(self.engine == 'Transformers' && (has(self.serving.images.allowedHosts) && size(self.serving.images.allowedHosts)
@@ -201,10 +208,10 @@ spec:
                 == 'Transformers' && (has(oldSelf.value().tuning.engineOptions)))"
             - message: tuning.kvCache has no effect on the engine Transformers
               optionalOldSelf: true
-              rule: "!(self.engine == 'Transformers' && (self.tuning.kvCache.memoryPercent != 90 || self.tuning.kvCache.dataType
-                != 'Auto' || !self.tuning.kvCache.reusePrefixes)) || oldSelf.hasValue() && (oldSelf.value().engine == 'Transformers'
-                && (oldSelf.value().tuning.kvCache.memoryPercent != 90 || oldSelf.value().tuning.kvCache.dataType != 'Auto'
-                || !oldSelf.value().tuning.kvCache.reusePrefixes))"
+              rule: "!(self.engine == 'Transformers' && (has(self.tuning.kvCache.memoryPercent) && self.tuning.kvCache.memoryPercent
+                != 90 || self.tuning.kvCache.dataType != 'Auto' || !self.tuning.kvCache.reusePrefixes)) || oldSelf.hasValue()
+                && (oldSelf.value().engine == 'Transformers' && (has(oldSelf.value().tuning.kvCache.memoryPercent) && oldSelf.value().tuning.kvCache.memoryPercent
+                != 90 || oldSelf.value().tuning.kvCache.dataType != 'Auto' || !oldSelf.value().tuning.kvCache.reusePrefixes))"
             - message: tuning.speculation with NGram, MTP or Eagle3 has no effect on the engine Transformers
               optionalOldSelf: true
               rule: "!(self.engine == 'Transformers' && (has(self.tuning.speculation) && !(self.tuning.speculation.method
@@ -212,9 +219,9 @@ spec:
                 && !(oldSelf.value().tuning.speculation.method in ['Grammar', 'Disabled'])))"
             - message: tuning.kvCache.memoryPercent has no effect without a GPU
               optionalOldSelf: true
-              rule: '!(has(self.gpus) && self.gpus == 0 && self.tuning.kvCache.memoryPercent != 90) || oldSelf.hasValue()
-                && (has(oldSelf.value().gpus) && oldSelf.value().gpus == 0 && oldSelf.value().tuning.kvCache.memoryPercent
-                != 90)'
+              rule: '!(has(self.gpus) && self.gpus == 0 && has(self.tuning.kvCache.memoryPercent) && self.tuning.kvCache.memoryPercent
+                != 90) || oldSelf.hasValue() && (has(oldSelf.value().gpus) && oldSelf.value().gpus == 0 && has(oldSelf.value().tuning.kvCache.memoryPercent)
+                && oldSelf.value().tuning.kvCache.memoryPercent != 90)'
             - message: serving.images.allowedHosts has no effect while maxCount is 0
               optionalOldSelf: true
               rule: '!(has(self.serving.images.allowedHosts) && size(self.serving.images.allowedHosts) > 0 && self.serving.images.maxCount
@@ -558,10 +565,11 @@ spec:
                     minimum: 16
                     type: integer
                   maxBatchSize:
-                    description: The maximum number of requests that one pod generates answers for at the same time.
+                    description: The maximum number of requests that one pod generates answers for at the same time. On
+                      GPUs, the default is that of `vllm serve` for VLLM, such as 1024 on an H100, and 256 for
+                      TensorRTLLM. On a CPU it is 64.
                     minimum: 1
                     type: integer
-                    default: 64
                   kvCache:
                     description: Settings of the KV cache, which holds attention keys and values. The Transformers
                       engine has none.
@@ -570,12 +578,12 @@ spec:
                     properties:
                       memoryPercent:
                         description: The percentage of GPU memory to use. For TensorRTLLM, this is the cache's share of
-                          the memory that is free after the weights are loaded. For VLLM, it is the share of the whole
-                          GPU for the weights and the cache together.
+                          the memory that is free after the weights are loaded, and the default is 90. For VLLM, it is
+                          the share of the whole GPU for the weights and the cache together, and by default vLLM
+                          measures what fits.
                         maximum: 99
                         minimum: 1
                         type: integer
-                        default: 90
                       dataType:
                         description: The data type of the cache. Auto follows the checkpoint. FP8 holds twice as many
                           tokens as a 16-bit type, and needs an Ada or later GPU.
@@ -665,6 +673,49 @@ spec:
                     minimum: 1
                     type: integer
                     default: 4096
+                  sampling:
+                    description: The sampling settings of a request that gives none. The rest come from the model's
+                      generation_config.json.
+                    type: object
+                    default: {}
+                    properties:
+                      temperature:
+                        description: How far the choice of tokens is left to chance. With 0, the likeliest token is
+                          always taken.
+                        maximum: 2
+                        minimum: 0
+                        type: number
+                      topP:
+                        description: Only the likeliest tokens are considered, until their probabilities add up to this.
+                          1 keeps all.
+                        maximum: 1
+                        minimum: 0
+                        type: number
+                      topK:
+                        description: Only this many of the likeliest tokens are considered. 0 and -1 keep all.
+                        maximum: 2147483647
+                        minimum: -1
+                        type: integer
+                      minP:
+                        description: A token is left out if its probability is below this share of the likeliest one's.
+                        maximum: 1
+                        minimum: 0
+                        type: number
+                      presencePenalty:
+                        description: What is taken from the logit of each token that the answer already has.
+                        maximum: 2
+                        minimum: -2
+                        type: number
+                      frequencyPenalty:
+                        description: What is taken from the logit of a token for each time that the answer has it.
+                        maximum: 2
+                        minimum: -2
+                        type: number
+                      repetitionPenalty:
+                        description: Above 1, the tokens that the prompt or the answer already has become less likely.
+                        maximum: 10
+                        minimum: 0.01
+                        type: number
                   requestTimeoutSeconds:
                     description: The time limit of each request, including its time in the queue.
                     minimum: 1
@@ -1228,8 +1279,11 @@ spec:
                     default: {}
                     properties:
                       requests:
-                        description: The resources that the scheduler reserves for each pod. CPU defaults to 100m and
-                          memory to 1Gi, unless that resource is set here or in limits.
+                        description: The resources that the scheduler reserves for each pod. A resource that is neither
+                          here nor in limits has a default. With GPUs, that is 1 CPU and 4Gi of memory, and as much
+                          again for each GPU. It is also 4Gi of ephemeral-storage, and 16Gi more for each GPU if the
+                          weights are downloaded without hub.cacheClaimName. Without GPUs, it is 100m of CPU and 1Gi of
+                          memory.
                         maxProperties: 64
                         type: object
                         additionalProperties:
@@ -1435,6 +1489,12 @@ spec:
                     description: A Kubernetes PodSecurityContext. Its fields override the operator's defaults.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
+                  lockMemory:
+                    description: Whether the model's container gets the capability IPC_LOCK, which RDMA needs. It then
+                      runs as root, since no other user keeps an added capability. Pod Security allows that only at the
+                      level privileged.
+                    type: boolean
+                    default: false
                   startupTimeoutSeconds:
                     description: How long a new pod may take to download and load the model before it is restarted.
                     maximum: 86400

@@ -63,9 +63,9 @@ def test_without_a_benchmark_only_memory_is_estimated(size):
 
 
 def test_on_vllm_the_share_of_memory_covers_the_weights_too(size):
-    result, written = size("--gpu", "30GiB", spec={"engine": "VLLM"})
-    assert written["memory"]["cache_bytes"] == 8 * GIB
-    assert "30 * 90% - 16 - 3" in result.stdout
+    result, written = size("--gpu", "25GiB", spec={"engine": "VLLM"})
+    assert written["memory"]["cache_bytes"] == 4 * GIB
+    assert "25 * 92% - 16 - 3" in result.stdout
 
 
 @pytest.mark.parametrize(

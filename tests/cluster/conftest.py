@@ -46,7 +46,10 @@ def stand_in(cluster):
     subprocess.run(build, check=True)
     return {
         "model": "org/model",
-        "pod": {"image": STAND_IN_IMAGE, "resources": {"requests": {"cpu": "20m", "memory": "32Mi"}}},
+        "pod": {
+            "image": STAND_IN_IMAGE,
+            "resources": {"requests": {"cpu": "20m", "memory": "32Mi", "ephemeral-storage": "0"}},
+        },
     }
 
 

@@ -17,7 +17,7 @@ def models(module_namespace, stand_in):
     on_cpu = stand_in | {"engine": "Transformers"}  # the node has few fake GPUs
     tiny = {"limits": {"memory": "24Mi"}, "requests": {"cpu": "100m"}}
     specs = {
-        "minimal": {"model": "Qwen/Qwen3-8B"},
+        "minimal": {"model": "Qwen/Qwen3-8B", "pod": {"resources": stand_in["pod"]["resources"]}},
         "no-gpu": stand_in | {"gpus": 64},
         "no-node": UNSCHEDULABLE,
         "no-claim": on_cpu | {"model": "pvc://absent/model"},

@@ -40,6 +40,8 @@ SPECS = [
         "pod": {"resources": {"limits": {"nvidia.com/mig-1g.10gb": 2}}},
     },
 ]
+# The changelog has the upgrade step. A stored resource keeps the old values, which the API server wrote into it.
+ANNOUNCED = {f".spec.tuning.{name} has another default" for name in ("maxBatchSize", "kvCache.memoryPercent")}
 
 
 @pytest.fixture(params=RELEASES)
@@ -58,7 +60,7 @@ def test_the_resource_keeps_its_fields_enums_and_defaults(tree):
     assert (old["group"], old["names"]) == (new["group"], new["names"])
     for version in old["versions"]:
         (same,) = (each for each in new["versions"] if each["name"] == version["name"] and each["served"])
-        assert breaks(version["schema"]["openAPIV3Schema"], same["schema"]["openAPIV3Schema"]) == []
+        assert set(breaks(version["schema"]["openAPIV3Schema"], same["schema"]["openAPIV3Schema"])) <= ANNOUNCED
         assert version["subresources"] == same["subresources"]
 
 

@@ -76,7 +76,7 @@ def test_a_claim_replaces_the_device_plugins_resource():
     built = pod_spec(gpuClaimTemplateName="h100", gpus=2)
     assert built["resourceClaims"] == [{"name": "gpus", "resourceClaimTemplateName": "h100"}]
     assert built["containers"][0]["resources"] == {
-        "requests": {"cpu": "100m", "memory": "1Gi"},
+        "requests": {"cpu": "3", "memory": "12Gi", "ephemeral-storage": "36Gi"},
         "claims": [{"name": "gpus"}],
     }
 

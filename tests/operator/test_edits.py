@@ -112,6 +112,7 @@ async def test_the_revisions_of_an_earlier_release_are_taken_over(started, in_mi
         deployment["metadata"]["annotations"]["truecast.dev/released-template"] = json.dumps(old.template)
     del world.objects[keys.HISTORY.kind, keys.HISTORY.of(KEY)]
     world.settings = NEWER_CHART
+    world.resource["spec"]["tuning"] = {"maxBatchSize": 64, "kvCache": {"memoryPercent": 90}}  # its CRD's defaults
     assert (await world.settle(), world.model_pods) == ("AcceptanceFailed" if in_mid_test else "RolledOut", [old])
 
 

@@ -48,7 +48,18 @@ def test_a_vllm_pod_is_not_root_and_has_the_image_for_its_hardware(gpus, image):
 
 def test_a_limit_is_never_below_the_default_request():
     resources = pod_spec(gpus=4, pod={"resources": {"limits": {"memory": "512Mi"}}})["containers"][0]["resources"]
-    assert resources["requests"] == {"cpu": "100m", "nvidia.com/gpu": 4}
+    assert resources["requests"] == {"cpu": "5", "ephemeral-storage": "68Gi", "nvidia.com/gpu": 4}
+
+
+@pytest.mark.parametrize("spec", [{"model": "pvc://a/b"}, {"model": "/in/image"}, {"hub": {"cacheClaimName": "a"}}])
+def test_weights_that_are_kept_elsewhere_take_none_of_the_nodes_disk(spec):
+    assert pod_spec(**spec)["containers"][0]["resources"]["requests"]["ephemeral-storage"] == "4Gi"
+
+
+def test_a_container_that_locks_memory_gets_that_one_capability_in_a_way_that_it_keeps():
+    security = pod_spec(engine="VLLM", pod={"lockMemory": True})["containers"][0]["securityContext"]
+    assert security["capabilities"] == {"drop": ["ALL"], "add": ["IPC_LOCK"]}
+    assert (security["runAsUser"], security["runAsNonRoot"], security["allowPrivilegeEscalation"]) == (0, False, False)
 
 
 def test_weights_on_a_claim_are_read_only_and_need_no_network():
@@ -89,8 +100,8 @@ def test_the_users_variables_override_the_defaults():
         ({"rolloutStrategy": "ReplaceFirst"}, False),
         ({"access": {"allowFrom": [{"podSelector": {}}]}}, False),
         ({"route": {"parentRefs": [{"name": "gateway"}]}}, False),
-        ({"tuning": {"maxBatchSize": 64}}, False),  # the default, as the API server fills it in
-        ({"tuning": {"maxBatchSize": 8}}, True),
+        ({"serving": {"maxResamples": 2, "sampling": {}}}, False),  # the default, as the API server fills it in
+        ({"tuning": {"maxBatchSize": 64}}, True),
         ({"revision": "v2"}, True),
         ({"serving": {"drainSeconds": 1}}, True),
         ({"hub": {"cacheClaimName": "downloads"}}, True),

@@ -2,11 +2,14 @@
 
 import hashlib
 import json
+import math
 
 import httpx
 import pytest
+import torch
 
 from tests.cluster.support.polling import until
+from tests.support import adapter
 from tests.support.model import model_folder
 from tests.support.scripted_engine import ScriptedEngine
 from tests.support.threaded_server import ThreadedServer
@@ -37,10 +40,11 @@ class RecordingEngine(ScriptedEngine):
         return super().generate(request)
 
 
-def write_adapter(folder, config='{"r": 8}', weights="adapter_model.safetensors"):
-    folder.mkdir()
-    (folder / "adapter_config.json").write_text(config)
-    (folder / weights).touch()
+def write_adapter(folder, files=(), **settings):
+    """`files` replace the adapter's own, or with None remove them."""
+    adapter.write_adapter(folder, **settings)
+    for name, text in dict(files).items():
+        (folder / name).unlink() if text is None else (folder / name).write_text(text)
     return str(folder)
 
 
@@ -103,9 +107,13 @@ def test_an_adapter_is_replaced_only_by_a_good_one_and_is_unloaded_after_its_req
 @pytest.mark.parametrize(
     ("name", "written", "cause"),
     [
-        ("a", {"config": '{"r": 16}'}, "its rank is 16, and tuning.lora.maxRank is 8"),
-        ("a", {"config": "{"}, "adapter_config.json"),
-        ("a", {"weights": "adapter_model.bin"}, "has no adapter_model.safetensors"),
+        ("a", {"r": 16}, "its rank is 16, and tuning.lora.maxRank is 8"),
+        ("a", {"files": {"adapter_config.json": "{"}}, "adapter_config.json"),
+        ("a", {"files": {"adapter_model.safetensors": None}}, "has no adapter_model.safetensors"),
+        ("a", {"files": {"adapter_model.safetensors": "cut"}}, "adapter_model.safetensors cannot be read"),
+        ("a", {"value": math.nan}, "q_proj.lora_A.weight has NaN or infinity"),
+        ("a", {"value": -math.inf, "dtype": torch.bfloat16}, "not finite"),
+        ("a", {"lora_alpha": math.inf}, "lora_alpha"),
     ],
 )
 def test_a_refusal_names_its_cause(declare, tmp_path, name, written, cause):

@@ -25,6 +25,7 @@ IGNORED_SPECS = [
     ("cacheClaimName", {"model": "pvc://a/b"} | CACHE),
     ("speculation", CPU | {"tuning": {"speculation": {"method": "NGram"}}}),
     ("speculation", {"tuning": {"speculation": {"method": "Grammar"}}}),
+    ("LoRA adapter", {"tuning": {"lora": {}, "speculation": {"method": "NGram"}}}),
     ("engineOptions", CPU | {"tuning": {"engineOptions": {"a": 1}}}),
     ("kvCache", CPU | {"tuning": {"kvCache": {"reusePrefixes": False}}}),
     ("images", CPU | {"serving": {"images": {"maxCount": 2}}}),

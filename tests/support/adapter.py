@@ -13,6 +13,15 @@ _PROMPTS = ("Name a pet.", "I have a dog. Which pet do I have?", "Answer in JSON
 _ANSWERS = ("parrot", '{"pet": "parrot"}')
 
 
+def write_adapter(folder, modules=("self_attn.q_proj",), value=0.0, dtype=torch.float32, **config):
+    """An adapter that is well formed, and fits no model."""
+    folder.mkdir(exist_ok=True)
+    names = [f"base_model.model.model.layers.0.{each}.lora_{half}.weight" for each in modules for half in "AB"]
+    save_file({name: torch.tensor([0, value], dtype=dtype) for name in names}, folder / "adapter_model.safetensors")
+    (folder / "adapter_config.json").write_text(json.dumps({"r": 8} | config))
+    return folder
+
+
 def train_adapter(folder):
     """Only the last projection is adapted, so the rest of the model has to run just once."""
     torch.manual_seed(0)

@@ -2,8 +2,10 @@
 
 import json
 import math
+from dataclasses import replace
 
 from truecast.spec.base import SpecPart
+from truecast.spec.location import FOLDER_STARTS
 from truecast.spec.pod import GPU_RESOURCE, OWN_CONTAINER, ExtraContainer
 from truecast.spec.release import REVISION_LENGTH
 from truecast.spec.resource import ModelSpec
@@ -33,11 +35,13 @@ ADAPTER_CLAIMS_ANNOTATION = "truecast.dev/adapter-claims"
 SHUTDOWN_DELAY_SECONDS = 5
 EXIT_SECONDS = 15
 STARTUP_PROBE_SECONDS = 2
-DEFAULT_REQUESTS = {"cpu": "100m", "memory": "1Gi"}
 IMAGE_GROUP = 65532
 GPU_CLAIM = "gpus"
 UNPRIVILEGED = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
 
+# Linux takes an added capability away again from a program that does not start as root.
+_LOCKS_MEMORY = {"capabilities": {"drop": ["ALL"], "add": ["IPC_LOCK"]}, "runAsUser": 0, "runAsNonRoot": False}
+_EARLIER_BATCH_SIZE, _EARLIER_MEMORY_PERCENT = 64, 90
 _RUNTIME_FIELDS = {
     "model",
     "revision",
@@ -63,6 +67,16 @@ def inputs_digest(model: Model) -> str:
     lora = [] if model.adapter_claims is None else [model.adapter_claims]
     settings = {name: value for name, value in fields.items() if value != {}}
     return digest([settings, model.upgrade_request, *lora])
+
+
+def earlier_inputs_digest(model: Model) -> str:
+    """Returns the digest of releases before 0.3.0. They had two more defaults, which stored resources still hold."""
+    tuning, cache = model.spec.tuning, model.spec.tuning.kv_cache
+    if cache.memory_percent == _EARLIER_MEMORY_PERCENT:
+        tuning = tuning.model_copy(update={"kv_cache": cache.model_copy(update={"memory_percent": None})})
+    if tuning.max_batch_size == _EARLIER_BATCH_SIZE:
+        tuning = tuning.model_copy(update={"max_batch_size": None})
+    return inputs_digest(replace(model, spec=model.spec.model_copy(update={"tuning": tuning})))
 
 
 def adapter_claims_of(pod: Object | None) -> tuple[str, ...] | None:
@@ -195,7 +209,9 @@ def _container(model: Model, settings: Settings, mounted: list[Volume]) -> Objec
         "readinessProbe": _probe("/readyz", period=2, failures=3),
         "livenessProbe": _probe("/healthz", period=needs.liveness_period_seconds, failures=6),
         "terminationMessagePolicy": "FallbackToLogsOnError",
-        "securityContext": UNPRIVILEGED | {"readOnlyRootFilesystem": not needs.writes_to_its_image},
+        "securityContext": UNPRIVILEGED
+        | {"readOnlyRootFilesystem": not needs.writes_to_its_image}
+        | (_LOCKS_MEMORY if spec.pod.lock_memory else {}),
     }
 
 
@@ -236,9 +252,19 @@ def _from_field(path: str) -> Object:
     return {"valueFrom": {"fieldRef": {"fieldPath": path}}}
 
 
+def _default_requests(spec: ModelSpec) -> dict[str, str]:
+    """A pod that uses more than it requests is the first to be starved or evicted, and its GPUs then stand idle."""
+    if not (gpus := spec.gpu_count):
+        return {"cpu": "100m", "memory": "1Gi"}
+    # The server and each GPU's process take a core each. The disk holds compiled kernels, and maybe the weights.
+    downloads = not (spec.location.is_mounted or spec.hub.cache_claim_name or spec.model.startswith(FOLDER_STARTS))
+    disk = 4 + (16 * gpus if downloads else 0)
+    return {"cpu": str(1 + gpus), "memory": f"{4 + 4 * gpus}Gi", "ephemeral-storage": f"{disk}Gi"}
+
+
 def _resources(spec: ModelSpec) -> Object:
     given = spec.pod.resources
-    defaults = {name: amount for name, amount in DEFAULT_REQUESTS.items() if name not in given.limits}
+    defaults = {name: amount for name, amount in _default_requests(spec).items() if name not in given.limits}
     claims = [{"name": GPU_CLAIM}] if spec.gpu_claim_template_name else []
     name = spec.gpu_resource_name
     gpus = {name: (given.requests | given.limits).get(name, spec.gpu_count)} if spec.gpu_count and not claims else {}

@@ -10,6 +10,7 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 
 from truecast.environment import Variables
+from truecast.open_files import allow_many_open_files
 from truecast_operator.forwarding.http import PROBE_PATHS
 from truecast_operator.names import ADMIN_PORT, API_PORT
 
@@ -25,6 +26,7 @@ class ProxySettings(Variables):
 
 
 async def run_until_signalled(serving: contextlib.AbstractAsyncContextManager[None], settings: ProxySettings) -> None:
+    allow_many_open_files()
     stopped = asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopped.set)
     async with serving:

@@ -12,7 +12,7 @@ from truecast.spec.status import RevisionOutcome, RevisionStatus, StatusPart
 from truecast_operator.children.exposure import Exposure
 from truecast_operator.children.keys import HISTORY
 from truecast_operator.children.model import Model, child
-from truecast_operator.children.pod import INPUTS_ANNOTATION, revision_of
+from truecast_operator.children.pod import INPUTS_ANNOTATION, earlier_inputs_digest, inputs_digest, revision_of
 from truecast_operator.kube.kinds import Object, annotation_of
 from truecast_operator.status.facts import Observed
 from truecast_operator.status.pods import Pod, PodState
@@ -51,6 +51,10 @@ class Revision(RevisionStatus):
     """The id and the verdict of a test in which an edited schema failed on it."""
 
     fallback: Fallback | None = None
+
+    def is_made_from(self, model: Model) -> bool:
+        is_earlier = self.inputs == self.name  # also true of one that only the status remembers
+        return (earlier_inputs_digest if is_earlier else inputs_digest)(model).startswith(self.inputs)
 
     def changed(self, **changes: object) -> Self:
         return self.model_copy(update=changes)

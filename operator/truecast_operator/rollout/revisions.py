@@ -11,7 +11,7 @@ from truecast.spec.serving import Serving
 from truecast.spec.status import FAILED_OUTCOMES, RevisionOutcome
 from truecast_operator.children.keys import CONFIG_MAP
 from truecast_operator.children.model import Model
-from truecast_operator.children.pod import adapter_claims_of, inputs_digest, pod_template, runtime_spec_of
+from truecast_operator.children.pod import adapter_claims_of, pod_template, runtime_spec_of
 from truecast_operator.children.volumes import (
     Protection,
     adapter_sources,
@@ -56,15 +56,14 @@ def _has_other_tested_adapter(model: Model, revision: Revision, observed: Observ
 
 
 def _candidates(model: Model, history: History, pods: Sequence[Pod]) -> Iterator[Revision]:
-    inputs = inputs_digest(model)
     current = [*history.revisions[:1], *filter(None, [history.released])]
-    yield from (each for each in current[::-1] if inputs.startswith(each.inputs))
+    yield from (each for each in current[::-1] if each.is_made_from(model))
     # Pods that have room for the adapters are kept, unless they cannot start for the claim of one that is removed.
     if not any(pod.fault and pod.fault.reason in _CLAIM_FAULTS for pod in pods):
         for each in current:
-            if each.template and inputs_digest(_with_room_of(model, each.template)).startswith(each.inputs):
+            if each.template and each.is_made_from(_with_room_of(model, each.template)):
                 yield each
-    yield from (each for each in history.revisions if each.has_served and inputs.startswith(each.inputs))
+    yield from (each for each in history.revisions if each.has_served and each.is_made_from(model))
 
 
 def _with_room_of(model: Model, template: Object) -> Model:
@@ -96,11 +95,11 @@ def ask_for(model: Model, history: History, found: Revision | None, settings: Se
     if found is None:
         made = new_revision(model, pod_template(model, settings), now)
         last = next(iter(history.revisions), None)
-        if last and last.inputs == made.inputs and last.outcome in FAILED_OUTCOMES and last.template is None:
+        if last and last.is_made_from(model) and last.outcome in FAILED_OUTCOMES and last.template is None:
             # Only the status remembers this failure, and the revision must not start again because of that.
             made = made.changed(**last.model_dump(include={"outcome", "time", "message", "failed_criteria"}))
         # A revision that cannot be tested or used as it is gets a successor with the same weights.
-        same = (each.weights for each in history.revisions if each.has_served and each.inputs == made.inputs)
+        same = (each.weights for each in history.revisions if each.has_served and each.is_made_from(model))
         return history.led_by(made.changed(weights=next(same, None)))
     is_continued = found is history.revisions[0] and found.outcome in (RevisionOutcome.TESTING, *FAILED_OUTCOMES)
     if is_continued or found.name == history.released_name:

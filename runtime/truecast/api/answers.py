@@ -32,7 +32,7 @@ class Answering(Exchange):
         self._reply: Reply
 
     def parse(self, body: bytearray, api_key: ApiKey | None) -> None:
-        fields = parse(body, self._dialect, self.state.ignored_fields.count)
+        fields = parse(body, self._dialect, self.state.ignored_fields.count).with_defaults(self.state.models.sampling)
         request = self.state.models.request(fields, api_key)
         self.state.ignored_fields.count(f"tools.{kind}" for kind in request.tool_settings.hosted)
         self._parsed, self._schema, self._is_streamed = (fields, request), request.schema_label, request.is_streamed

@@ -1,5 +1,6 @@
 """The state that the routes share: model names, API keys and the scheduler. The server fills it in while loading."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
@@ -33,6 +34,8 @@ class ServedModels:
     spec: ModelSpec
     schemas: dict[str, Source] = field(default_factory=dict)
     adapters: dict[str, LoraAdapter] = field(default_factory=dict)
+    sampling: Mapping[str, float] = field(default_factory=dict)
+    """The settings of a request that gives none."""
 
     @property
     def names(self) -> list[str]:

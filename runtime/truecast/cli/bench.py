@@ -1,7 +1,6 @@
 """`truecast bench`."""
 
 import asyncio
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -23,10 +22,12 @@ from truecast.cli.options import (
 )
 from truecast.cli.reporting import HtmlFile, JsonFile, check_outputs, write_outputs
 from truecast.measure.load.result import BenchSettings, Objective, Sweep
+from truecast.open_files import allow_many_open_files
 
 DEFAULT_CONCURRENCY = "1,2,4,8,16,32,64,128"
 # The highest load that may be asked for. It is far more than one client process can generate.
 MAX_LOAD = 10_000
+_OTHER_FILES = 100
 
 
 def _objective(text: str) -> Any:
@@ -105,7 +106,7 @@ def bench(
         unique_schemas=unique_schemas,
         replicas=replicas,
     )
-    _allow_many_connections()
+    allow_many_open_files(MAX_LOAD + _OTHER_FILES)  # running out would look like a failure of the server
     with exit_on_error():
         cases = [case for _, case in read_cases(prompts)] if prompts else DEFAULT_CASES
         constraint = read_schema(schema) if schema else Schema(DEFAULT_SCHEMA)
@@ -128,15 +129,3 @@ def _loads(concurrency: str | None, rate: str | None) -> tuple[Sweep, tuple[floa
     if kind is Sweep.CONCURRENCY and not all(load.is_integer() for load in loads):
         raise typer.BadParameter("requests in flight are whole numbers", param_hint="--concurrency")
     return kind, tuple(loads)
-
-
-def _allow_many_connections() -> None:
-    """Raise the limit on open files.
-
-    A shell often allows only 256 or 1,024, and running out would look like a failure of the server.
-    """
-    with suppress(ImportError, ValueError, OSError):
-        import resource  # Windows does not have this module.
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, MAX_LOAD if hard < 0 else hard), hard))

@@ -110,7 +110,8 @@ async def check_abort(context: CheckContext) -> Finding:
     It fills the batch with long requests and aborts all but the shortest. A new request must then finish before the
     remaining one does.
     """
-    length, others = min(LONG_ANSWER_TOKENS, context.max_answer_tokens), context.spec.tuning.max_batch_size - 1
+    length = min(LONG_ANSWER_TOKENS, context.max_answer_tokens)
+    others = (context.spec.tuning.max_batch_size or context.model.engine.capabilities.batch_size) - 1
     if length < MIN_LONG_ANSWER_TOKENS or not others:
         return skipped(f"it needs a batch of 2, and a context with {MIN_LONG_ANSWER_TOKENS} tokens free")
     grammar = await context.compile(_ENDLESS)

@@ -14,7 +14,7 @@ from truecast.engines.mask_report import MaskReport
 from truecast.grammars.compiled import CompiledGrammar
 from truecast.grammars.matcher import MaskFault
 from truecast.grammars.vocabulary import Vocabulary
-from truecast.spec.tuning import Lora, Tuning
+from truecast.spec.tuning import CPU_BATCH_SIZE, Lora, Tuning
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -195,6 +195,9 @@ class Capabilities(NamedTuple):
     background_loads: frozenset[Backend] = frozenset({"llguidance"})
     """The backends whose grammars load while the batch runs. XGrammar holds the GIL, so the batch waits for it."""
 
+    batch_size: int = CPU_BATCH_SIZE
+    """How many requests it runs at once, unless tuning.maxBatchSize is set."""
+
     logprobs: bool = True
 
     reports_masks: bool = False
@@ -205,6 +208,9 @@ class Capabilities(NamedTuple):
 
     ignored_sampling: frozenset[str] = frozenset()
     """The fields of Sampling that the engine would silently ignore."""
+
+    max_stop_tokens: int | None = None
+    """How many `stop_token_ids` a request may have."""
 
     image_processor: ImageProcessor | None = None
     """None if the engine or its model takes no images."""

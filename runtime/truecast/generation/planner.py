@@ -146,6 +146,8 @@ class Planner:
         for setting in ("logit_bias", "stop_token_ids", "allowed_token_ids"):
             if (tokens := getattr(request.sampling, setting)) and max(tokens) >= self.tokenizer.vocabulary_size:
                 raise RequestError(f"{setting}: it has a token that is not in the model's vocabulary", setting)
+        if (most := self._capabilities.max_stop_tokens) and len(set(request.sampling.stop_token_ids)) > most:
+            raise RequestError(f"stop_token_ids: this model's engine takes {most} at most", "stop_token_ids")
         needs_logprobs = request.confidence and not self._capabilities.reports_masks
         if (needs_logprobs or request.logprobs is not None) and not self._capabilities.logprobs:
             param = _CONFIDENCE if needs_logprobs else "logprobs"

@@ -88,6 +88,9 @@ class EngineProfile:
     kv_percent_is_of_whole_gpu: bool = False
     """Whether tuning.kvCache.memoryPercent covers the weights too, rather than only the memory left after them."""
 
+    usual_memory_percent: int = 90
+    """What to count on where tuning.kvCache.memoryPercent is not set."""
+
     @property
     def default_gpus(self) -> int:
         return 1 if self.on_gpus else 0

@@ -32,7 +32,7 @@ _TENSORRT_LLM = EngineProfile(
         writes_to_its_image=True,  # it builds kernels while it runs
     ),
     on_cpu=None,
-    ignored_fields=("serving.images", "tuning.speculation with Grammar"),
+    ignored_fields=("serving.images", "tuning.speculation with Grammar", "a LoRA adapter beside tuning.speculation"),
     has_lora=True,
     options=OptionRules(
         objects=("kv_cache_config", "scheduler_config"),
@@ -75,6 +75,7 @@ _VLLM = EngineProfile(
     has_lora=True,
     worker_function="truecast.engines.vllm.engine:run_worker",
     kv_percent_is_of_whole_gpu=True,
+    usual_memory_percent=92,  # its default where it cannot measure what fits
     options=OptionRules(
         objects=("compilation_config",),
         reserved={
@@ -99,7 +100,7 @@ _VLLM = EngineProfile(
             "tools need no option; set serving.toolSyntax to override their syntax": (
                 "enable_auto_tool_choice tool_call_parser"
             ),
-            "sampling settings come from each request": "generation_config override_generation_config",
+            "set serving.sampling": "generation_config override_generation_config",
             "put the template in the model's folder, as chat_template.jinja": "chat_template",
             "set spec.adapters and tuning.lora": "enable_lora lora_modules max_loras max_lora_rank max_cpu_loras",
             "set spec.nodes": "nnodes node_rank master_addr master_port",

@@ -5,15 +5,16 @@ import itertools
 from collections.abc import Iterable
 from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, FiniteFloat, ValidationError
+from safetensors import SafetensorError, safe_open
 
 from truecast import tasks
 from truecast.api.state import ServedModels
 from truecast.engines.interface import Engine, LoraAdapter
 from truecast.server.reloading import Reloader
 from truecast.server.revision import RevisionFollower
-from truecast.server.weights import ADAPTER_CONFIG, Weights
-from truecast.spec.adapters import Adapter, AdapterSet
+from truecast.server.weights import Weights
+from truecast.spec.adapters import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Adapter, AdapterSet
 from truecast.spec.documents import DocumentError, read_text
 from truecast.spec.manifest import format_validation_error, load_manifest
 from truecast.spec.tuning import Lora
@@ -21,6 +22,18 @@ from truecast.spec.tuning import Lora
 
 class _PeftConfig(BaseModel):
     r: int
+    lora_alpha: FiniteFloat | None = None
+
+
+def _require_finite(path: Path) -> None:
+    """A training run that has diverged leaves such weights. No mask holds against the logits that they give."""
+    try:
+        with safe_open(path, "pt") as weights:
+            for name in weights.keys():  # noqa: SIM118 (it is no dict)
+                if not weights.get_tensor(name).float().isfinite().all():
+                    raise DocumentError(f"its weights are not finite: {name} has NaN or infinity")
+    except SafetensorError as error:
+        raise DocumentError(f"{path.name} cannot be read: {error}") from None
 
 
 def by_name(adapters: Iterable[Adapter]) -> dict[str, Adapter]:
@@ -75,6 +88,7 @@ class Adapters(Reloader[Adapter]):
             raise DocumentError(f"{ADAPTER_CONFIG}: {format_validation_error(error, _PeftConfig)}") from None
         if rank > self._limits.max_rank:
             raise DocumentError(f"its rank is {rank}, and tuning.lora.maxRank is {self._limits.max_rank}")
+        _require_finite(folder / ADAPTER_WEIGHTS)
         return folder
 
     def _serve(self, name: str, adapter: LoraAdapter | None) -> None:

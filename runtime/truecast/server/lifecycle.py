@@ -31,6 +31,7 @@ from truecast.generation.responder import Responder
 from truecast.generation.scheduler.scheduler import Scheduler
 from truecast.generation.workers import ending_pool, grammar_pool, validation_pool
 from truecast.grammars.store import GrammarStore
+from truecast.open_files import allow_many_open_files
 from truecast.protocol.errors import NotReadyError
 from truecast.protocol.report import Phase, PodReport
 from truecast.server.adapters import Adapters, by_name
@@ -172,6 +173,8 @@ class Server:
 
     async def _start_pipeline(self, stack: contextlib.AsyncExitStack, model: LoadedModel) -> None:
         state, serving, engine = self._state, self._spec.serving, model.engine
+        state.scheduler.slots.resize(self._spec.tuning.max_batch_size or engine.capabilities.batch_size)
+        state.models.sampling = model.sampling
         admit_load = functools.partial(state.scheduler.grammar_loads.admit, engine)
         store = GrammarStore(engine.vocabulary, self._settings.cache, self._registry, admit_load=admit_load)
         await stack.enter_async_context(store)
@@ -253,6 +256,7 @@ def _fewer_collections() -> Iterator[None]:
 
 def run_until_signalled(settings: ServerSettings, api: socket.socket, admin: socket.socket | None) -> None:
     """The first SIGTERM or SIGINT drains, and a second one exits at once. Raises StartError."""
+    allow_many_open_files()
     server = Server(settings)
 
     async def run() -> None:

@@ -6,15 +6,17 @@ import functools
 import json
 import logging
 import pkgutil
-from collections.abc import AsyncIterator, Callable
-from dataclasses import dataclass, replace
+from collections.abc import AsyncIterator, Callable, Mapping
+from dataclasses import dataclass, field, replace
 
 from truecast.engines.interface import DraftsError, Engine, EngineConfig, EngineError, EngineRequest, Nodes, Sampling
+from truecast.engines.pretrained import load_tokenizer
 from truecast.generation.family.detection import read_family
 from truecast.generation.prompt.parts import with_content_parts
 from truecast.generation.prompt.writer import PromptWriter
 from truecast.generation.tokenizer import Tokenizer, configured_end_tokens
 from truecast.server.failures import Reason, StartError
+from truecast.server.sampling import default_sampling
 from truecast.server.weights import Weights
 from truecast.spec.resource import ModelSpec
 from truecast.spec.tuning import Speculation, SpeculationMethod
@@ -29,6 +31,9 @@ class LoadedModel:
     engine: Engine
     tokenizer: Tokenizer
     writer: PromptWriter | None
+    sampling: Mapping[str, float] = field(default_factory=dict)
+    """The settings of a request that gives none."""
+
     drafts_problem: str | None = None
     """Why it runs without drafts, although it should have them."""
 
@@ -76,13 +81,16 @@ async def _start_or_do_without_drafts(
 async def _start(spec: ModelSpec, config: EngineConfig, make_engine: EngineFactory | None) -> LoadedModel:
     model = await asyncio.to_thread(_load_model, spec, config, make_engine)
     try:
+        ignored = model.engine.capabilities.ignored_sampling
+        sampling = await asyncio.to_thread(default_sampling, config.model, spec.serving.sampling, ignored)
+        logger.info("the default sampling is chosen", extra=sampling)
         await model.engine.start()
         async for _ in model.engine.generate(EngineRequest([0], Sampling(max_tokens=1))):
             pass
     except BaseException:
         await model.engine.close()
         raise
-    return model
+    return replace(model, sampling=sampling)
 
 
 def engine_config(spec: ModelSpec, nodes: Nodes, weights: Weights, *, needs_engine: bool = True) -> EngineConfig:
@@ -106,9 +114,7 @@ def engine_config(spec: ModelSpec, nodes: Nodes, weights: Weights, *, needs_engi
 def _load_model(spec: ModelSpec, config: EngineConfig, make_engine: EngineFactory | None) -> LoadedModel:
     folder = config.model
     try:
-        from transformers import AutoTokenizer
-
-        pretrained = AutoTokenizer.from_pretrained(folder, trust_remote_code=spec.trust_remote_code)
+        pretrained = load_tokenizer(folder, trust_remote_code=spec.trust_remote_code)
         if not pretrained.chat_template and (processor_file := folder / "chat_template.json").exists():
             pretrained.chat_template = json.loads(processor_file.read_bytes())["chat_template"]
         render = with_content_parts(functools.partial(pretrained.apply_chat_template, tokenize=False))

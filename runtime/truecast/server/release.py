@@ -82,7 +82,7 @@ class ReleaseGate:
             model=f"{test.adapter or models.name}/{test.schema_name}",
             source=source,
             thinking_tokens=spec.serving.reasoning.max_tokens if thinks else 0,
-            concurrency=min(concurrency, spec.tuning.max_batch_size),
+            concurrency=min(concurrency, state.scheduler.slots.batch_size),
         )
 
 

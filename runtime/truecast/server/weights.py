@@ -11,7 +11,7 @@ from huggingface_hub.utils._paths import filter_repo_objects
 from truecast.server import buckets, hub
 from truecast.server.failures import Reason, StartError
 from truecast.server.versions import folder_version
-from truecast.spec.adapters import Adapter
+from truecast.spec.adapters import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Adapter
 from truecast.spec.location import BUCKETS, Location
 from truecast.spec.release import weights_source
 from truecast.spec.resource import ModelSpec
@@ -20,7 +20,6 @@ from truecast.spec.resource import ModelSpec
 _ALLOW_PATTERNS = ["*.json", "*.safetensors", "*.txt", "*.model", "*.jinja", "*.tiktoken"]
 _IGNORE_PATTERNS = ["original/*", "onnx/*", "metal/*", "consolidated*"]
 
-ADAPTER_CONFIG = "adapter_config.json"
 _CONFIG = "config.json"
 # An image that is built for KServe has its model in this folder.
 _FOLDER_IN_AN_IMAGE = "models"
@@ -45,7 +44,7 @@ class Weights:
 
     def adapter(self, adapter: Adapter) -> Path:
         # Without the second file, an engine would fall back to pickled weights.
-        return self._fetch(adapter.model, adapter.revision, [ADAPTER_CONFIG, "adapter_model.safetensors"]).resolve()
+        return self._fetch(adapter.model, adapter.revision, [ADAPTER_CONFIG, ADAPTER_WEIGHTS]).resolve()
 
     def _fetch(
         self, name: str, revision: str | None, needed: list[str], *, start: Path = Path(), with_code: bool = False

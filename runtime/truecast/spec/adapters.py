@@ -8,6 +8,8 @@ from truecast.spec.base import SpecPart, cel_rules
 from truecast.spec.location import BUCKETS, CLAIM, HUB, HubRevision, location_rules
 from truecast.spec.pod import RequestedName
 
+ADAPTER_CONFIG = "adapter_config.json"
+ADAPTER_WEIGHTS = "adapter_model.safetensors"
 MAX_ADAPTERS = 64
 
 _LOCATION_RULES = location_rules(HUB, CLAIM, *BUCKETS)

@@ -14,7 +14,7 @@ from truecast.spec.location import BUCKETS, CLAIM, FOLDER_STARTS, IMAGE, KNOWN_F
 from truecast.spec.pod import GPU_PART, MIG_SLICE, OWN_ANNOTATIONS, OWN_LABELS
 from truecast.spec.rules import HAS_LORA
 from truecast.spec.serving import Images
-from truecast.spec.tuning import KvCache
+from truecast.spec.tuning import USUAL_MEMORY_PERCENT, KvCache
 
 if TYPE_CHECKING:
     from truecast.spec.resource import ModelSpec
@@ -94,8 +94,12 @@ def _weights() -> Iterator[Ignored]:
 
 
 def _engines() -> Iterator[Ignored]:
-    cache, images = KvCache(), Images()
-    has_memory_percent = f"self.tuning.kvCache.memoryPercent != {cache.memory_percent}"
+    images, percent = Images(), "self.tuning.kvCache.memoryPercent"
+    has_memory_percent = f"has({percent}) && {percent} != {USUAL_MEMORY_PERCENT}"
+
+    def sets_memory(spec: "ModelSpec") -> bool:
+        return spec.tuning.kv_cache.memory_percent not in (None, USUAL_MEMORY_PERCENT)
+
     has_hosts = "has(self.serving.images.allowedHosts) && size(self.serving.images.allowedHosts) > 0"
     is_set: dict[str, tuple[str, Callable[[ModelSpec], object]]] = {
         "tuning.speculation with NGram, MTP or Eagle3": (
@@ -106,13 +110,20 @@ def _engines() -> Iterator[Ignored]:
             "has(self.tuning.speculation) && self.tuning.speculation.method == 'Grammar'",
             lambda spec: spec.tuning.speculation and spec.tuning.drafts_by_grammar,
         ),
+        "a LoRA adapter beside tuning.speculation": (
+            f"({HAS_LORA}) && has(self.tuning.speculation) "
+            "&& !(self.tuning.speculation.method in ['Grammar', 'Disabled'])",
+            lambda spec: spec.lora and spec.tuning.engine_speculation,
+        ),
         "tuning.engineOptions": (
             "has(self.tuning.engineOptions)",
             lambda spec: "engine_options" in spec.tuning.model_fields_set,
         ),
         "tuning.kvCache": (
             f"{has_memory_percent} || self.tuning.kvCache.dataType != 'Auto' || !self.tuning.kvCache.reusePrefixes",
-            lambda spec: spec.tuning.kv_cache != cache,
+            lambda spec: (
+                sets_memory(spec) or spec.tuning.kv_cache.model_copy(update={"memory_percent": None}) != KvCache()
+            ),
         ),
         "serving.images": (
             f"{has_hosts} || !(self.serving.images.maxCount in [0, {images.max_count}])",
@@ -133,7 +144,7 @@ def _engines() -> Iterator[Ignored]:
     yield from (ignored_by(engine, field) for engine in EngineName for field in PROFILES[engine].ignored_fields)
     yield Ignored(
         f"has(self.gpus) && self.gpus == 0 && {has_memory_percent}",
-        lambda spec: spec.gpus == 0 and spec.tuning.kv_cache.memory_percent != cache.memory_percent,
+        lambda spec: spec.gpus == 0 and sets_memory(spec),
         "tuning.kvCache.memoryPercent has no effect without a GPU",
     )
     yield Ignored(

@@ -63,7 +63,7 @@ def _refusals_by_a_cluster(model: StructuredModel, manifest: dict[str, Any]) -> 
     """The faults that the parser overlooks, and the API server does not."""
     yield from (f"spec: {message}" for message in ignored_settings(model.spec))
     for key in sorted(_CONTAINER_SECURITY.intersection(model.spec.pod.security_context or ())):
-        yield f"spec.pod.securityContext.{key}: only a container has this field, and that of the model is fixed"
+        yield f"spec.pod.securityContext.{key}: only a container has this field; for IPC_LOCK, set pod.lockMemory"
     name, resources = model.metadata.name, model.spec.pod.resources
     if model.spec.nodes > 1 and len(name) > MAX_MULTI_NODE_NAME_LENGTH:
         yield f"metadata.name: {MULTI_NODE_NAME_RULE}"

@@ -90,8 +90,10 @@ class Resources(SpecPart):
     )
 
     requests: dict[str, Quantity] = Field(default_factory=dict, max_length=MAX_ADDITIONS)
-    """The resources that the scheduler reserves for each pod. CPU defaults to 100m and memory to 1Gi, unless that
-    resource is set here or in limits."""
+    """The resources that the scheduler reserves for each pod. A resource that is neither here nor in limits has a
+    default. With GPUs, that is 1 CPU and 4Gi of memory, and as much again for each GPU. It is also 4Gi of
+    ephemeral-storage, and 16Gi more for each GPU if the weights are downloaded without hub.cacheClaimName. Without
+    GPUs, it is 100m of CPU and 1Gi of memory."""
 
     limits: dict[str, Quantity] = Field(default_factory=dict, max_length=MAX_ADDITIONS)
     """The maximum resources that each pod may use. An engine that runs without GPUs starts one thread per CPU of its
@@ -255,6 +257,10 @@ class PodSettings(SpecPart):
     security_context: KubernetesValue | None = None
     """A Kubernetes PodSecurityContext. Its fields override the operator's defaults."""
 
+    lock_memory: bool = False
+    """Whether the model's container gets the capability IPC_LOCK, which RDMA needs. It then runs as root, since no
+    other user keeps an added capability. Pod Security allows that only at the level privileged."""
+
     startup_timeout_seconds: int = Field(default=3600, ge=10, le=86_400)
     """How long a new pod may take to download and load the model before it is restarted."""
 
@@ -279,5 +285,5 @@ class PodSettings(SpecPart):
     @property
     def extensions(self) -> list[str]:
         """The fields that are set, of those that an installation can forbid."""
-        names = ("volumes", "volume_mounts", "env_from", "init_containers", "sidecars")
+        names = ("volumes", "volume_mounts", "env_from", "init_containers", "sidecars", "lock_memory")
         return [to_camel(name) for name in names if getattr(self, name)]

@@ -88,6 +88,32 @@ class Reasoning(SpecPart):
     of the limit is less than this, half is reserved instead."""
 
 
+class DefaultSampling(SpecPart):
+    """The sampling settings of a request that gives none. Each one that is not set here comes from the model's
+    generation_config.json, and has no effect if that does not have it either."""
+
+    temperature: float | None = Field(default=None, ge=0, le=2)
+    """How far the choice of tokens is left to chance. With 0, the likeliest token is always taken."""
+
+    top_p: float | None = Field(default=None, ge=0, le=1)
+    """Only the likeliest tokens are considered, until their probabilities add up to this. 1 keeps all."""
+
+    top_k: int | None = Field(default=None, ge=-1, le=2**31 - 1)
+    """Only this many of the likeliest tokens are considered. 0 and -1 keep all."""
+
+    min_p: float | None = Field(default=None, ge=0, le=1)
+    """A token is left out if its probability is below this share of the likeliest one's."""
+
+    presence_penalty: float | None = Field(default=None, ge=-2, le=2)
+    """What is taken from the logit of each token that the answer already has."""
+
+    frequency_penalty: float | None = Field(default=None, ge=-2, le=2)
+    """What is taken from the logit of a token for each time that the answer has it."""
+
+    repetition_penalty: float | None = Field(default=None, ge=0.01, le=10)
+    """Above 1, the tokens that the prompt or the answer already has become less likely."""
+
+
 class Images(SpecPart):
     """Settings for images in requests. They need the engine VLLM, and a model that reads images."""
 
@@ -118,6 +144,9 @@ class Serving(SpecPart):
 
     default_max_tokens: int = Field(default=4096, ge=1)
     """The token limit for a request that sets none. It is reduced if the context has less room left."""
+
+    sampling: DefaultSampling = DefaultSampling()
+    """The sampling settings of a request that gives none. The rest come from the model's generation_config.json."""
 
     request_timeout_seconds: int = Field(default=600, ge=1)
     """The time limit of each request, including its time in the queue."""

@@ -11,6 +11,10 @@ _DRAFT_MODEL_RULE = "set draftModel for the method Eagle3, and only for it"
 _LENGTH_RULE = "maxDraftTokens is only for the methods NGram, MTP and Eagle3"
 _DRAFT_TOKENS = 3
 
+CPU_BATCH_SIZE = 64
+USUAL_MEMORY_PERCENT = 90
+"""TensorRT-LLM's default. Resources that were created before 0.3.0 have it written into them, on every engine."""
+
 
 class KvCacheType(StrEnum):
     AUTO = "Auto"
@@ -20,9 +24,10 @@ class KvCacheType(StrEnum):
 class KvCache(SpecPart):
     """Settings of the KV cache, which holds attention keys and values. The Transformers engine has none."""
 
-    memory_percent: int = Field(default=90, ge=1, le=99)
+    memory_percent: int | None = Field(default=None, ge=1, le=99)
     """The percentage of GPU memory to use. For TensorRTLLM, this is the cache's share of the memory that is free after
-    the weights are loaded. For VLLM, it is the share of the whole GPU for the weights and the cache together."""
+    the weights are loaded, and the default is 90. For VLLM, it is the share of the whole GPU for the weights and the
+    cache together, and by default vLLM measures what fits."""
 
     data_type: KvCacheType = KvCacheType.AUTO
     """The data type of the cache. Auto follows the checkpoint. FP8 holds twice as many tokens as a 16-bit type, and
@@ -42,8 +47,8 @@ class SpeculationMethod(StrEnum):
 
 
 class Speculation(SpecPart):
-    """Settings for speculative decoding. With NGram, MTP or Eagle3, a request cannot set min_p. On TensorRTLLM, it
-    then also cannot set a seed or a penalty."""
+    """Settings for speculative decoding. With NGram, MTP or Eagle3 on TensorRTLLM, a request cannot set a seed, min_p,
+    min_tokens, logit_bias or a penalty."""
 
     model_config = cel_rules(
         ("(self.method == 'Eagle3') == has(self.draftModel)", _DRAFT_MODEL_RULE),
@@ -96,8 +101,9 @@ class Tuning(SpecPart):
     """The maximum number of tokens in a prompt and its answer together. The default is the model's own context
     length."""
 
-    max_batch_size: int = Field(default=64, ge=1)
-    """The maximum number of requests that one pod generates answers for at the same time."""
+    max_batch_size: int | None = Field(default=None, ge=1)
+    """The maximum number of requests that one pod generates answers for at the same time. On GPUs, the default is
+    that of `vllm serve` for VLLM, such as 1024 on an H100, and 256 for TensorRTLLM. On a CPU it is 64."""
 
     kv_cache: KvCache = KvCache()
     """Settings of the KV cache, which holds attention keys and values. The Transformers engine has none."""

@@ -26,7 +26,12 @@ def write_model(folder):
     tokenizer.decoder = decoders.ByteLevel()
     tokenizer.save(str(folder / "tokenizer.json"))
     files = {
-        "config.json": {"model_type": "llama", "vocab_size": len(tokens), "max_position_embeddings": CONTEXT_LENGTH},
+        "config.json": {
+            "model_type": "llama",
+            "architectures": ["LlamaForCausalLM"],
+            "vocab_size": len(tokens),
+            "max_position_embeddings": CONTEXT_LENGTH,
+        },
         "generation_config.json": {"eos_token_id": [END, tokens.index("!")]},
         "tokenizer_config.json": {
             "tokenizer_class": "PreTrainedTokenizerFast",

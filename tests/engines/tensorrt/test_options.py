@@ -72,6 +72,12 @@ def test_prefix_reuse_is_off_only_for_a_mamba_hybrid(arguments, model_config, re
     assert arguments(model_config).kv_cache_config.enable_block_reuse is reused
 
 
+@pytest.mark.parametrize(("model_config", "size"), [({}, 256), ({"hybrid_override_pattern": "M*"}, 64)])
+def test_every_size_of_the_default_batch_has_a_cuda_graph(arguments, model_config, size):
+    args = arguments(model_config)
+    assert (args.max_batch_size, args.cuda_graph_config) == (size, {"enable_padding": True, "max_batch_size": size})
+
+
 def test_engine_options_replace_an_architectures_defaults(arguments):
     args = arguments({"architectures": ["Gemma3ForConditionalGeneration"]}, engineOptions={"cuda_graph_config": {}})
     assert (args.attn_backend, args.cuda_graph_config) == ("FLASHINFER", {})
@@ -126,6 +132,9 @@ class TestSampling:
     )
     def test_settings_that_the_sampler_would_ignore_are_known(self, llmapi, tuning, ignored):
         assert ("frequency_penalty" in ignored_sampling(Tuning.model_validate(tuning), llmapi)) is ignored
+
+    def test_speculation_would_drop_a_bias_and_a_least_length(self, llmapi):
+        assert {"logit_bias", "min_tokens"} <= ignored_sampling(Tuning(speculation={"method": "MTP"}), llmapi)
 
     def test_penalties_leave_the_prompt_out(self):
         options = sampling_options(Sampling(max_tokens=1, presence_penalty=0.5), prompt_length=7, end_tokens=[0])

@@ -51,7 +51,16 @@ def test_eagle_gets_the_draft_models_folder():
     ],
 )
 def test_settings_that_the_engine_cannot_honour_are_known(gpus, tuning, ignored):
-    assert ignored_sampling(config(gpus, **tuning)) == ignored
+    assert ignored_sampling(config(gpus, **tuning), "0.32.0+cpu") == ignored
+
+
+def test_later_releases_verify_drafts_under_every_setting():
+    assert not ignored_sampling(config(speculation={"method": "NGram"}), "0.35.0rc1")
+
+
+def test_without_tuning_the_batch_and_the_memory_are_left_to_vllm():
+    arguments = engine_arguments(config())
+    assert arguments["max_num_seqs"] is None and "gpu_memory_utilization" not in arguments
 
 
 @pytest.mark.parametrize(

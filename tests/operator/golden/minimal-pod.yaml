@@ -1,6 +1,6 @@
 metadata:
   labels: {app.kubernetes.io/name: truecast, app.kubernetes.io/managed-by: truecast, truecast.dev/model: orders,
-      app.kubernetes.io/component: model, truecast.dev/revision: '543d72fc94'}
+      app.kubernetes.io/component: model, truecast.dev/revision: 'dcb2bc0e53'}
   annotations: {truecast.dev/manifest: '{"apiVersion": "truecast.dev/v1alpha1", "kind": "StructuredModel", "metadata": {"namespace":
       "shop", "name": "orders"}, "spec": {"model": "org/model"}}', truecast.dev/inputs: 5806fd4852f188e3c9c6,
     traffic.sidecar.istio.io/excludeInboundPorts: '9090', proxy.istio.io/config: '{"holdApplicationUntilProxyStarts": true,
@@ -26,7 +26,7 @@ spec:
     - name: TRUECAST_REVISION
       valueFrom: {fieldRef: {fieldPath: "metadata.labels['truecast.dev/revision']"}}
     resources:
-      requests: {cpu: 100m, memory: 1Gi, nvidia.com/gpu: 1}
+      requests: {cpu: '2', memory: 8Gi, ephemeral-storage: 20Gi, nvidia.com/gpu: 1}
       limits: {nvidia.com/gpu: 1}
     volumeMounts:
     - {name: manifest, mountPath: /etc/truecast/manifest, readOnly: true}

@@ -25,6 +25,7 @@ class SamplingParams:
     ignore_eos: bool = False
     min_tokens: int | None = None
     embedding_bias: object = None
+    logprobs: int | None = None
     detokenize: bool = True
     guided_decoding: GuidedDecodingParams | None = None
 

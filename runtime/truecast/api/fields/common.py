@@ -3,8 +3,8 @@
 import hashlib
 import json
 from abc import abstractmethod
-from collections.abc import Iterator
-from typing import Annotated, Any, ClassVar, Literal
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field
 
@@ -182,6 +182,11 @@ class RequestBody(FormatFields):
 
     def wanted_logprobs(self) -> int | None:
         return None
+
+    def with_defaults(self, defaults: Mapping[str, float]) -> Self:
+        """The same body, with these values for the fields that the client left out."""
+        missing = {name: value for name, value in defaults.items() if name not in self.model_fields_set}
+        return self.model_copy(update=missing) if missing else self
 
     def request(
         self, schema: str | None, declared: Format | None, adapter: LoraAdapter | None, api_key: str | None

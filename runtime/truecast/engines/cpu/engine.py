@@ -7,8 +7,6 @@ import queue
 import threading
 from collections.abc import AsyncGenerator
 
-from transformers import AutoTokenizer
-
 from truecast.drafting.answers import Drafting
 from truecast.engines.cpu.batch import Batch, Generation
 from truecast.engines.cpu.kv_cache import KvCache
@@ -17,6 +15,7 @@ from truecast.engines.cpu.sampler import Sampler
 from truecast.engines.draft_proof import prove_drafts
 from truecast.engines.interface import Capabilities, Engine, EngineConfig, EngineError, EngineRequest, EngineStats, Step
 from truecast.engines.mask_proof import prove_reports
+from truecast.engines.pretrained import load_tokenizer
 from truecast.grammars.compiled import CompiledGrammar
 from truecast.grammars.loading import LoadedGrammars
 from truecast.grammars.tokenizer_reader import read_vocabulary
@@ -27,7 +26,7 @@ logger = logging.getLogger(__name__)
 class CpuEngine(Engine):
     def __init__(self, config: EngineConfig) -> None:
         model = PackedModel(config.model, trust_remote_code=config.trust_remote_code)
-        tokenizer = AutoTokenizer.from_pretrained(config.model, trust_remote_code=config.trust_remote_code)
+        tokenizer = load_tokenizer(config.model, trust_remote_code=config.trust_remote_code)
         self.vocabulary = read_vocabulary(tokenizer, model.logits_width, config.end_tokens)
         self.capabilities = Capabilities(
             config.tuning.context_length or model.context_length,

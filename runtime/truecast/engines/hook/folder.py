@@ -35,6 +35,9 @@ class ProcessReport:
     fault: str | None = None
     """Why the engine has stopped."""
 
+    fault_time: float = 0
+    """When vLLM logged that, on the monotonic clock, which all processes of a machine share."""
+
     context_length: int | None = None
     """The context length that the engine chose. Only the process that admits requests reports it."""
 

@@ -36,9 +36,11 @@ class Reporter:
             report.latest_load_seconds = [*report.latest_load_seconds, seconds][-_REPORTED_LOADS:]
             report.problem = None
 
-    def mask_failed(self, request: str, fault: MaskFault) -> None:
+    def mask_failed(self, request: str, fault: MaskFault | None) -> None:
+        """None takes the request's fault back."""
         with self.updating() as report:
-            report.mask_faults = dict([*report.mask_faults.items(), (request, fault.name)][-_REPORTED_MASK_FAULTS:])
+            others = [pair for pair in report.mask_faults.items() if pair[0] != request]
+            report.mask_faults = dict([*others, (request, fault.name)][-_REPORTED_MASK_FAULTS:] if fault else others)
 
     def engine_failed(self, cause: str) -> None:
         """Report why the engine stopped. Only the first cause is kept, since later errors follow from it."""

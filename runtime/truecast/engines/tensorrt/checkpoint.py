@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from truecast.engines.interface import EngineConfig
+from truecast.engines.pretrained import load_tokenizer
 from truecast.grammars.tokenizer_reader import read_vocabulary
 from truecast.grammars.vocabulary import Vocabulary
 
@@ -38,7 +39,5 @@ def likely_vocabulary(config: Mapping[str, Any], tokenizer: Any) -> Vocabulary:
 
 def unpadded_vocabulary(config: EngineConfig) -> Vocabulary:
     """The vocabulary for the ranks. TensorRT-LLM's own has one end token, and misreads some kinds of tokenizer."""
-    from transformers import AutoTokenizer
-
-    tokenizer = AutoTokenizer.from_pretrained(config.model, trust_remote_code=config.trust_remote_code)
+    tokenizer = load_tokenizer(config.model, trust_remote_code=config.trust_remote_code)
     return read_vocabulary(tokenizer, end_tokens=config.end_tokens)

@@ -30,7 +30,7 @@ from truecast.engines.interface import (
     Step,
     UnusableGrammarError,
 )
-from truecast.engines.tensorrt import checkpoint, loading, options
+from truecast.engines.tensorrt import checkpoint, loading, logprobs, lora, options
 from truecast.engines.tensorrt.names import FOLDER_VARIABLE, UNPADDED_VOCABULARY
 from truecast.grammars.matcher import MaskFault
 
@@ -55,11 +55,13 @@ class TensorRTEngine(Engine):
         self.ranks.refresh()
         tokenizer, model_config = self._llm.tokenizer.tokenizer, checkpoint.read_config(config.model)
         self.vocabulary = self.ranks.vocabulary() or checkpoint.likely_vocabulary(model_config, tokenizer)
+        self._config, self._model_config = config, model_config
         self._problem_at_start = self.ranks.problem
         self.capabilities = Capabilities(
             self._usable_context(config.tuning.context_length or checkpoint.context_length(model_config)),
             background_loads=frozenset(),  # a rank makes its matchers on the thread that runs the batch
-            logprobs=False,
+            batch_size=options.batch_size(config.tuning, model_config),
+            logprobs=options.has_logprobs(config.tuning, self._api),
             ignored_sampling=options.ignored_sampling(config.tuning, self._api),
         )
         if self._problem_at_start:  # only the hook can give the engine a matcher of ours
@@ -90,16 +92,22 @@ class TensorRTEngine(Engine):
                 output = await self._next_output(result)
                 if output.finish_reason not in _FINISHES:
                     raise EngineError(f"the engine ended the request early ({output.finish_reason})")
+                finish = _FINISHES[output.finish_reason]
+                if grammar and finish is Finish.END and self._config.tuning.engine_speculation:
+                    await asyncio.to_thread(self.ranks.refresh)  # the end may be a dead one: see rank.DraftedMatcher
                 if grammar and checked_reports is not self.ranks.reports:  # once for each refresh, not for each token
                     checked_reports = self.ranks.reports
-                    if fault := self.ranks.mask_fault(name):
+                    if (fault := self.ranks.mask_fault(name)) and (finish is Finish.END or fault is MaskFault.TOO_SLOW):
                         raise UnusableGrammarError(fault)
                 tokens = output.token_ids[sent:]
-                sent += len(tokens)
                 if not stop_tokens.isdisjoint(tokens):
                     tokens = [token for token in tokens if token not in stop_tokens]
-                yield Step(tokens, _FINISHES[output.finish_reason], result.cached_tokens if is_first else None)
-                is_first = False
+                step = Step(tokens, finish, result.cached_tokens if is_first else None)
+                if request.logprobs is not None:  # the rows can be ahead of the tokens
+                    rows = output.logprobs[sent : sent + len(tokens) + (finish is Finish.END)]
+                    step = step._replace(logprobs=logprobs.read(rows, tokens, request.logprobs))
+                sent, is_first = len(output.token_ids), False
+                yield step
         finally:
             self._running -= 1
             if not result.finished and not self._fault:
@@ -107,6 +115,7 @@ class TensorRTEngine(Engine):
 
     async def load_adapter(self, adapter: LoraAdapter) -> None:
         """Only a request makes the engine load an adapter."""
+        await asyncio.to_thread(lora.require_support, adapter.folder, self._config, self._model_config)
         async for _ in self.generate(
             EngineRequest(self.vocabulary.end_tokens[:1], Sampling(max_tokens=1), adapter=adapter)
         ):
@@ -153,9 +162,8 @@ class TensorRTEngine(Engine):
             raise EngineError(self._fault)
         if not prompt:
             raise EngineError("the prompt is empty")
-        # The C++ sampler reports only the chosen token's probability, after the sampling settings.
-        if request.logprobs is not None:
-            raise EngineError("logprobs: Truecast cannot get log probabilities from TensorRT-LLM")
+        if request.logprobs is not None and not self.capabilities.logprobs:
+            raise EngineError("TensorRT-LLM gives log probabilities only with TorchSampler, and without speculation")
         if grammar and request.resume and not self.capabilities.resumes:
             raise EngineError("TensorRT-LLM cannot resume an answer without Truecast's hook")
         text = grammar and grammar.text
@@ -165,6 +173,7 @@ class TensorRTEngine(Engine):
             parameters = self._api.SamplingParams(
                 **options.sampling_options(sampling, len(prompt), self.vocabulary.end_tokens),
                 **self._bias(sampling),
+                logprobs=None if request.logprobs is None else logprobs.LISTED_TOKENS,
                 guided_decoding=self._api.GuidedDecodingParams(grammar=text) if grammar else None,
             )
             result = self._llm.generate_async(

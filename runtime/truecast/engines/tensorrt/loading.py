@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import logging
+import os
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +51,7 @@ def _causes(error: BaseException) -> str:
 
 
 def _import_api() -> Any:
+    os.environ.setdefault("TRTLLM_NO_USAGE_STATS", "1")  # releases after 1.2.1 report to NVIDIA
     try:
         from tensorrt_llm import llmapi
     except ImportError as error:

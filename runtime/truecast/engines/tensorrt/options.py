@@ -8,18 +8,19 @@ from types import ModuleType
 from typing import Any
 
 from truecast.engines.interface import EngineConfig, Sampling
-from truecast.engines.tensorrt import checkpoint
-from truecast.spec.tuning import Speculation, SpeculationMethod, Tuning
+from truecast.engines.tensorrt import checkpoint, lora
+from truecast.spec.tuning import USUAL_MEMORY_PERCENT, Speculation, SpeculationMethod, Tuning
 
 # The default sampler of 1.2.1 silently ignores _FULL_SAMPLER_SETTINGS. The C++ sampler applies them.
 _FULL_SAMPLER = "TRTLLMSampler"
 _FULL_SAMPLER_SETTINGS = frozenset({"seed", "min_p", "presence_penalty", "frequency_penalty", "repetition_penalty"})
 _UNSUPPORTED_SETTINGS = frozenset({"allowed_token_ids"})
+# MTP and Eagle3 drop these. With NGram, a bias can land on another request's row.
+_EDITS_OF_LOGITS = frozenset({"logit_bias", "min_tokens"})
 _SEED_BITS = 63
-# Every projection of attention and of the MLP, so that adapters that are added later fit too.
-_LORA_MODULES = ("attn_q", "attn_k", "attn_v", "attn_dense", "mlp_h_to_4h", "mlp_gate", "mlp_4h_to_h")
-# The engine sets this much aside at its start, and reads any further adapter from its folder again.
-_ADAPTERS_IN_MEMORY = 8
+# The engine's own default is 2048, but it fills the masks of a batch one after another.
+_BATCH_SIZE = 256
+_HYBRID_BATCH_SIZE = 64  # each request's recurrent state is set aside at the start
 # Without this option, speculation with MTP or Eagle3 is greedy whatever a request's temperature.
 _SAMPLE_WHILE_DRAFTING = {"allow_advanced_sampling": True}
 # Gemma 3's language model uses FlashInfer whatever the engine is told, and fails on another backend's metadata.
@@ -34,6 +35,8 @@ def llm_options(config: EngineConfig, model_config: Mapping[str, Any], llmapi: M
     options: dict[str, Any] = {
         "enable_chunked_prefill": True,  # otherwise a prompt longer than max_num_tokens is refused
         "enable_iter_perf_stats": True,
+        # Without padding, only batches of 1 to 32, 64 and 128 requests have a graph.
+        "cuda_graph_config": {"enable_padding": True, "max_batch_size": batch_size(tuning, model_config)},
     }
     if _has_several_samplers(llmapi):
         options["sampler_type"] = _sampler(tuning)
@@ -45,12 +48,12 @@ def llm_options(config: EngineConfig, model_config: Mapping[str, Any], llmapi: M
         "guided_decoding_backend": "xgrammar",
         "tensor_parallel_size": config.gpus,
         "trust_remote_code": config.trust_remote_code,
-        "max_batch_size": tuning.max_batch_size,
+        "max_batch_size": batch_size(tuning, model_config),
         "max_seq_len": tuning.context_length,
         "kv_cache_config": llmapi.KvCacheConfig(
             **options.get("kv_cache_config", {}),
             dtype=tuning.kv_cache.data_type.lower(),
-            free_gpu_memory_fraction=tuning.kv_cache.memory_percent / 100,
+            free_gpu_memory_fraction=(tuning.kv_cache.memory_percent or USUAL_MEMORY_PERCENT) / 100,
             enable_block_reuse=_reuses_prefixes(tuning, model_config),
         ),
         "scheduler_config": llmapi.SchedulerConfig(
@@ -58,26 +61,27 @@ def llm_options(config: EngineConfig, model_config: Mapping[str, Any], llmapi: M
             capacity_scheduler_policy=llmapi.CapacitySchedulerPolicy.GUARANTEED_NO_EVICT,
         ),
     }
-    if lora := config.lora:
-        from tensorrt_llm.lora_helper import LoraConfig
-
-        options["lora_config"] = LoraConfig(
-            lora_target_modules=list(_LORA_MODULES),
-            max_lora_rank=lora.max_rank,
-            max_loras=lora.max_per_batch,
-            max_cpu_loras=max(lora.max_per_batch, _ADAPTERS_IN_MEMORY),
-        )
+    options |= lora.llm_options(config, model_config)
     if tuning.engine_speculation:
         options |= _speculation_options(tuning.engine_speculation, config.draft_model, llmapi)
     return options
 
 
+def batch_size(tuning: Tuning, model_config: Mapping[str, Any]) -> int:
+    return tuning.max_batch_size or (_HYBRID_BATCH_SIZE if checkpoint.is_mamba_hybrid(model_config) else _BATCH_SIZE)
+
+
 def ignored_sampling(tuning: Tuning, llmapi: ModuleType) -> frozenset[str]:
     """Return the fields of Sampling that the engine would silently ignore."""
+    if tuning.engine_speculation:
+        return _UNSUPPORTED_SETTINGS | _FULL_SAMPLER_SETTINGS | _EDITS_OF_LOGITS
     is_full = _sampler(tuning) == _FULL_SAMPLER or not _has_several_samplers(llmapi)
-    return _UNSUPPORTED_SETTINGS | (
-        frozenset() if is_full and not tuning.engine_speculation else _FULL_SAMPLER_SETTINGS
-    )
+    return _UNSUPPORTED_SETTINGS | (frozenset() if is_full else _FULL_SAMPLER_SETTINGS)
+
+
+def has_logprobs(tuning: Tuning, llmapi: ModuleType) -> bool:
+    """Only the Torch sampler has them as they are before the sampling settings, and with their alternatives."""
+    return not tuning.engine_speculation and not (_sampler(tuning) == _FULL_SAMPLER and _has_several_samplers(llmapi))
 
 
 def sampling_options(sampling: Sampling, prompt_length: int, end_tokens: Sequence[int]) -> Mapping[str, Any]:

@@ -35,7 +35,8 @@ def attach(factory: Any) -> None:
         try:
             require_llguidance()
             factory._xgrammar_compiler = compiler = LoadingCompiler(factory._xgrammar_compiler, folder, reporter)
-            factory.create = functools.partial(compiler.create, factory.create)
+            has_drafts = bool(getattr(factory, "max_num_draft_tokens", 0))
+            factory.create = functools.partial(compiler.create, factory.create, has_drafts)
             report.scope = compiler.keys.scope
         except Exception as error:
             report.problem = f"{_DOES_NOT_FIT} ({error})"
@@ -83,11 +84,13 @@ def watch_executor(executor: Any) -> None:
 
 
 class RankMatcher:
-    """A Matcher in TensorRT-LLM's terms."""
+    """A Matcher in TensorRT-LLM's terms. It raises at a dead end, which fails one request and not every rank."""
 
     def __init__(self, matcher: Matcher) -> None:
         self._matcher = matcher
-        self.rollback = matcher.rollback
+
+    def rollback(self, count: int) -> None:
+        self._matcher.rollback(count)
 
     def accept_token(self, token: int) -> bool:
         return bool(self._matcher.accept([token]))
@@ -98,7 +101,37 @@ class RankMatcher:
     def fill_next_token_bitmask(self, bitmask: Any, index: int) -> None:
         # Ranks that each went by their own clock could disagree, so it is the server that aborts a slow request.
         if (fault := self._matcher.fill_mask(bitmask.numpy(), index)) and fault is not MaskFault.TOO_SLOW:
-            raise ValueError(fault.value)  # this fails one request, while an empty mask would crash every rank
+            self._meet(fault, bitmask.numpy()[index])
+
+    def _meet(self, fault: MaskFault, mask: Any) -> None:
+        raise ValueError(fault.value)
+
+
+class DraftedMatcher(RankMatcher):
+    """For an engine that speculates. There a dead end may lie behind a draft that the model is about to reject.
+
+    So it allows only an end token, and tells the server, which looks for that report when an answer ends.
+    """
+
+    def __init__(self, matcher: Matcher, end_token: int, report: Callable[[MaskFault | None], None]) -> None:
+        super().__init__(matcher)
+        self._end_token = end_token
+        self._report = report
+        self._is_stuck = False
+
+    def rollback(self, count: int) -> None:
+        super().rollback(count)
+        if count and self._is_stuck:
+            self._is_stuck = False
+            self._report(None)
+
+    def _meet(self, fault: MaskFault, mask: Any) -> None:
+        if fault is not MaskFault.DEAD_END:
+            raise ValueError(fault.value)
+        self._is_stuck = True
+        self._report(fault)
+        word, bit = divmod(self._end_token, 32)
+        mask.view("uint32")[word] = 1 << bit
 
 
 def _vocabulary(info: xgrammar.TokenizerInfo, folder: HookFolder) -> Vocabulary:
@@ -130,12 +163,13 @@ class LoadingCompiler:
         )
         folder.write_vocabulary(self.keys.scope, self._vocabulary)
 
-    def create(self, create: Callable[..., Any], *args: Any, **kwargs: Any) -> RankMatcher:
+    def create(self, create: Callable[..., Any], has_drafts: bool, *args: Any, **kwargs: Any) -> RankMatcher:
         """Call the factory's own `create`, only to have it pass the request's text to `compile_grammar`."""
         create(*args, **kwargs)
         ticket, text = Ticket.detach(vars(self._latest).pop("text"))
         on_fault = functools.partial(self._reporter.mask_failed, ticket.request)
-        return RankMatcher(Matcher(self._parser(ticket, text), self._vocabulary, ticket.resume, on_fault))
+        matcher = Matcher(self._parser(ticket, text), self._vocabulary, ticket.resume, on_fault)
+        return DraftedMatcher(matcher, self._vocabulary.end_tokens[0], on_fault) if has_drafts else RankMatcher(matcher)
 
     def compile_grammar(self, text: str, *_: object, **__: object) -> Any:
         self._latest.text = text

@@ -17,7 +17,6 @@ from dataclasses import fields
 from typing import Any
 
 from PIL.Image import Image
-from transformers import AutoTokenizer
 
 from truecast import tasks
 from truecast.drafting.answers import Hints
@@ -39,6 +38,7 @@ from truecast.engines.interface import (
     UnusableGrammarError,
 )
 from truecast.engines.mask_proof import prove_reports
+from truecast.engines.pretrained import load_tokenizer
 from truecast.engines.vllm import options, plugin
 from truecast.engines.vllm.drafts import options as drafts
 from truecast.engines.vllm.masks import transport
@@ -51,6 +51,9 @@ SHUTDOWN_SECONDS = 10.0
 
 _FINISHES = {"stop": Finish.END, "length": Finish.LENGTH}
 _PROBE_TEXT = "42"
+_WORKER_EXTENSION = "truecast.engines.vllm.worker.Extension"
+_MAX_STOP_TOKENS = 128
+"""With more, vLLM refuses the request, and some releases end the engine."""
 
 logger = logging.getLogger(__name__)
 
@@ -75,6 +78,7 @@ class VllmEngine(Engine):
         import vllm
 
         self._vllm = vllm
+        self._last_output_time = -math.inf
         _require_hardware(config.gpus)
         self.core_process = HookedProcesses(plugin.FOLDER_VARIABLE, 1)
         os.environ[plugin.SERVER_VARIABLE] = str(os.getpid())
@@ -89,7 +93,9 @@ class VllmEngine(Engine):
         media = self._llm.model_config.multimodal_config
         self.capabilities = Capabilities(
             context_length=self._llm.model_config.max_model_len,
-            ignored_sampling=options.ignored_sampling(config),
+            batch_size=self._llm.vllm_config.scheduler_config.max_num_seqs,
+            ignored_sampling=options.ignored_sampling(config, vllm.__version__),
+            max_stop_tokens=_MAX_STOP_TOKENS - len(self._own_stop_tokens()),
             image_processor=self._process_images if media and media.get_limit_per_prompt("image") else None,
             drafts=self._drafts_proof is not None,
         )
@@ -107,7 +113,7 @@ class VllmEngine(Engine):
         from vllm.v1.executor import Executor
 
         vllm_config = _vllm_config(config)
-        tokenizer = AutoTokenizer.from_pretrained(config.model, trust_remote_code=config.trust_remote_code)
+        tokenizer = load_tokenizer(config.model, trust_remote_code=config.trust_remote_code)
         self.vocabulary = read_vocabulary(tokenizer, vllm_config.model_config.get_vocab_size(), config.end_tokens)
         compiler = Compiler(self.vocabulary)
         self._probe = compiler.compile(f'root ::= "{_PROBE_TEXT}"')
@@ -120,6 +126,11 @@ class VllmEngine(Engine):
         except RuntimeError as error:
             kind = DraftsError if has_drafts else EngineError
             raise kind(f"vLLM did not start: {self._reported_fault() or error}") from error
+
+    def _own_stop_tokens(self) -> set[int]:
+        """Those that are added to every request's."""
+        listed = self._llm.model_config.try_get_generation_config().get("eos_token_id")
+        return {*self.vocabulary.end_tokens, *([listed] if isinstance(listed, int) else listed or ())}
 
     async def start(self) -> None:
         self._supported_tasks = await self._llm.get_supported_tasks()
@@ -153,7 +164,7 @@ class VllmEngine(Engine):
                 finished = reason is not None
                 if finished and str(reason) not in _FINISHES:
                     raise await self._explain(request_id, request, str(reason))
-                step = _step(unread, _FINISHES[str(reason)] if finished else None)
+                step = _step(unread, _FINISHES[str(reason)] if finished else None, request.logprobs)
                 is_reported = request.grammar and self.capabilities.reports_masks
                 yield step._replace(masks=transport.read(unread)) if is_reported else step
         finally:
@@ -163,15 +174,14 @@ class VllmEngine(Engine):
 
     async def load_adapter(self, adapter: LoraAdapter) -> None:
         """A request would load it too, but a fault there would end the engine."""
-        try:
-            await self._core.add_lora_async(_lora_request(adapter))
-        except Exception as error:
+        problems = await self._llm.collective_rpc("truecast_add_adapter", args=(adapter.number, str(adapter.folder)))
+        if problem := next(filter(None, problems), None):
             await self.unload_adapter(adapter)
-            raise EngineError(f"vLLM refused it: {error}") from error
+            raise EngineError(f"vLLM refused it: {problem}")
 
     async def unload_adapter(self, adapter: LoraAdapter) -> None:
         if not self._fault:
-            await self._core.remove_lora_async(adapter.number)
+            await self._llm.collective_rpc("truecast_remove_adapter", args=(adapter.number,))
 
     def stats(self) -> EngineStats:
         # An idle engine sends no statistics, so its last figure would stand for ever.
@@ -254,9 +264,6 @@ class VllmEngine(Engine):
         return None if steps[-1].finish is Finish.END else "an answer did not follow its grammar"
 
     async def _start_reports(self) -> None:
-        if self._llm.vllm_config.parallel_config.worker_extension_cls != transport.EXTENSION:
-            await prove_reports(self, "tuning.engineOptions sets worker_extension_cls, which the reports need")
-            return
         problem = next(filter(None, await self._llm.collective_rpc("truecast_start_reports")), None)
         await prove_reports(self, problem)
         if not self.capabilities.reports_masks:
@@ -266,6 +273,8 @@ class VllmEngine(Engine):
         try:
             while True:
                 batch = await self._core.get_output_async()
+                if batch.outputs:
+                    self._last_output_time = batch.timestamp
                 for output in batch.outputs:
                     if outputs := self._requests.get(output.request_id):
                         outputs.unread.append(output)
@@ -289,7 +298,8 @@ class VllmEngine(Engine):
         """Blocks on files. A worker's cause comes first, since the core's only follows from it."""
         self.core_process.refresh()
         reports = sorted(self.core_process.reports, key=lambda report: report.scope is not None)
-        return next((report.fault for report in reports if report.fault), "")
+        # An error after which the engine went on answering is not the one that stopped it.
+        return next((each.fault for each in reports if each.fault and each.fault_time > self._last_output_time), "")
 
     def _exit_of_the_core(self) -> str:
         for code in self._core.resources.engine_manager.finished_procs().values():
@@ -315,7 +325,8 @@ def _vllm_config(config: EngineConfig) -> Any:
     from vllm.usage.usage_lib import UsageContext
 
     arguments = _engine_arguments(config)
-    arguments.worker_extension_cls = arguments.worker_extension_cls or transport.EXTENSION
+    arguments.worker_extension_cls = _WORKER_EXTENSION
+    arguments.max_num_seqs = arguments.max_num_seqs or _usual_batch_size(arguments)
     arguments.structured_outputs_config.backend = "xgrammar"
     # Our grammar covers the thinking too. For some models vLLM would otherwise mask only what follows it.
     arguments.structured_outputs_config.enable_in_reasoning = True
@@ -325,23 +336,39 @@ def _vllm_config(config: EngineConfig) -> Any:
     return arguments.create_engine_config(UsageContext.OPENAI_API_SERVER, headless=config.nodes.rank > 0)
 
 
+def _usual_batch_size(arguments: Any) -> int:
+    """That of `vllm serve` on this hardware."""
+    from vllm.usage.usage_lib import UsageContext
+
+    _, sizes = arguments.get_batch_defaults(arguments.tensor_parallel_size * arguments.pipeline_parallel_size)
+    size: int = sizes[UsageContext.OPENAI_API_SERVER]
+    if arguments.create_model_config().is_hybrid:  # it does not start unless the cache holds a state for each request
+        size //= 4
+    return min(size, arguments.max_num_batched_tokens or size)
+
+
 def _lora_request(adapter: LoraAdapter) -> Any:
     from vllm.lora.request import LoRARequest
 
     return LoRARequest(str(adapter.number), adapter.number, str(adapter.folder))
 
 
-def _step(outputs: list[Any], finish: Finish | None) -> Step:
+def _step(outputs: list[Any], finish: Finish | None, alternatives: int | None) -> Step:
     """Outputs that piled up while the server was busy become one step, and so one write."""
     first = outputs[0]
     tokens = first.new_token_ids if len(outputs) == 1 else [token for each in outputs for token in each.new_token_ids]
     if finish is Finish.END:
         tokens = tokens[:-1]
     cached_tokens = first.prefill_stats and first.prefill_stats.num_cached_tokens
-    if first.new_logprobs is None:
+    if alternatives is None or first.new_logprobs is None:
         return Step(tokens, finish, cached_tokens, drafts=drafts.counts(outputs))
+    width = 1 + alternatives  # the sampled token comes first. A row is as wide as any request of its batch asked for
     logprobs = [
-        {token: logprob for token, logprob in zip(ids.tolist(), values.tolist(), strict=True) if logprob > -math.inf}
+        {
+            token: logprob
+            for token, logprob in zip(ids[:width].tolist(), values[:width].tolist(), strict=True)
+            if logprob > -math.inf
+        }
         for each in outputs
         for ids, values in zip(each.new_logprobs.logprob_token_ids, each.new_logprobs.logprobs, strict=True)
     ]

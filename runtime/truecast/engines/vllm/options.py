@@ -5,9 +5,11 @@ import secrets
 from collections.abc import Sequence
 from typing import Any
 
+from packaging.version import Version
+
 from truecast.engines.interface import EngineConfig, EngineRequest
 from truecast.spec.adapters import MAX_ADAPTERS
-from truecast.spec.tuning import SpeculationMethod
+from truecast.spec.tuning import CPU_BATCH_SIZE, SpeculationMethod
 
 CPU_KV_CACHE_BYTES = 1 << 30
 """vLLM's own default on a CPU is most of the machine's memory."""
@@ -24,6 +26,7 @@ _CPU_VARIABLES = {
     "VLLM_ENABLE_V1_MULTIPROCESSING": "0",  # the model runs in the engine core, not in a third process
 }
 _LONGEST_THAT_FITS = -1
+_VERIFIES_WITH_ALL_SETTINGS = (0, 35)
 _SPECULATION_METHODS = {
     SpeculationMethod.NGRAM: "ngram",
     SpeculationMethod.MTP: "mtp",
@@ -51,6 +54,9 @@ def engine_arguments(config: EngineConfig) -> dict[str, Any]:
             "kv_cache_memory_bytes": CPU_KV_CACHE_BYTES,
             "enable_chunked_prefill": False,  # see ignored_sampling
         }
+    if (config.model / "model.safetensors.index.json").is_file():
+        # Mistral's folders hold the model twice. vLLM prefers the copy whose images need Mistral's own tokenizer.
+        arguments |= {"config_format": "hf", "load_format": "hf"}
     arguments |= tuning.engine_options
     arguments |= {
         "model": str(config.model),
@@ -60,15 +66,16 @@ def engine_arguments(config: EngineConfig) -> dict[str, Any]:
         "limit_mm_per_prompt": {"image": config.max_images, "video": 0, "audio": 0},
         # This cache assumes that the core gets every processed image once and in order, but a request may be refused.
         "mm_processor_cache_gb": 0,
-        "generation_config": "vllm",  # the model's own would change the defaults of requests
+        "generation_config": "vllm",  # the server applies the model's own
         "tensor_parallel_size": max(config.gpus, 1),
         "max_model_len": tuning.context_length or _LONGEST_THAT_FITS,
-        "max_num_seqs": tuning.max_batch_size,
-        "gpu_memory_utilization": tuning.kv_cache.memory_percent / 100,
+        "max_num_seqs": tuning.max_batch_size or (None if config.gpus else CPU_BATCH_SIZE),
         "kv_cache_dtype": tuning.kv_cache.data_type.lower(),
         # Left open, it is on for every model that supports it.
         "enable_prefix_caching": None if tuning.kv_cache.reuse_prefixes else False,
     }
+    if percent := tuning.kv_cache.memory_percent:
+        arguments["gpu_memory_utilization"] = percent / 100
     if lora := config.lora:
         arguments |= {"enable_lora": True, "max_lora_rank": lora.max_rank, "max_loras": lora.max_per_batch}
         arguments["max_cpu_loras"] = 2 * MAX_ADAPTERS  # a replaced adapter stays for its last requests
@@ -87,9 +94,11 @@ def engine_arguments(config: EngineConfig) -> dict[str, Any]:
     return arguments
 
 
-def ignored_sampling(config: EngineConfig) -> frozenset[str]:
+def ignored_sampling(config: EngineConfig, release: str) -> frozenset[str]:
     """The fields of Sampling that the engine cannot honour."""
-    ignored = {"min_p", "logit_bias", "min_tokens"} if config.tuning.engine_speculation else set()
+    ignored = set()
+    if config.tuning.engine_speculation and Version(release).release < _VERIFIES_WITH_ALL_SETTINGS:
+        ignored |= {"min_p", "logit_bias", "min_tokens"}
     if not config.gpus and engine_arguments(config)["enable_chunked_prefill"] is not False:
         ignored.add("seed")  # on a CPU, a seeded request whose prompt is read in parts ends the engine
     return frozenset(ignored)

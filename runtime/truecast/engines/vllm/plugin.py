@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import signal
 import threading
+import time
 import traceback
 from multiprocessing.process import BaseProcess
 from pathlib import Path
@@ -72,3 +73,4 @@ class _FaultReporter(logging.Handler):
         if error and not record.name.startswith("vllm.v1.structured_output"):  # those fail only one request
             with self._reporter.updating() as report:
                 report.fault = traceback.format_exception_only(error)[0].strip()
+                report.fault_time = time.monotonic()

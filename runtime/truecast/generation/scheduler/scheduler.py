@@ -17,6 +17,7 @@ from truecast.generation.scheduler.slots import Share, Slots
 from truecast.protocol.errors import OverloadedError, RequestError
 from truecast.spec.resource import ModelSpec
 from truecast.spec.serving import KeyLimit
+from truecast.spec.tuning import CPU_BATCH_SIZE
 
 
 class Scheduler:
@@ -35,7 +36,7 @@ class Scheduler:
         self.monitor = monitor or EngineMonitor()
         self.accounts = Accounts(key_limits, metrics)
         self.grammar_loads = GrammarLoads(load_share, lambda: self.monitor.running > 0)
-        self.slots = slots = Slots(spec.tuning.max_batch_size, spec.serving.max_queued_requests)
+        self.slots = slots = Slots(spec.tuning.max_batch_size or CPU_BATCH_SIZE, spec.serving.max_queued_requests)
         self.prefill = Prefill(limits.LOW_PRIORITY_PREFILL_TOKENS if spec.gpu_count else 0)
         self.held_bytes = 0
         self.large_bytes = 0

@@ -41,14 +41,19 @@ class Slots:
         """All that have joined and not left, whether they wait, run or are being validated."""
 
         self.queued = 0
-        self._free = self._batch_size = batch_size
-        self._reserve = math.ceil(batch_size * limits.BATCH_RESERVE)
-        self._spare = batch_size - self._reserve - 1
-        self._capacity = batch_size + queue_size
-        self._flex_capacity = max(self._spare, 1) + int(queue_size * limits.LOW_PRIORITY_QUEUE_SHARE)
+        self._queue_size = queue_size
+        self.resize(batch_size)
         self._requests_by_size: Counter[int] = Counter()
         self._waiting: OrderedDict[Share, None] = OrderedDict()
         self._is_handover_due = False
+
+    def resize(self, batch_size: int) -> None:
+        """Take the size that the engine has chosen, before any request has joined."""
+        self._free = self.batch_size = batch_size
+        self._reserve = math.ceil(batch_size * limits.BATCH_RESERVE)
+        self._spare = batch_size - self._reserve - 1
+        self._capacity = batch_size + self._queue_size
+        self._flex_capacity = max(self._spare, 1) + int(self._queue_size * limits.LOW_PRIORITY_QUEUE_SHARE)
 
     def require_room(self, share: Share) -> None:
         """Raise OverloadedError if the queue is full for this request."""
@@ -114,7 +119,7 @@ class Slots:
 
     def _may_start(self, share: Share) -> bool:
         if share.is_flex:
-            return self._free == self._batch_size or (self._free > self._reserve and self._spare > 0)
+            return self._free == self.batch_size or (self._free > self._reserve and self._spare > 0)
         return self._free > 0 and (not share.running or self._spare > 0)
 
     def _start(self, share: Share) -> None:

@@ -102,7 +102,8 @@ def _on_one_node(shape: ModelShape, nodes: int) -> ModelShape:
 
 
 def _cache_bytes(spec: ModelSpec, gpu_bytes: int, weight_bytes: int, overhead_gib: float) -> tuple[int, Step]:
-    share, taken = spec.tuning.kv_cache.memory_percent, weight_bytes + overhead_gib * GIB
+    share = spec.tuning.kv_cache.memory_percent or spec.profile.usual_memory_percent
+    taken = weight_bytes + overhead_gib * GIB
     memory, others = figure(gpu_bytes / GIB), f"{figure(weight_bytes / GIB)} - {overhead_gib:g}"
     if spec.profile.kv_percent_is_of_whole_gpu:
         size = gpu_bytes * share / 100 - taken

@@ -15,9 +15,15 @@ class Abort(NamedTuple):
     id: int
 
 
+class Logprob(NamedTuple):
+    logprob: float
+    rank: int
+
+
 class Response(NamedTuple):
     id: int
     tokens: list[int]
     finish_reason: str | None = None
     error: str | None = None
     cached_tokens: int = 0
+    logprobs: tuple[dict[int, Logprob], ...] = ()

@@ -11,6 +11,7 @@ class CompletionOutput:
     token_ids: list[int] = field(default_factory=list)
     token_ids_diff: list[int] = field(default_factory=list)
     finish_reason: str | None = None
+    logprobs: list[dict] = field(default_factory=list)
 
 
 class RequestOutput:
@@ -39,6 +40,7 @@ class RequestOutput:
         (output,) = self.outputs
         output.token_ids += response.tokens
         output.token_ids_diff = response.tokens
+        output.logprobs += response.logprobs
         output.finish_reason = response.finish_reason
         self.cached_tokens = response.cached_tokens
         self.finished = response.finish_reason is not None

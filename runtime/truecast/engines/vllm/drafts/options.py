@@ -35,7 +35,7 @@ def enable(arguments: Any, config: EngineConfig) -> None:
     method: dict[str, Any] = {"method": "custom_class", "model": f"{_PACKAGE}.v1_runner.NoProposer"}
     if register():
         method = {"method": METHOD}
-        if (size := config.tuning.max_batch_size) > 1:
+        if (size := arguments.max_num_seqs) > 1:
             # It only makes the runner capture CUDA graphs for steps without drafts too. The scheduler ignores it.
             method["num_speculative_tokens_per_batch_size"] = [(1, size - 1, MAX_DRAFT_TOKENS), (size, size, 0)]
     arguments.speculative_config = method | {"num_speculative_tokens": MAX_DRAFT_TOKENS}

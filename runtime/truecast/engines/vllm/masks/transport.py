@@ -5,8 +5,6 @@ from typing import Any
 from truecast.engines.interface import EngineError
 from truecast.engines.mask_report import MaskReport
 
-EXTENSION = "truecast.engines.vllm.masks.worker.Extension"
-
 ATTRIBUTE = "truecast_masks"
 """Of a ModelRunnerOutput. For each request it has an array, with a row for each new token."""
 

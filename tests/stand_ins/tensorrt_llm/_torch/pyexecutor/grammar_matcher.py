@@ -7,6 +7,7 @@ COMPILER = "_grammar_compiler" if os.environ.get("STAND_IN_OTHER_RELEASE") else 
 
 class XGrammarMatcherFactory:
     def __init__(self, guided_decoding_config, vocab_size_padded, max_num_draft_tokens=0):
+        self.max_num_draft_tokens = max_num_draft_tokens
         tokenizer = guided_decoding_config.tokenizer_str
         info = xgrammar.TokenizerInfo(
             guided_decoding_config.encoded_vocab,

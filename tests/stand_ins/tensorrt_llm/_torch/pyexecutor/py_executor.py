@@ -119,12 +119,15 @@ class PyExecutor:
         token = self._sampler.sample(sequence.generator, self._mask if sequence.matcher else None, parameters.end_id)
         token = _steered(token, parameters, len(sequence.tokens))
         ends = token == parameters.end_id and not parameters.ignore_eos
-        assert not sequence.matcher or sequence.matcher.accept_token(token)
+        assert ends or not sequence.matcher or sequence.matcher.accept_token(token)
         if not ends or not self._sampler.native:  # only the native sampler drops the end token
             sequence.tokens.append(token)
         stopped = ends or token in parameters.stop_token_ids
         finish_reason = "stop" if stopped else "length" if len(sequence.tokens) >= token_limit else None
-        return Response(request.id, sequence.tokens[sequence.sent :], finish_reason, None, sequence.cached_tokens)
+        new_tokens = sequence.tokens[sequence.sent :]
+        mask = self._mask if sequence.matcher else None
+        logprobs = (self._sampler.logprobs(mask, parameters.logprobs),) if parameters.logprobs else ()
+        return Response(request.id, new_tokens, finish_reason, None, sequence.cached_tokens, logprobs)
 
 
 def _steered(token, parameters, written):

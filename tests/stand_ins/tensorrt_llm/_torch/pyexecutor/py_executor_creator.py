@@ -16,7 +16,8 @@ def create_py_executor(args, guided_decoding_config, channel):
     is_hybrid = hasattr(engine.config, "hybrid_override_pattern") or "Qwen3NextForCausalLM" in engine.architectures
     assert not (is_hybrid and args.kv_cache_config.enable_block_reuse), "a Mamba hybrid cannot reuse blocks"
     size = engine.model.vocab_size_padded
-    factory = args.guided_decoding_backend and XGrammarMatcherFactory(guided_decoding_config, size)
+    drafted = getattr(args.speculative_config, "max_draft_len", 0)
+    factory = args.guided_decoding_backend and XGrammarMatcherFactory(guided_decoding_config, size, drafted)
     sampler = Sampler(getattr(args, "sampler_type", None), guided_decoding_config.encoded_vocab)
 
     # A first executor, with a small KV cache, only measures the memory.

@@ -1,7 +1,10 @@
 """A fake model that picks random legal tokens, with a bias towards those that end the answer."""
 
+import math
 import os
 import random
+
+from tensorrt_llm.executor.messages import Logprob
 
 END_CHANCE = float(os.environ.get("STAND_IN_END_CHANCE", "0.2"))
 
@@ -22,6 +25,16 @@ class Sampler:
         if unset or p.top_k == 1 or p.temperature == 0:
             return random.Random(str(request.prompt))
         return random.Random(str((p.seed or 0, request.prompt))) if self._seeded else self._shared
+
+    def logprobs(self, mask, count):
+        """The likeliest tokens, padded with masked ones. The sampled token need not be among them."""
+        assert not self.native and count <= 20
+        legal = [token for token in range(self._size) if mask is None or mask[token // 32] >> (token % 32) & 1]
+        listed = list(dict.fromkeys([*legal, *range(count)]))[:count]
+        return {
+            token: Logprob(-math.log(len(legal)) if token in legal else -math.inf, rank)
+            for rank, token in enumerate(listed, 1)
+        }
 
     def sample(self, generator, mask, end_id):
         """The mask is an array of 32-bit words, or None to allow everything."""
