@@ -5,7 +5,7 @@ import pytest
 from tests.support.orders import ORDER, SCHEMAS
 from tests.support.saved_forms import SAVED_FORMS
 from tests.support.server import manifest
-from truecast.client.schema_files import read_constraint
+from truecast.client.schema_files import read_declaration
 from truecast.constraints.source import Source
 from truecast.spec.documents import DocumentError
 
@@ -15,7 +15,7 @@ def read(tmp_path):
     def read(content, suffix=""):
         path = tmp_path / "schema.yaml"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_constraint(f"{path}{suffix}")
+        return read_declaration(f"{path}{suffix}").source
 
     return read
 

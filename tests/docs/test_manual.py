@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.command import truecast
 from truecast import Constraint
-from truecast.spec.manifest import declared_sources
+from truecast.spec.manifest import declarations_in
 
 ROOT = Path(__file__).parents[2]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("runbooks/*.md")])
@@ -42,7 +42,7 @@ def test_links_lead_somewhere(page):
 @pytest.mark.parametrize("manifest", examples("yaml", "kind: StructuredModel"))
 def test_a_manifest_loads_and_its_schemas_compile(manifest, tmp_path):
     (tmp_path / "model.yaml").write_text(manifest)
-    assert all(Constraint.from_source(source).ebnf for source in declared_sources(tmp_path / "model.yaml").values())
+    assert all(Constraint.from_source(each.source).ebnf for each in declarations_in(tmp_path / "model.yaml").values())
 
 
 @pytest.mark.model

@@ -231,7 +231,7 @@ class Simulation:
             return "ready"
         file = ReleaseFile.model_validate_json(self.child(keys.RELEASE_CONFIG)["data"][RELEASE_FILE])
         if (test := file.test) and test.revision == pod.revision and test.pod in (None, pod.name):
-            passed = "wrong" not in pod.model + (test.edited_schema or self.schemas)
+            passed = "wrong" not in pod.model + (test.model_dump_json() if test.edited_schema else self.schemas)
             pod.result = AcceptanceResult(id=test.id, passed=passed, message="The score")
         return "ready" if pod.stage == "ready" or pod.revision in file.released else "held"
 
@@ -253,6 +253,7 @@ class Simulation:
             adapter_weights={source: pinned.get(source, self.branch) for source in adapter_sources(adapters)},
             weights={pod.model: pod.weights},
             acceptance=pod.result,
+            reads_prompts=True,
             schemas_digest=hashlib.sha256(self.schemas.encode()).hexdigest(),
             private_metrics=self._revision_file(pod).private_metrics,
         )

@@ -434,6 +434,18 @@ async def test_an_edit_of_the_tested_schema_must_pass_and_restarts_no_pod(starte
     assert (await world.settle(), "second" in world.schemas, world.model_pods) == ("RolledOut", True, [pod])
 
 
+@pytest.mark.parametrize(
+    "prompt", [lambda text: {"instructions": text}, lambda text: {"examples": [{"input": text, "output": "{}"}]}]
+)
+async def test_an_edit_of_the_tested_schema_s_prompt_must_pass_and_restarts_no_pod(started, prompt):
+    world = await started(schemas=schemas("first"), **ACCEPTANCE)
+    [pod] = world.model_pods
+    world.edit(schemas=[schemas("first")[0] | prompt("wrong")])
+    assert (await world.settle(), "wrong" in world.schemas) == ("AcceptanceFailed", False)
+    world.edit(schemas=[schemas("first")[0] | prompt("second")])
+    assert (await world.settle(), "second" in world.schemas, world.model_pods) == ("RolledOut", True, [pod])
+
+
 async def test_pods_that_were_started_without_acceptance_leave_an_edit_to_a_new_revision(started):
     world = await started(schemas=schemas("first"))
     [old] = world.serving

@@ -10,7 +10,7 @@ from tests.operator.support import KEY, model, resource, running
 from truecast.constraints.options import JsonStyle
 from truecast.isolation.errors import CrashError
 from truecast.protocol.report import PodReport
-from truecast.spec.schemas import DeclaredSchema, SchemaSet
+from truecast.spec.schemas import DeclaredSchema, SchemaSet, parse_schema_set
 from truecast.spec.status import SchemaStatus
 from truecast_operator.children.keys import CONFIG_MAP
 from truecast_operator.schemas.checker import CRASHES_TO_REPORT, SchemaChecker
@@ -55,6 +55,21 @@ def report(text, **refused):
 def test_a_schema_gets_its_state_and_details(schema, state, words):
     status = check_schema(json_schema(schema), JsonStyle())
     assert status.state == state and words in status.model_dump_json()
+
+
+def test_an_example_that_breaks_its_schema_makes_it_invalid():
+    status = check_schema(DeclaredSchema(name="s", regex="a", examples=[{"input": "x", "output": "b"}]), JsonStyle())
+    assert status.state == "Invalid" and "examples[0].output" in status.message
+
+
+def test_pods_of_an_older_release_can_read_a_set_with_prompts_and_are_reported():
+    selection = choose([GOOD.model_copy(update={"instructions": "Say a."})], Observed(resource(model())))
+    assert json.loads(selection.text)["schemas"] == [{"name": "good", "regex": "a"}]
+    assert parse_schema_set(selection.text)["good"].prompt.instructions == "Say a."
+    old, statuses = report(selection.text), [SchemaStatus(name="good", state="Exact")]
+    new = old.model_copy(update={"reads_prompts": True})
+    assert "too old" in delivery(statuses, selection, [old, new]).statuses[0].refusal
+    assert delivery(statuses, selection, [new]).statuses[0].refusal is None
 
 
 def test_a_schema_status_stays_small():

@@ -13,6 +13,7 @@ from tests.support.model import model_folder
 from tests.support.threaded_server import ThreadedServer
 from truecast.protocol.api_keys import ApiKeys
 from truecast.spec.adapters import adapters_file
+from truecast.spec.declarations import SchemaPrompt
 from truecast.spec.release import CASES_FILE, RELEASE_FILE, AcceptanceTest, ReleaseFile, RevisionFile, revision_file
 
 pytestmark = pytest.mark.model
@@ -151,6 +152,13 @@ def test_a_pod_that_serves_tests_an_edited_schema_and_gives_it_to_no_client(serv
     assert result["passed"], result
     served = httpx.get(f"{server.url}/v1/models/orders/order", headers={"x-api-key": "secret"})
     assert "const" not in served.text and "shares" in served.text
+
+
+def test_the_cases_get_the_edited_prompt(server, run):
+    prompt = SchemaPrompt(instructions="Be exact.", examples=[{"input": "Sell.", "output": '{"side": "sell"}'}])
+    assert run(CASES.encode(), 75, edited_schema=json.dumps(ORDER), edited_prompt=prompt)["passed"]
+    prompts = [each.prompt for each in server.engine.requests]
+    assert prompts and all(each.count("Be exact.") == each.count('{"side": "sell"}') == 1 for each in prompts)
 
 
 def test_the_port_of_an_external_service_has_no_metrics_and_no_details(server, folder):

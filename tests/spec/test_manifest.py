@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.saved_forms import SAVED_FORMS
 from truecast.spec.documents import DocumentError, parse_document
-from truecast.spec.manifest import declared_sources, load_manifest, sources_of_all_models
+from truecast.spec.manifest import declarations_in, declarations_of_all_models, load_manifest
 from truecast.spec.resource import ModelSpec
 
 QUICKSTART = Path(__file__).parents[2] / "examples/quickstart.yaml"
@@ -17,7 +17,7 @@ HEAD = "apiVersion: truecast.dev/v1alpha1\nkind: StructuredModel\nmetadata: {nam
 
 
 def read(path):
-    return load_manifest(path).model_dump(exclude={"spec": {"schemas"}}), declared_sources(path)
+    return load_manifest(path).model_dump(exclude={"spec": {"schemas"}}), declarations_in(path)
 
 
 @pytest.fixture
@@ -50,16 +50,16 @@ def test_only_the_model_is_required(saved):
 
 def test_a_yaml_schema_keeps_its_key_order_and_reads_dates_and_yes_no_as_strings(saved):
     schema = "properties: {why: {const: 2024-01-01}, answer: {enum: [yes, no, 01234, 0]}}"
-    source = declared_sources(saved(f"{HEAD}  schemas: [{{name: s, jsonSchema: '{schema}'}}]"))["s"]
+    source = declarations_in(saved(f"{HEAD}  schemas: [{{name: s, jsonSchema: '{schema}'}}]"))["s"].source
     assert source.text == '{"properties":{"why":{"const":"2024-01-01"},"answer":{"enum":["yes","no","01234",0]}}}'
 
 
 def test_a_config_map_in_the_same_file_is_followed(saved):
     reference = f"{HEAD}  schemas: [{{name: s, configMapKeyRef: {{name: m, key: k}}}}]\n"
     config_map = "---\n{kind: ConfigMap, metadata: {name: m}, data: {k: 'type: integer'}}"
-    assert declared_sources(saved(reference + config_map))["s"].text == '{"type":"integer"}'
+    assert declarations_in(saved(reference + config_map))["s"].source.text == '{"type":"integer"}'
     with pytest.raises(DocumentError, match="key k of ConfigMap m"):
-        declared_sources(saved(reference))
+        declarations_in(saved(reference))
 
 
 @pytest.mark.parametrize(
@@ -127,7 +127,7 @@ def test_alias_expansion_is_limited():
 )
 def test_a_check_refuses_a_name_that_a_cluster_would(saved, name, words):
     with pytest.raises(DocumentError, match=f"metadata.name: .*{words}"):
-        sources_of_all_models(saved(HEAD.replace("name: a", f"name: {name}")))
+        declarations_of_all_models(saved(HEAD.replace("name: a", f"name: {name}")))
 
 
 @pytest.mark.parametrize(
@@ -144,9 +144,9 @@ def test_a_check_refuses_a_value_that_only_a_cluster_would(saved, field, message
     path = saved(f"{HEAD}  {field}")
     assert load_manifest(path).spec.model == "a/b"
     with pytest.raises(DocumentError, match=message):
-        sources_of_all_models(path)
+        declarations_of_all_models(path)
 
 
 def test_a_check_takes_the_numbers_that_a_cluster_does(saved):
     fields = "  gpus: 2.0\n  pod: {resources: {limits: {cpu: 2, memory: 1.5Gi}}}\n  schemas: [{name: s, regex: a}]"
-    assert list(sources_of_all_models(saved(HEAD + fields))) == ["s"]
+    assert list(declarations_of_all_models(saved(HEAD + fields))) == ["s"]

@@ -12,7 +12,7 @@ from truecast.server.lifecycle import Server
 from truecast.server.listening import bind
 from truecast.server.settings import ServerSettings
 from truecast.spec.resource import StructuredModel
-from truecast.spec.schemas import sources_by_name
+from truecast.spec.schemas import declarations_by_name
 
 
 class ThreadedServer:
@@ -20,7 +20,7 @@ class ThreadedServer:
 
     def __init__(self, spec, make_engine=ScriptedEngine, **settings):
         resource = StructuredModel.model_validate(manifest({"engine": "Transformers", **spec}))
-        settings.setdefault("schemas", sources_by_name(resource.spec.schemas))
+        settings.setdefault("schemas", declarations_by_name(resource.spec.schemas))
 
         def remember_engine(config):
             self.engine = make_engine(config)

@@ -507,6 +507,30 @@ spec:
                           maxLength: 253
                           minLength: 1
                           type: string
+                    instructions:
+                      description: What the model is to do. It begins the system message, so a client need send only the
+                        document.
+                      type: string
+                    examples:
+                      description: Documents with their right answers. The model reads them as earlier turns, and cannot
+                        quote from them.
+                      maxItems: 256
+                      type: array
+                      items:
+                        description: A document and the right answer to it.
+                        required:
+                        - input
+                        - output
+                        type: object
+                        properties:
+                          input:
+                            description: The text of the user's message.
+                            minLength: 1
+                            type: string
+                          output:
+                            description: The answer. It must match the schema, and its quotes must be in `input`. For a
+                              JSON Schema it is JSON in a string, because the API server sorts the keys of objects.
+                            type: string
               adapters:
                 description: LoRA adapters, which a client selects by their name. Changes reach running pods without a
                   restart, unless it is the first adapter or one on a claim that the pods do not have.

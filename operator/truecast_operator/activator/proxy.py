@@ -14,7 +14,7 @@ from truecast import logs
 from truecast.protocol import http
 from truecast.protocol.api_keys import ApiKeys, Credentials
 from truecast.protocol.errors import NotReadyError, RequestError
-from truecast.spec.schemas import describe_declared, parse_schema_set
+from truecast.spec.schemas import parse_schema_set
 from truecast_operator.activator.held_requests import HeldRequests
 from truecast_operator.activator.upstream import PROBE_PAUSE_SECONDS, Upstream
 from truecast_operator.forwarding.http import (
@@ -135,5 +135,5 @@ def _declared(file: Path, model: str, owners: Sequence[str]) -> dict[str, Any]:
     own, _, schema = model.partition("/")
     if own not in owners or not schema or not file.exists():
         return {}
-    source = parse_schema_set(file.read_text(encoding="utf-8")).get(schema)
-    return describe_declared(source) if source else {}
+    declaration = parse_schema_set(file.read_text(encoding="utf-8")).get(schema)
+    return declaration.described() if declaration else {}

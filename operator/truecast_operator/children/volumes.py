@@ -35,7 +35,7 @@ DOWNLOADS_FOLDER = "/var/cache/huggingface"
 
 
 def schemas_text(schemas: Iterable[DeclaredSchema]) -> str:
-    return SchemaSet(schemas=tuple(schemas)).dump()
+    return SchemaSet.of(tuple(schemas)).dump()
 
 
 def adapters_text(model: Model) -> str:

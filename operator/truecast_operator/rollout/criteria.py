@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from truecast.spec.base import SpecPart
+from truecast.spec.declarations import SchemaPrompt
 from truecast.spec.release import CASES_FILE, RELEASE_FILE, AcceptanceTest, ReleaseFile
 from truecast.spec.schemas import DeclaredSchema, SchemaSet
 from truecast_operator.children.keys import RELEASE_CONFIG
@@ -60,7 +61,7 @@ def criteria(
     schemas, served = (_by_name(text) for text in (wanted, given))
     schema = schemas.get(acceptance.schema_name)
     without_edit = None
-    schema_digest = digest(schema.model_dump()) if schema else None
+    schema_digest = digest(schema.model_dump(exclude=_unused(schema))) if schema else None
     is_edited = (
         served.get(acceptance.schema_name) != schema if given else history.tested_schema not in (None, schema_digest)
     )
@@ -78,11 +79,13 @@ def criteria(
         )
     if wanted is None or schema is None or schema.json_schema is None:
         return Criteria(problem=info("RollingOut", "The acceptance test waits for valid schemas."))
+    prompt = schema.prompt()
     test = AcceptanceTest(
-        id=digest([_without_default(acceptance, "adapter"), cases, schema.json_schema]),
+        id=digest([_without_default(acceptance, "adapter"), cases, schema.json_schema, *prompt.opening()]),
         revision="",
         schemas_digest="" if without_edit else hashlib.sha256(wanted.encode()).hexdigest(),
         edited_schema=schema.json_schema if without_edit else None,
+        edited_prompt=prompt if without_edit and prompt else None,
         **acceptance.model_dump(exclude={"cases_ref"}),
     )
     return Criteria(
@@ -91,7 +94,12 @@ def criteria(
 
 
 def _by_name(text: str | None) -> dict[str, DeclaredSchema]:
-    return {each.name: each for each in SchemaSet.model_validate_json(text or "{}").schemas}
+    return {each.name: each for each in SchemaSet.model_validate_json(text or "{}").declared()}
+
+
+def _unused(schema: DeclaredSchema) -> set[str]:
+    """A schema without a prompt keeps the digest that earlier releases have recorded for it."""
+    return set() if schema.prompt() else set(SchemaPrompt.model_fields)
 
 
 def _without_default(part: SpecPart, name: str) -> Object:

@@ -19,6 +19,9 @@ from truecast_operator.kube.kinds import Object
 from truecast_operator.status.facts import Observed
 from truecast_operator.status.findings import Finding, sentences, shortened
 
+_IGNORED_PROMPT = (
+    "the pods' image is too old for instructions and examples, and ignores them; upgrade the model's runtime"
+)
 _PENDING = Finding("ExaminingSchemas", "The declared schemas are being examined.", warning=False)
 
 
@@ -41,6 +44,8 @@ class Selection:
     """The content of the schemas file. None while there is no valid set for a pod to start with."""
 
     problem: Finding | None = None
+    prompted: tuple[str, ...] = ()
+    """The names of the schemas that have instructions or examples."""
 
 
 def select(schemas: Sequence[DeclaredSchema], statuses: Sequence[SchemaStatus], observed: Observed) -> Selection:
@@ -52,7 +57,7 @@ def select(schemas: Sequence[DeclaredSchema], statuses: Sequence[SchemaStatus], 
     if not fits:
         faults.append(f"Together the schemas exceed a ConfigMap's limit of {MAX_BYTES >> 20} MiB")
     if not faults and not pending:
-        return Selection(good)
+        return Selection(good, prompted=tuple(each.name for each in schemas if each.prompt()))
 
     text = last_good(observed)
     if text is None and observed.workload and fits and not pending:
@@ -74,7 +79,7 @@ def served(observed: Observed) -> tuple[DeclaredSchema, ...]:
     try:
         return SchemaSet.model_validate_json(
             observed.children.get(CONFIG_MAP, {}).get("data", {}).get(SCHEMAS_FILE, "")
-        ).schemas
+        ).declared()
     except ValidationError:
         return ()
 
@@ -94,4 +99,6 @@ def delivery(statuses: Sequence[SchemaStatus], selection: Selection, reports: Se
     if selection.problem or not current:  # no pod has reported on the declared set, so keep the recorded refusals
         return Delivery(tuple(statuses), loading)
     refusals = {name: shortened(cause) for report in current for name, cause in report.refused_schemas.items()}
+    if not all(report.reads_prompts for report in current):
+        refusals |= dict.fromkeys(selection.prompted, _IGNORED_PROMPT)
     return Delivery(tuple(each.model_copy(update={"refusal": refusals.get(each.name)}) for each in statuses), loading)

@@ -3,6 +3,7 @@
 from truecast import Constraint, ConstraintError
 from truecast.constraints.changes import compare
 from truecast.constraints.options import JsonStyle
+from truecast.spec.declarations import Declaration, check_examples
 from truecast.spec.documents import DocumentError
 from truecast.spec.schemas import DeclaredSchema
 from truecast.spec.status import SchemaState, SchemaStatus
@@ -20,6 +21,7 @@ def check_schema(schema: DeclaredSchema, style: JsonStyle) -> SchemaStatus:
         source = schema.source()
         assert source is not None, "references are resolved first"
         constraint = Constraint.from_source(source, thorough=True, backend="auto", **style._asdict())
+        check_examples(Declaration(source, schema.prompt()))
     except (ConstraintError, DocumentError) as error:
         return invalid_status(schema, str(error))
     if not (checked := constraint.checked):

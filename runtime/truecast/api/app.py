@@ -24,7 +24,6 @@ from truecast.logs import request_id
 from truecast.protocol import http
 from truecast.protocol.api_keys import Credentials
 from truecast.protocol.errors import RequestError, WrongMethodError
-from truecast.spec.schemas import describe_declared
 
 _DIALECTS: dict[str, type[common.RequestBody]] = {
     http.CHAT_PATH: ChatBody,
@@ -76,7 +75,7 @@ def _model_routes(state: ServerState) -> list[Route]:
         state.authorize(Credentials.from_headers(request.headers))
         name = request.path_params["name"]
         schema = state.models.schema_named_in(name)
-        fields = describe_declared(state.models.schemas[schema]) if schema else {}
+        fields = state.models.schemas[schema].described() if schema else {}
         return Response(json.dumps(http.model_object(name) | fields), media_type="application/json")
 
     return [Route(http.MODELS_PATH, all_models), Route(http.MODELS_PATH + "/{name:path}", one_model)]

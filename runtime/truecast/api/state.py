@@ -3,36 +3,42 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import takewhile
 from typing import NamedTuple
 
 from truecast.api.connection import Connection
 from truecast.api.fields.common import RequestBody
 from truecast.api.ignored import IgnoredFields
 from truecast.api.streaming import StreamWriter
-from truecast.constraints.source import Source
 from truecast.engines.interface import LoraAdapter
 from truecast.generation.constraint.spec import Format
 from truecast.generation.metrics import Metrics
 from truecast.generation.planner import Planner
-from truecast.generation.request import Request
+from truecast.generation.request import Conversation, Message, Request
 from truecast.generation.responder import Responder
 from truecast.generation.scheduler.scheduler import Scheduler
 from truecast.protocol.api_keys import ApiKey, ApiKeys, Credentials
-from truecast.protocol.errors import NotReadyError, PolicyError
+from truecast.protocol.errors import NotReadyError, PolicyError, RequestError
 from truecast.protocol.http import model_names, schema_named_in, unknown_model
+from truecast.spec.declarations import Declaration, SchemaPrompt
 from truecast.spec.resource import ModelSpec
 
 
 @lru_cache(maxsize=256)
-def declared_format(source: Source) -> Format:
-    return Format(source, "model", declared=True, digest=source.digest)
+def declared_format(declaration: Declaration) -> Format:
+    return Format(declaration.source, "model", declared=True, digest=declaration.digest)
+
+
+def with_prompt(messages: Conversation, prompt: SchemaPrompt) -> Conversation:
+    system = [each.content for each in takewhile(lambda each: each.role == "system", messages)]
+    return (*(Message(*turn) for turn in prompt.opening(*system)), *messages[len(system) :])
 
 
 @dataclass
 class ServedModels:
     name: str
     spec: ModelSpec
-    schemas: dict[str, Source] = field(default_factory=dict)
+    schemas: dict[str, Declaration] = field(default_factory=dict)
     adapters: dict[str, LoraAdapter] = field(default_factory=dict)
     sampling: Mapping[str, float] = field(default_factory=dict)
     """The settings of a request that gives none."""
@@ -55,9 +61,21 @@ class ServedModels:
         if self.spec.serving.declared_schemas_only and (not schema or body.tool_settings().tools):
             names = ", ".join(self.names) or "none is declared"
             raise PolicyError(f"this model allows only its declared schemas, and no tools: {names}", "model")
-        declared = declared_format(self.schemas[schema]) if schema else None
+        declaration = self.schemas[schema] if schema else None
         adapter = self.adapters.get(body.model.removesuffix(f"/{schema}") if schema else body.model)
-        return body.request(schema, declared, adapter, api_key.secret if api_key else None)
+        declared = declared_format(declaration) if declaration else None
+        request = body.request(schema, declared, adapter, api_key.secret if api_key else None)
+        if not (declaration and declaration.prompt):
+            return request
+        if body.operation != "chat":
+            raise RequestError(
+                f"model: {schema} has instructions or examples, so it needs a chat, not a prompt", "model"
+            )
+        # The request has listed what may be quoted by now, so that is only the client's text, at the client's indexes.
+        prompts = (
+            with_prompt(each, declaration.prompt) if isinstance(each, tuple) else each for each in request.prompts
+        )
+        return request._replace(prompts=tuple(prompts))
 
 
 class Pipeline(NamedTuple):

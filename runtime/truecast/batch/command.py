@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ from truecast.batch.table.files import answers_file
 from truecast.batch.table.writing import Table, is_table_output
 from truecast.client.chat import ChatClient
 from truecast.client.requests import Endpoint, Json
-from truecast.client.selection import selecting_fields
+from truecast.client.selection import Selection, select
 from truecast.client.thresholds import read_thresholds
 from truecast.client.validators import class_validator
 from truecast.inputs.documents import names_documents
@@ -81,7 +81,9 @@ async def run_batch(options: Options, endpoint: Endpoint) -> Outcome:
     defaults = {"service_tier": "flex"} if options.flex else {}
     async with ChatClient(endpoint) as client, DocumentReader() as reader, class_validator(options.schema) as validator:
         sender = Sender(client, defaults, endpoint.timeout_seconds or 0, tries_confidence=tries_confidence)
-        source = _source(options, await _settings(options, client), reader)
+        selects = options.model or options.schema or options.writes_requests
+        selection = await select(client, options.model, options.schema) if selects else None
+        source = replace(_source(options, _settings(options, selection), reader), selection=selection)
         table = Table(options.out, await _json_schema(source.settings, client), thresholds) if has_table else None
         with open_output(answers_file(options.out) if table else options.out) as (output, backlog):
             job, version = Job(source, backlog, output, options.shard, sender, validator), source.version()
@@ -96,13 +98,13 @@ async def run_batch(options: Options, endpoint: Endpoint) -> Outcome:
     return Outcome(tally, warnings, to_review, source.version() != version)
 
 
-async def _settings(options: Options, client: ChatClient) -> Json:
+def _settings(options: Options, selection: Selection | None) -> Json:
     """The fields that every request gets."""
     temperature = 0 if options.temperature is None and options.writes_requests else options.temperature
     given = {"max_tokens": options.max_tokens, "temperature": temperature}
     settings: Json = {name: value for name, value in given.items() if value is not None}
-    if options.model or options.schema or options.writes_requests:
-        settings |= await selecting_fields(client, options.model, options.schema)
+    if selection:
+        settings |= selection.fields
     if options.confidence:
         settings["structured_outputs"] = settings.get("structured_outputs", {}) | {"confidence": True}
     return settings

@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from truecast.batch.rows import Row
-from truecast.client.requests import Json, messages
+from truecast.client.requests import Json, merged, messages
+from truecast.client.selection import Selection
 from truecast.inputs import columns
 from truecast.inputs.content import Part
 from truecast.inputs.documents import Document, find_documents, holds_rows
@@ -33,6 +34,8 @@ class Source(ABC):
     path: Path
     settings: Json
     """Fields that every request gets, in place of its own."""
+
+    selection: Selection | None = field(default=None, kw_only=True)
 
     @abstractmethod
     def rows(self) -> AsyncIterator[Row]:
@@ -61,6 +64,10 @@ class Source(ABC):
     def empty_fields(self, row: Row) -> list[str]:
         return []
 
+    def _body(self, own: Json) -> Json:
+        body = merged(own, self.settings)
+        return self.selection.prompted(body) if self.selection else body
+
 
 @dataclass
 class Requests(Source):
@@ -79,10 +86,10 @@ class Requests(Source):
         if path is None or str(row.fields.get("method", "POST")).upper() != "POST":
             return row._replace(fault=f"its method and url must be POST and one of {', '.join(_PATHS)}")
         plain = {name: value for name, value in body.items() if name not in ("stream", "stream_options")}
-        for name, value in self.settings.items():
-            is_merged = name == "structured_outputs" and isinstance(plain.get(name), dict)
-            plain[name] = plain[name] | value if is_merged else value
-        return row._replace(path=path, body=plain)
+        try:
+            return row._replace(path=path, body=self._body(plain))
+        except DocumentError as error:
+            return row._replace(fault=str(error))
 
     def cells(self, row: Row) -> Json:
         return {"custom_id": row.custom_id}
@@ -100,9 +107,7 @@ class Data(Source):
 
     def with_request(self, row: Row) -> Row:
         try:
-            row = row._replace(
-                body={"messages": messages(fill(self.template, row.fields), self.system)} | self.settings
-            )
+            row = row._replace(body=self._body({"messages": messages(fill(self.template, row.fields), self.system)}))
         except KeyError as missing:
             return row._replace(fault=f"it has no field {missing}; its fields are {', '.join(row.fields)}")
         if (empty := self.empty_fields(row)) and empty == self._content_names(row):
@@ -155,7 +160,7 @@ class Documents(Source):
 
     def _with_body(self, row: Row, parts: list[Part]) -> Row:
         content = fill_document(self.template, row.fields, parts)
-        return row._replace(body={"messages": messages(content, self.system)} | self.settings)
+        return row._replace(body=self._body({"messages": messages(content, self.system)}))
 
     def _is_wanted(self, document: Document) -> bool:
         path = document.path

@@ -13,7 +13,7 @@ from truecast.client.errors import ClientError, UnreachableError, printable
 from truecast.client.printing import print_answer
 from truecast.client.replies import Completion
 from truecast.client.requests import Endpoint, Json, messages
-from truecast.client.selection import selecting_fields
+from truecast.client.selection import select
 from truecast.client.validators import class_validator
 from truecast.inputs.content import Content, message_content, paging_hint
 from truecast.inputs.documents import Document, find_documents, holds_rows, names_documents
@@ -45,11 +45,11 @@ def named_path(prompt: str) -> Path | None:
 async def answer_all(endpoint: Endpoint, question: Question) -> int:
     """Print the answers, and return the exit code. Raises ClientError and DocumentError."""
     async with ChatClient(endpoint) as client, class_validator(question.schema) as validator:
-        fields = await selecting_fields(client, question.model, question.schema) | question.settings
+        selection = await select(client, question.model, question.schema)
 
         async def ask(content: Content) -> int:
-            request = fields | {"messages": messages(content, question.system)}
-            return _exit_code(await print_answer(client, request, validator))
+            request = selection.fields | question.settings | {"messages": messages(content, question.system)}
+            return _exit_code(await print_answer(client, selection.prompted(request), validator))
 
         if isinstance(question.subject, str):
             return await ask(question.subject)

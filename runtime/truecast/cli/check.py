@@ -15,11 +15,12 @@ from truecast.constraints import ConstraintError
 from truecast.constraints.advice import Advice
 from truecast.constraints.changes import Differences, compare
 from truecast.constraints.mistakes import why_no_schema
-from truecast.constraints.report import Report, report_on
+from truecast.constraints.report import Report
 from truecast.constraints.source import Source
+from truecast.spec.declarations import Declaration, report_on_declaration
 from truecast.spec.documents import DocumentError, parse_documents, read_text
 from truecast.spec.exposure import exposure_warnings
-from truecast.spec.manifest import load_all_models, sources_of_all_models
+from truecast.spec.manifest import declarations_of_all_models, load_all_models
 from truecast.spec.serving import KeyOrder, Serving, json_style
 
 REFUSED = 1
@@ -42,6 +43,9 @@ class Finding(NamedTuple):
 
     class_only: Sequence[str] = ()
     """What a Pydantic class enforces beyond its JSON Schema."""
+
+    declaration: Declaration | None = None
+    """None if the file could not be read."""
 
     @property
     def state(self) -> str:
@@ -113,7 +117,7 @@ def _exit_code(findings: list[Finding], removed: list[str], *, strict: bool) -> 
 def _compared(findings: list[Finding], against: Path) -> tuple[list[Finding], list[str]]:
     """The findings with their changes, and the names of the schemas that only the old version declares."""
     try:
-        old = {name: source for name, (source, _) in _sources(against, is_stored=True)}
+        old = {name: each.source for name, (each, _) in _declarations(against, is_stored=True)}
         new = [each.name for each in findings]
         if None in (*old, *new):
             if len(old) != 1 or len(new) != 1:
@@ -133,7 +137,7 @@ def _compared(findings: list[Finding], against: Path) -> tuple[list[Finding], li
 def _check_file(file: Path, key_order: KeyOrder | None, *, thorough: bool) -> list[Finding]:
     try:
         described = describe_class(str(file)) if names_a_class(str(file)) else None
-        sources = [(None, (described.schema, Serving()))] if described else _sources(file)
+        declared = [(None, (Declaration(described.schema), Serving()))] if described else _declarations(file)
     except (DocumentError, ConstraintError) as error:
         reason = str(error).removeprefix(f"{file}: ").removeprefix(f"{file}, ").removesuffix(".")
         return [Finding(file, None, Report(error=ConstraintError(reason)))]
@@ -141,33 +145,34 @@ def _check_file(file: Path, key_order: KeyOrder | None, *, thorough: bool) -> li
         Finding(
             file,
             name,
-            report_on(source, json_style(key_order or serving.key_order, serving.whitespace), thorough=thorough),
+            report_on_declaration(each, json_style(key_order or serving.key_order, serving.whitespace), thorough),
+            declaration=each,
             class_only=described.class_only if described else (),
         )
-        for name, (source, serving) in sources
+        for name, (each, serving) in declared
     ]
 
 
-def _sources(file: Path, *, is_stored: bool = False) -> list[tuple[str | None, tuple[Source, Serving]]]:
+def _declarations(file: Path, *, is_stored: bool = False) -> list[tuple[str | None, tuple[Declaration, Serving]]]:
     if names_a_class(str(file)):
-        return [(None, (class_schema(str(file)), Serving()))]
+        return [(None, (Declaration(class_schema(str(file))), Serving()))]
     manifest, name = split_reference(str(file))
     if manifest != file:
-        declared = sources_of_all_models(manifest, is_stored=is_stored)
+        declared = declarations_of_all_models(manifest, is_stored=is_stored)
         if name not in declared:
             raise DocumentError(f"{manifest} declares no schema {name}, but {', '.join(declared) or 'none'}")
         return [(None, declared[name])]
     text = read_text(file)
     if file.suffix.lower() in GRAMMAR_SUFFIXES:
-        return [(None, (Source("ebnf", text), Serving()))]
+        return [(None, (Declaration(Source("ebnf", text)), Serving()))]
     documents = parse_documents(text)
     if any(isinstance(each, dict) and ("apiVersion" in each or {"kind", "spec"} <= each.keys()) for each in documents):
-        return list(sources_of_all_models(file, is_stored=is_stored).items())
+        return list(declarations_of_all_models(file, is_stored=is_stored).items())
     if len(documents) != 1:
         raise DocumentError(f"expected a manifest or one JSON Schema, found {len(documents)} documents")
     if cause := why_no_schema(documents[0]):
         raise DocumentError(f"this is not a JSON Schema: {cause}")
-    return [(None, (Source.json_schema(documents[0]), Serving()))]
+    return [(None, (Declaration(Source.json_schema(documents[0])), Serving()))]
 
 
 def _fails_strict(finding: Finding) -> bool:
@@ -188,7 +193,7 @@ def _as_json(finding: Finding, with_grammar: bool) -> dict[str, Any]:
         "advice": [each._asdict() for each in report.advice],
         "estimatedCompileMs": constraint and round(constraint.cost.compile_ms),
     }
-    entry["digest"] = constraint and constraint.source.digest
+    entry["digest"] = constraint and finding.declaration and finding.declaration.digest
     if differences := finding.differences:
         entry["changes"] = [each._asdict() | {"decided": each.example is not None} for each in differences.breaking]
         entry["droppedFields"] = [each._asdict() for each in differences.dropped]
@@ -209,6 +214,9 @@ def _lines(finding: Finding, with_grammar: bool) -> Iterator[str]:
     yield from (f"  class     {_printable(each)}" for each in finding.class_only)
     if finding.class_only:
         yield "            Only the class enforces these. ask, batch and eval run it, but the server cannot."
+    if finding.declaration and (prompt := finding.declaration.prompt):
+        parts = {"instructions": prompt.instructions, f"valid examples ({len(prompt.examples)})": prompt.examples}
+        yield f"  prompt    {', '.join(name for name, part in parts.items() if part)}"
     yield f"  backend   {report.constraint.backend}"
     if report.constraint.backend == "xgrammar":
         yield f"  compile   about {max(10, round(report.constraint.cost.compile_ms, -1)):,.0f} ms"

@@ -9,6 +9,7 @@ from truecast.cli.ask import ask
 from truecast.cli.batch import batch
 from truecast.cli.bench import bench
 from truecast.cli.check import check
+from truecast.cli.declare import declare
 from truecast.cli.doctor import doctor
 from truecast.cli.eval import evaluate
 from truecast.cli.serve import serve
@@ -33,7 +34,7 @@ def truecast(
     """Serve language models so that every successful answer matches its schema."""
 
 
-for command in (serve, check, ask, batch, evaluate, bench, size, doctor):
+for command in (serve, check, declare, ask, batch, evaluate, bench, size, doctor):
     app.command("eval" if command is evaluate else None)(command)
 
 

@@ -3,15 +3,22 @@
 import json
 import ssl
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 import httpx
 
 from truecast.client.errors import ClientError
+from truecast.constraints.schema.extensions.quote import Quote
 from truecast.constraints.source import Source
+from truecast.spec.declarations import Declaration, SchemaPrompt
+from truecast.spec.documents import DocumentError
 
 Json = dict[str, Any]
+
+_OURS = "structured_outputs"
+_QUOTABLE = ["user", "tool"]
 
 
 @dataclass(frozen=True)
@@ -56,6 +63,41 @@ class Endpoint:
 
 def messages(prompt: str | list[Json], system: str | None = None) -> list[Json]:
     return [*([{"role": "system", "content": system}] if system else []), {"role": "user", "content": prompt}]
+
+
+def merged(request: Json, fields: Json) -> Json:
+    """The fields replace the request's own, except that `structured_outputs` gets the members of both."""
+    own, added = request.get(_OURS), fields.get(_OURS)
+    return request | fields | ({_OURS: own | added} if isinstance(own, dict) and added else {})
+
+
+def with_prompt(request: Json, prompt: SchemaPrompt) -> Json:
+    """The chat request with instructions and examples, where a server that declares them would put them."""
+    if not prompt:
+        return request
+    given = request.get("messages")
+    if not isinstance(given, list) or not all(isinstance(each, dict) for each in given):
+        raise DocumentError("a schema's instructions and examples need a request with `messages`")
+    system = list(takewhile(lambda each: each.get("role") == "system" and isinstance(each.get("content"), str), given))
+    opening = prompt.opening(*(each["content"] for each in system))
+    return request | {"messages": [*({"role": role, "content": text} for role, text in opening), *given[len(system) :]]}
+
+
+def with_declaration(request: Json, declaration: Declaration) -> Json:
+    """The request with the constraint and its prompt. Only the request's own messages can be quoted."""
+    prompted = with_prompt(merged(request, constrained_by(declaration.source)), declaration.prompt)
+    if not (declaration.prompt.examples and Quote.may_be_in(declaration.source)):
+        return prompted
+    own, options = request["messages"], request.get(_OURS)
+    named = options.get("quote_from", _QUOTABLE) if isinstance(options, dict) else _QUOTABLE
+    named = named if isinstance(named, list) else [named]
+    added = len(prompted["messages"]) - len(own)
+    indexes = [
+        at + added
+        for at, each in enumerate(own)
+        if each.get("role") in _QUOTABLE and any(name in named for name in (each["role"], at, at - len(own)))
+    ]
+    return merged(prompted, {_OURS: {"quote_from": indexes}})
 
 
 def constrained_by(source: Source) -> Json:

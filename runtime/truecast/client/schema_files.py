@@ -9,8 +9,9 @@ from truecast.constraints.mistakes import meant_keyword, why_no_schema
 from truecast.constraints.schema.nodes import child_pointer
 from truecast.constraints.schema.resolve import resolve
 from truecast.constraints.source import Source
+from truecast.spec.declarations import Declaration, check_examples
 from truecast.spec.documents import DocumentError, parse_documents, read_text
-from truecast.spec.manifest import declared_sources
+from truecast.spec.manifest import declarations_in
 
 GRAMMAR_SUFFIXES = (".ebnf", ".gbnf", ".lark")
 
@@ -21,31 +22,32 @@ def is_local(reference: str) -> bool:
 
 
 def declared_name(reference: str) -> str | None:
-    """The name of the schema that `read_constraint` reads, if that comes from a manifest."""
+    """The name of the schema that `read_declaration` reads, if that comes from a manifest."""
     path, name = split_reference(reference)
     if name or names_a_class(reference) or path.suffix.lower() in GRAMMAR_SUFFIXES:
         return name or None
     is_manifest = all(map(_is_kubernetes_object, parse_documents(read_text(path))))
-    return next(iter(declared_sources(path))) if is_manifest else None
+    return next(iter(declarations_in(path))) if is_manifest else None
 
 
-def read_constraint(reference: str) -> Source:
+def read_declaration(reference: str) -> Declaration:
     """Read a constraint from a JSON Schema or grammar file, a manifest with one, MANIFEST#NAME or module:Class."""
     try:
-        source = class_schema(reference) if names_a_class(reference) else _read(*split_reference(reference))
-        if source.kind == "json_schema":
-            _check_keywords(source)
+        found = Declaration(class_schema(reference)) if names_a_class(reference) else _read(*split_reference(reference))
+        if found.source.kind == "json_schema":
+            _check_keywords(found.source)
+        check_examples(found)
     except ConstraintError as error:
         raise DocumentError(f"{reference}: {error}") from None
-    return source
+    return found
 
 
-def _read(path: Path, name: str) -> Source:
+def _read(path: Path, name: str) -> Declaration:
     if not path.exists() and path.name == str(path) and not path.suffix:
         raise DocumentError(f"there is no file {path}; for a declared schema, write MANIFEST#{path}")
     text = read_text(path)
     if path.suffix.lower() in GRAMMAR_SUFFIXES and not name:
-        return Source("ebnf", text)
+        return Declaration(Source("ebnf", text))
     try:
         documents = parse_documents(text)
     except DocumentError as error:
@@ -57,7 +59,7 @@ def _read(path: Path, name: str) -> Source:
         raise DocumentError(f"{path}: expected one JSON Schema, found {len(others)} documents")
     if cause := why_no_schema(others[0]):
         raise DocumentError(f"{path} is not a JSON Schema: {cause}")
-    return Source.json_schema(others[0])
+    return Declaration(Source.json_schema(others[0]))
 
 
 def _check_keywords(source: Source) -> None:
@@ -78,12 +80,12 @@ def _is_kubernetes_object(document: Any) -> bool:
     return isinstance(document, dict) and "apiVersion" in document and "kind" in document
 
 
-def _declared(path: Path, name: str) -> Source:
-    sources = declared_sources(path)
-    if not name and len(sources) == 1:
-        [name] = sources
-    if name not in sources:
+def _declared(path: Path, name: str) -> Declaration:
+    declared = declarations_in(path)
+    if not name and len(declared) == 1:
+        [name] = declared
+    if name not in declared:
         raise DocumentError(
-            f"write {path}#NAME with one of the schemas that it declares: {', '.join(sources) or 'none'}"
+            f"write {path}#NAME with one of the schemas that it declares: {', '.join(declared) or 'none'}"
         )
-    return sources[name]
+    return declared[name]

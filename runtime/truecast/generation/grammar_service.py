@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+from truecast.constraints.errors import ConstraintError
 from truecast.constraints.llguidance.quotes import with_quotes_from
 from truecast.constraints.source import Source
 from truecast.generation import limits
@@ -19,6 +20,7 @@ from truecast.grammars.single_flight import SingleFlight
 from truecast.grammars.store import GrammarStore
 from truecast.isolation.pool import WorkerPool
 from truecast.protocol.errors import OverloadedError, RefusedConstraintError, RequestError
+from truecast.spec.declarations import Declaration, check_examples
 
 _ENTRY_BYTES = 1024
 
@@ -82,6 +84,13 @@ class GrammarService:
     async def without_thinking(self, output: OutputSpec, texts: Sequence[UserText]) -> CompiledGrammar:
         """Return the grammar of the answer alone, for an engine that cannot resume after the thinking."""
         return await self.compile(await self.guide(replace(output, thinking=False, thinking_is_optional=False)), texts)
+
+    async def check_examples(self, declaration: Declaration) -> None:
+        try:
+            with request_errors("validating the examples", RefusedConstraintError):
+                await self._pool.run(check_examples, declaration)
+        except ConstraintError as error:
+            raise RefusedConstraintError(str(error)) from None
 
     def keep_declared(self, sources: Iterable[Source]) -> None:
         """Drop the grammars of the schemas that are no longer declared."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from truecast.client.chat import ChatClient
 from truecast.client.errors import ClientError
 from truecast.client.replies import Completion
-from truecast.client.requests import Json, constrained_by, declared_model, messages, only_model
+from truecast.client.requests import Json, declared_model, merged, messages, only_model, with_declaration, with_prompt
 from truecast.generation.constraint.spec import Format
 from truecast.generation.prompt.instructions import describe_format
 from truecast.measure.cases import Case
@@ -68,12 +68,12 @@ class RequestBuilder:
         return Origin(url=self.client.url, model=self.declared[1] if self.declared else self.model, notice=self.notice)
 
     def unconstrained(self, case: Case, schema: Schema) -> Json:
-        return self._request(case, schema)
+        return with_prompt(self._request(case, schema), schema.declaration.prompt)
 
     def constrained(self, case: Case, schema: Schema) -> Json:
         if self.declared and schema is self.declared[0]:
             return self._request(case, None) | {"model": self.declared[1]}
-        return self._request(case, None if self.server_shows_schema else schema) | constrained_by(schema.source)
+        return with_declaration(self._request(case, None if self.server_shows_schema else schema), schema.declaration)
 
     def thinking(self, case: Case, schema: Schema, budget: int) -> Json:
         """A constrained request with thinking on. `budget` is added to the answer's token limit."""
@@ -113,7 +113,7 @@ async def probe_server(
     if declared:
         by_name = replace(builder, declared=(schema, declared))
         digest = (await _probe(client, by_name.constrained(_PROBE, schema))).schema_digest
-        builder = by_name if digest in (None, schema.source.digest) else builder
+        builder = by_name if digest in (None, schema.declaration.digest) else builder
     if schema.declared_as and not builder.declared:
         cause = "declares another version of" if declared else "does not declare"
         if plain.constrained:
@@ -133,7 +133,7 @@ async def probe_server(
 async def gives_confidence(builder: RequestBuilder, schema: Schema) -> bool:
     """Only Truecast does, and not on every engine. Another server may take the field for a second constraint."""
     try:
-        return (await _probe(builder.client, builder.constrained(_PROBE, schema) | WITH_CONFIDENCE)).constrained
+        return (await _probe(builder.client, merged(builder.constrained(_PROBE, schema), WITH_CONFIDENCE))).constrained
     except ClientError:
         return False
 

@@ -3,11 +3,11 @@
 import json
 import re
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import jsonschema_rs
 
-from truecast.client.schema_files import declared_name, read_constraint
+from truecast.client.schema_files import declared_name, read_declaration
 from truecast.constraints.broken_rules import BrokenRule, broken_rule
 from truecast.constraints.errors import ConstraintError
 from truecast.constraints.limits import MAX_RULE_STEPS, Budget, TooComplexError
@@ -18,6 +18,7 @@ from truecast.constraints.schema.nodes import Node
 from truecast.constraints.schema.resolve import resolve
 from truecast.constraints.source import Source
 from truecast.constraints.validation import Validator, validator_for
+from truecast.spec.declarations import Declaration, SchemaPrompt
 from truecast.spec.documents import DocumentError
 
 _OPENING = re.compile(r"[{\[]")
@@ -30,7 +31,13 @@ class Schema:
         self.declared_as = declared_as
         self.document = document
         self.source = Source.json_schema(document)
+        self.declaration = Declaration(self.source)
         self._node_validators: dict[Node, jsonschema_rs.Draft202012Validator] = {}
+
+    def with_prompt(self, prompt: SchemaPrompt) -> Self:
+        """Give it the instructions and examples that its requests carry."""
+        self.declaration = Declaration(self.source, prompt)
+        return self
 
     @cached_property
     def nodes(self) -> list[Node]:
@@ -82,7 +89,8 @@ def _broken_rule(node: Node, value: Any) -> BrokenRule | None:
 
 
 def read_schema(reference: str) -> Schema:
-    source = read_constraint(reference)
+    declaration = read_declaration(reference)
+    source = declaration.source
     document = json.loads(source.text) if source.kind == "json_schema" else None
     if not isinstance(document, dict):
         raise DocumentError(f"{reference} is not a JSON Schema, and only those can be measured")
@@ -90,7 +98,7 @@ def read_schema(reference: str) -> Schema:
         validator_for(source)
     except ConstraintError as error:
         raise DocumentError(f"{reference}: {error}") from None
-    return Schema(document, declared_name(reference))
+    return Schema(document, declared_name(reference)).with_prompt(declaration.prompt)
 
 
 def extract_json(answer: str) -> str:

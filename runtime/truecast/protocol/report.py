@@ -54,6 +54,9 @@ class PodReport(Exchanged):
     schemas_digest: str | None = None
     """The SHA-256 of the schemas file that the pod has finished loading."""
 
+    reads_prompts: bool = False
+    """Whether its release knows a schema's instructions and examples."""
+
     refused_adapters: dict[str, str] = Field(default_factory=dict)
     adapters_digest: str | None = None
 

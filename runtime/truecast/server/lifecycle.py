@@ -113,6 +113,7 @@ class Server:
             schemas=tuple(self._state.models.schemas),
             refused_schemas=declared.refused,
             schemas_digest=declared.digest,
+            reads_prompts=True,
             refused_adapters=self._adapters.refused if self._adapters else {},
             adapters_digest=self._adapters.digest if self._adapters else None,
             weights=self._weights.versions,

@@ -13,14 +13,14 @@ from prometheus_client import CollectorRegistry
 from truecast.api.app import api_app
 from truecast.api.state import Pipeline, ServerState
 from truecast.client.requests import Endpoint
-from truecast.constraints.source import Source
 from truecast.generation.metrics import Metrics
 from truecast.generation.scheduler.scheduler import Scheduler
 from truecast.measure.quality.acceptance import Subject, run_acceptance
 from truecast.protocol.report import AcceptanceResult, PodReport
+from truecast.spec.declarations import Declaration
 from truecast.spec.documents import read_text
 from truecast.spec.release import CASES_FILE, RELEASE_FILE, AcceptanceTest, ReleaseFile
-from truecast.spec.schemas import DeclaredSchema, sources_by_name
+from truecast.spec.schemas import DeclaredSchema, declarations_by_name
 
 POLL_SECONDS = 0.5
 CONCURRENT_CASES = 8
@@ -67,6 +67,8 @@ class ReleaseGate:
         if report.refused_adapters and not self.is_open:  # the new revision would refuse their requests
             causes = (f"Adapter {name}: {cause}" for name, cause in report.refused_adapters.items())
             result = AcceptanceResult(id=test.id, passed=False, message=". ".join(causes))
+        elif not test.edited_schema and (cause := report.refused_schemas.get(test.schema_name)):
+            result = AcceptanceResult(id=test.id, passed=False, message=f"Schema {test.schema_name}: {cause}")
         else:
             result = await run_acceptance(test, cases, self._subject(test, state, thinks))
         logger.info("the acceptance test has ended", extra={"passed": result.passed, "result": result.message})
@@ -74,13 +76,13 @@ class ReleaseGate:
 
     def _subject(self, test: AcceptanceTest, state: ServerState, thinks: bool) -> Subject:
         models, spec = state.models, state.models.spec
-        source = _edited(test) if test.edited_schema else models.schemas[test.schema_name]
-        private = _private(replace(state, models=replace(models, schemas={test.schema_name: source})))
+        declaration = _edited(test) if test.edited_schema else models.schemas[test.schema_name]
+        private = _private(replace(state, models=replace(models, schemas={test.schema_name: declaration})))
         concurrency = CONCURRENT_CASES_WHILE_SERVING if self.is_open else CONCURRENT_CASES
         return Subject(
             Endpoint("http://localhost", transport=httpx.ASGITransport(api_app(private, []))),
             model=f"{test.adapter or models.name}/{test.schema_name}",
-            source=source,
+            declaration=declaration,
             thinking_tokens=spec.serving.reasoning.max_tokens if thinks else 0,
             concurrency=min(concurrency, state.scheduler.slots.batch_size),
         )
@@ -91,8 +93,9 @@ def _read(folder: Path) -> ReleaseFile:
     return ReleaseFile.model_validate_json(read_text(path)) if path.exists() else ReleaseFile()
 
 
-def _edited(test: AcceptanceTest) -> Source:
-    return sources_by_name([DeclaredSchema(name=test.schema_name, jsonSchema=test.edited_schema)])[test.schema_name]
+def _edited(test: AcceptanceTest) -> Declaration:
+    schema = DeclaredSchema(name=test.schema_name, jsonSchema=test.edited_schema, **dict(test.edited_prompt or ()))
+    return declarations_by_name([schema])[schema.name]
 
 
 def _private(state: ServerState) -> ServerState:

@@ -5,15 +5,15 @@ from pathlib import Path
 
 from pydantic import NonNegativeInt, PositiveInt
 
-from truecast.constraints.source import Source
 from truecast.engines.interface import Nodes
 from truecast.environment import SettingsError, Variables
 from truecast.grammars.settings import CacheSettings
 from truecast.protocol.api_keys import ApiKeys
 from truecast.protocol.tls import RotatingCertificate
 from truecast.server.failures import Reason, StartError
+from truecast.spec.declarations import Declaration
 from truecast.spec.documents import DocumentError
-from truecast.spec.manifest import declared_sources, load_manifest
+from truecast.spec.manifest import declarations_in, load_manifest
 from truecast.spec.release import revision_file
 from truecast.spec.resource import StructuredModel
 
@@ -21,7 +21,7 @@ from truecast.spec.resource import StructuredModel
 @dataclass(frozen=True)
 class ServerSettings:
     resource: StructuredModel
-    schemas: dict[str, Source] | Path = field(default_factory=dict)
+    schemas: dict[str, Declaration] | Path = field(default_factory=dict)
     """The declared schemas, or the path of the operator's schemas file, which is polled for changes."""
 
     manifest: Path | None = None
@@ -66,7 +66,7 @@ def read_settings(
         resource, given = load_manifest(manifest), _ServerVariables.from_environment()
         settings = ServerSettings(
             resource=resource,
-            schemas=schemas or declared_sources(manifest),
+            schemas=schemas or declarations_in(manifest),
             manifest=manifest,
             cache=CacheSettings.from_environment(redis_url),
             keys=_keys(given.api_keys) if given.api_keys else None,

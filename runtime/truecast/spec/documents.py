@@ -1,9 +1,11 @@
 """Parses JSON and YAML files in any common encoding, and preserves the order of keys."""
 
 import codecs
+import io
 import itertools
 import json
 import re
+import sys
 import unicodedata
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.resolver import VersionedResolver
+from ruamel.yaml.scalarstring import LiteralScalarString
 from ruamel.yaml.scanner import Scanner
 
 from truecast.protocol.json_lexer import lexer
@@ -72,6 +75,24 @@ def parse_document(text: str) -> Any:
     if len(documents) != 1:
         raise DocumentError(f"expected one JSON or YAML document, found {len(documents)}")
     return documents[0]
+
+
+def manifest_yaml(document: Any) -> str:
+    """Write YAML that kubectl reads as this document. A text of several lines is a block, which people can edit."""
+    writer, written = YAML(), io.StringIO()
+    writer.Resolver, writer.width = _resolver_for((1, 1)), sys.maxsize
+    writer.indent(mapping=2, sequence=4, offset=2)
+    writer.dump(_with_blocks(document), written)
+    return written.getvalue()
+
+
+def _with_blocks(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_blocks(member) for key, member in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_with_blocks, value))
+    is_block = "\n" in value and not value[0].isspace() and re.sub("[\n\t]", "", value).isprintable()
+    return LiteralScalarString(value) if is_block else value
 
 
 def look_alike_hint(text: str) -> str:

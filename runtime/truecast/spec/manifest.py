@@ -10,7 +10,7 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
-from truecast.constraints.source import Source
+from truecast.spec.declarations import Declaration
 from truecast.spec.documents import DocumentError, look_alike_hint, parse_documents, read_text
 from truecast.spec.ignored import ignored_settings
 from truecast.spec.pod import QUANTITY_PATTERN
@@ -21,7 +21,7 @@ from truecast.spec.resource import (
     NAME_RULE,
     StructuredModel,
 )
-from truecast.spec.schemas import DeclaredSchema, sources_by_name
+from truecast.spec.schemas import DeclaredSchema, declarations_by_name
 from truecast.spec.serving import Serving
 
 _CONTAINER_SECURITY = {"allowPrivilegeEscalation", "capabilities", "privileged", "procMount", "readOnlyRootFilesystem"}
@@ -36,14 +36,14 @@ def load_all_models(path: Path) -> list[StructuredModel]:
     return _models(path, _read_documents(path))
 
 
-def declared_sources(path: Path) -> dict[str, Source]:
-    """Return the manifest's constraints by name. Any ConfigMap that they refer to must be in the same file."""
+def declarations_in(path: Path) -> dict[str, Declaration]:
+    """Return the manifest's schemas by name. Any ConfigMap that they refer to must be in the same file."""
     documents = _read_documents(path)
-    return _sources(path, _only_model(path, documents), documents)
+    return _declarations(path, _only_model(path, documents), documents)
 
 
-def sources_of_all_models(path: Path, *, is_stored: bool = False) -> dict[str, tuple[Source, Serving]]:
-    """Like `declared_sources`, with each model's settings. The file may hold several. The names are then MODEL/SCHEMA.
+def declarations_of_all_models(path: Path, *, is_stored: bool = False) -> dict[str, tuple[Declaration, Serving]]:
+    """Like `declarations_in`, with each model's settings. The file may hold several. The names are then MODEL/SCHEMA.
 
     Each model must also be one that a cluster accepts, unless it `is_stored` there already.
     """
@@ -53,9 +53,9 @@ def sources_of_all_models(path: Path, *, is_stored: bool = False) -> dict[str, t
         if not is_stored and (refusals := "; ".join(_refusals_by_a_cluster(model, manifest))):
             raise DocumentError(f"{path}: {refusals}")
     return {
-        f"{model.metadata.name}/{name}" if len(models) > 1 else name: (source, model.spec.serving)
+        f"{model.metadata.name}/{name}" if len(models) > 1 else name: (declaration, model.spec.serving)
         for model in models
-        for name, source in _sources(path, model, documents).items()
+        for name, declaration in _declarations(path, model, documents).items()
     }
 
 
@@ -81,9 +81,9 @@ def _refusals_by_a_cluster(model: StructuredModel, manifest: dict[str, Any]) -> 
                 yield f"{_field_path(detail['loc'])}: {detail['msg']}, not {detail['input']!r}"
 
 
-def _sources(path: Path, model: StructuredModel, documents: list[Any]) -> dict[str, Source]:
+def _declarations(path: Path, model: StructuredModel, documents: list[Any]) -> dict[str, Declaration]:
     try:
-        return sources_by_name(_resolve_config_map(schema, documents) for schema in model.spec.schemas)
+        return declarations_by_name(_resolve_config_map(schema, documents) for schema in model.spec.schemas)
     except DocumentError as error:
         raise DocumentError(f"{path}: {error}") from None
 
@@ -181,8 +181,8 @@ def _cause(detail: Mapping[str, Any], model: type[BaseModel]) -> str:
     if detail["type"] == "extra_forbidden":
         close = difflib.get_close_matches(str(location[-1]), _fields_at(model, location[:-1]), n=1)
         return f"unknown field (did you mean {close[0]}?)" if close else "unknown field"
-    if detail["type"] == "string_type" and location[-1] == "jsonSchema" and isinstance(value, dict):
-        return "must be text, because the API server sorts the keys of a mapping; write `jsonSchema: |`"
+    if detail["type"] == "string_type" and location[-1] in ("jsonSchema", "output") and isinstance(value, dict | list):
+        return f"must be text, because the API server sorts the keys of a mapping; write `{location[-1]}: |`"
     if detail["type"] == "string_type" and isinstance(value, bool):
         return f"YAML reads this as the boolean {str(value).lower()}, as it does yes, no, on and off; put it in quotes"
     if detail["type"] == "string_type" and isinstance(value, int | float):

@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from truecast.protocol.report import Exchanged
 from truecast.spec.base import SpecPart, cel_rules
+from truecast.spec.declarations import SchemaPrompt
 from truecast.spec.pod import ObjectName
 
 MAX_CANARY_STEPS = 10
@@ -92,7 +93,7 @@ class Canary(SpecPart):
 
 class AcceptanceTest(Exchanged):
     id: str
-    """It changes with the settings, the cases and their schema."""
+    """It changes with the settings, the cases, their schema and its prompt."""
 
     revision: str
     pod: str | None = None
@@ -104,6 +105,9 @@ class AcceptanceTest(Exchanged):
     schema_name: str
     edited_schema: str | None = None
     """The text of a version of the schema that requests do not get yet."""
+
+    edited_prompt: SchemaPrompt | None = None
+    """The instructions and examples of that version."""
 
     adapter: str | None = None
     min_accuracy_percent: float

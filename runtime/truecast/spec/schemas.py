@@ -1,16 +1,18 @@
 """Constraints declared in the resource."""
 
-import json
-from collections.abc import Iterable
-from typing import Any, Literal, Self
+from collections.abc import Iterable, Sequence
+from typing import Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
 from truecast.constraints.mistakes import why_no_schema
 from truecast.constraints.source import Source
 from truecast.spec.base import SpecPart, cel_rules
+from truecast.spec.declarations import Declaration, Example, SchemaPrompt
 from truecast.spec.documents import DocumentError, parse_document
 from truecast.spec.pod import ObjectName, RequestedName
+
+MAX_EXAMPLES = 256
 
 _FORMS = ("jsonSchema", "regex", "choices", "grammar", "configMapKeyRef")
 _ONE_FORM = f"set exactly one of {', '.join(_FORMS)}"
@@ -50,12 +52,24 @@ class DeclaredSchema(SpecPart):
     config_map_key_ref: ConfigMapKeyRef | None = None
     """A reference to a ConfigMap key that holds a JSON Schema."""
 
+    instructions: str | None = None
+    """What the model is to do. It begins the system message, so a client need send only the document."""
+
+    examples: tuple[Example, ...] | None = Field(default=None, max_length=MAX_EXAMPLES)
+    """Documents with their right answers. The model reads them as earlier turns, and cannot quote from them."""
+
     @model_validator(mode="after")
     def _has_one_form(self) -> Self:
         forms = (self.json_schema, self.regex, self.choices, self.grammar, self.config_map_key_ref)
         if sum(form is not None for form in forms) != 1:
             raise ValueError(_ONE_FORM)
         return self
+
+    def prompt(self) -> SchemaPrompt:
+        examples = self.examples or ()
+        if self.json_schema is not None:  # YAML's `|` adds a line break, which the model would learn to write
+            examples = tuple(each.model_copy(update={"output": each.output.strip()}) for each in examples)
+        return SchemaPrompt(instructions=(self.instructions or "").strip(), examples=examples)
 
     def source(self) -> Source | None:
         """Return the constraint, or None if it is in a ConfigMap. Raises DocumentError if the schema is malformed."""
@@ -78,14 +92,26 @@ class SchemaSet(SpecPart):
 
     version: Literal[1] = 1
     schemas: tuple[DeclaredSchema, ...] = ()
+    prompts: dict[str, SchemaPrompt] | None = None
+    """They lie apart from their schemas, because older pods refuse a schema with a field that they do not know."""
+
+    @classmethod
+    def of(cls, schemas: Sequence[DeclaredSchema]) -> Self:
+        bare = tuple(each.model_copy(update=dict.fromkeys(SchemaPrompt.model_fields)) for each in schemas)
+        prompts = {each.name: each.prompt() for each in schemas}
+        return cls(schemas=bare, prompts={name: each for name, each in prompts.items() if each} or None)
+
+    def declared(self) -> tuple[DeclaredSchema, ...]:
+        prompts = self.prompts or {}
+        return tuple(each.model_copy(update=dict(prompts.get(each.name, ()))) for each in self.schemas)
 
     def dump(self) -> str:
         return self.model_dump_json(by_alias=True, exclude_none=True)
 
 
-def sources_by_name(schemas: Iterable[DeclaredSchema]) -> dict[str, Source]:
-    """Return each schema's constraint by name. ConfigMap references must already be resolved."""
-    sources: dict[str, Source] = {}
+def declarations_by_name(schemas: Iterable[DeclaredSchema]) -> dict[str, Declaration]:
+    """ConfigMap references must already be resolved."""
+    declarations: dict[str, Declaration] = {}
     for schema in schemas:
         try:
             source = schema.source()
@@ -93,19 +119,12 @@ def sources_by_name(schemas: Iterable[DeclaredSchema]) -> dict[str, Source]:
             raise DocumentError(f"schema {schema.name}: {error}") from None
         if source is None:
             raise DocumentError(f"schema {schema.name} refers to a ConfigMap that was not resolved")
-        if schema.name in sources:
+        if schema.name in declarations:
             raise DocumentError(f"two schemas are named {schema.name}")
-        sources[schema.name] = source
-    return sources
+        declarations[schema.name] = Declaration(source, schema.prompt())
+    return declarations
 
 
-def describe_declared(source: Source) -> dict[str, Any]:
-    """The fields that /v1/models/NAME/SCHEMA has besides those of every model."""
-    name = {"json_schema": "schema", "ebnf": "grammar"}.get(source.kind, source.kind)
-    value = source.text if source.kind in ("regex", "ebnf") else json.loads(source.text)
-    return {name: value, "schema_digest": source.digest}
-
-
-def parse_schema_set(text: str) -> dict[str, Source]:
+def parse_schema_set(text: str) -> dict[str, Declaration]:
     """Parse the file that the operator writes. Raises ValueError."""
-    return sources_by_name(SchemaSet.model_validate_json(text).schemas)
+    return declarations_by_name(SchemaSet.model_validate_json(text).declared())

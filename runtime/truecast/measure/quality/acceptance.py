@@ -8,7 +8,6 @@ from pathlib import Path
 from truecast.client.chat import ChatClient
 from truecast.client.errors import ClientError
 from truecast.client.requests import Endpoint
-from truecast.constraints.source import Source
 from truecast.measure.cases import Case, read_cases
 from truecast.measure.quality.expectations import check_expectations
 from truecast.measure.quality.result import EvalResult, EvalSettings, Mode
@@ -16,6 +15,7 @@ from truecast.measure.quality.run import evaluate_with
 from truecast.measure.requests import RequestBuilder
 from truecast.measure.schema import Schema
 from truecast.protocol.report import AcceptanceResult
+from truecast.spec.declarations import Declaration
 from truecast.spec.documents import DocumentError
 from truecast.spec.release import AcceptanceTest
 
@@ -31,7 +31,7 @@ class Subject:
     model: str
     """The name by which a client selects the schema."""
 
-    source: Source
+    declaration: Declaration
     thinking_tokens: int
     concurrency: int
 
@@ -49,7 +49,7 @@ async def run_acceptance(test: AcceptanceTest, file: Path, subject: Subject) -> 
         min_accuracy=test.min_accuracy_percent / 100,
     )
     try:
-        schema = Schema(json.loads(subject.source.text), test.schema_name)
+        schema = Schema(json.loads(subject.declaration.source.text), test.schema_name)
         cases = await asyncio.to_thread(_checked_cases, file, schema)
         async with ChatClient(subject.endpoint) as client:
             limit, sampling = test.max_tokens + subject.thinking_tokens, {"temperature": settings.temperature}

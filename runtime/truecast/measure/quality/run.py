@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from truecast.client.chat import ChatClient
 from truecast.client.errors import ClientError
-from truecast.client.requests import Endpoint, Json
+from truecast.client.requests import Endpoint, Json, merged
 from truecast.constraints.schema.extensions.quote import quoting_from
 from truecast.measure.cases import Case
 from truecast.measure.progress import Progress
@@ -105,9 +105,11 @@ class _Evaluator:
 
     def _request(self, case: Case, mode: Mode) -> Json:
         if mode is Mode.THINK:
-            return self.builder.thinking(case, self.schema, self.settings.thinking_tokens) | self.confidence_fields
+            return merged(
+                self.builder.thinking(case, self.schema, self.settings.thinking_tokens), self.confidence_fields
+            )
         if mode is Mode.CONSTRAINED:
-            return self.builder.constrained(case, self.schema) | self.confidence_fields
+            return merged(self.builder.constrained(case, self.schema), self.confidence_fields)
         return self.builder.unconstrained(case, self.schema)
 
     async def _retry(self, case: Case, request: Json, outcome: Outcome) -> Outcome:
