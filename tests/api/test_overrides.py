@@ -121,6 +121,38 @@ def test_a_separator_of_thousands_does_not_end_a_number(server):
     assert outcome(server, schema) == ({"total": 1234.5, "b": 1}, ["/total"])
 
 
+def test_a_number_in_quotation_marks_is_the_same_value(ask, server):
+    server.engine.prefer({'{"total": "7.60", "paid": "true"}': 1})
+    schema = record(total={"type": "number"}, paid={"type": "boolean"})
+    schema["x-rules"] = [{"rule": "self.total > 0 && self.paid"}]
+    reply = ask(response_format=api.json_format(schema))
+    assert (reply.content, reply.overridden_fields) == ('{"total": 7.60, "paid": true}', [])
+    assert len(server.engine.requests) == 1
+
+
+def test_another_string_for_a_number_is_repaired(server):
+    server.engine.prefer({'{"total": "N/A"}': 0.5, '{"total": "1"}': 0.01, '{"total": null}': 0.2})
+    assert outcome(server, record(total={"type": ["number", "null"]})) == ({"total": None}, ["/total"])
+
+
+def test_a_value_that_was_meant_for_another_key_is_marked(server):
+    server.engine.prefer({'{"vat": 20}': 0.9, '{"tax_rate": 20}': 0.1})
+    schema = {"type": "object", "properties": {"tax_rate": {"type": "number"}}}
+    assert outcome(server, schema) == ({"tax_rate": 20}, ["/tax_rate"])
+
+
+def test_a_mark_follows_a_misspelt_key(server):
+    server.engine.prefer({'{"taxRate": 007}': 0.9, '{"taxRate": 0}': 0.1})
+    schema = {"type": "object", "properties": {"tax_rate": {"type": "number"}}}
+    assert outcome(server, schema) == ({"tax_rate": 0}, ["/tax_rate"])
+
+
+def test_an_override_at_a_leading_space_is_seen(server):
+    server.engine.prefer({" unsure": 0.6, " 1": 0.15, " 2": 0.1, " none": 0.2})
+    found = api.post(server, api.COMPLETIONS, guided_choice=["1", "2", "none"]).json()["choices"][0]
+    assert (found["text"], found["overridden_fields"]) == ("none", [""])
+
+
 def test_a_choice_is_repaired(server):
     server.engine.prefer({"not sure": 0.5, "no": 0.3, "yes": 0.2})
     found = api.post(server, guided_choice=["not applicable", "no", "yes"]).json()["choices"][0]

@@ -89,5 +89,17 @@ def test_zeros_at_the_end_of_a_fraction_do_not_count():
     assert confidence("[7.6", ("]", {"0": 0.4, "]": 0.6})) == {"/0": 1}
 
 
+def test_quotation_marks_around_a_number_do_not_count():
+    numbers = {"items": {"type": "number"}}
+    opening, zero = {"7": 0.2, "8": 0.1, '"': 0.7}, {"0": 0.45, '"': 0.5, "5": 0.05}
+    assert confidence("[", ("7", opening), ".6]", constraint=numbers) == {"/0": 2 / 3}
+    assert confidence("[", ('"', opening), "7.6", ("0", zero), '"]', constraint=numbers) == {"/0": 0.9 * 0.9}
+
+
+def test_a_value_whose_key_the_model_did_not_want_is_doubtful():
+    key = ("rate", {"rate": 0.1}, {"vat": 0.9})
+    assert confidence('{"', key, '": 2}', constraint={"properties": {"rate": {}}}) == {"/rate": 0.1}
+
+
 def test_a_value_that_the_model_wanted_to_leave_out_is_doubtful():
     assert confidence("[1", (",", {",": 0.1}, {"]": 0.9}), " 2]") == {"/0": 1, "/1": 0.1}

@@ -16,6 +16,7 @@ from truecast.generation.output.fields.transcript import Transcript
 MOODS = Source.choices(["glad", "sad"])
 MAP = {"additionalProperties": {"type": "integer"}, "propertyNames": {"pattern": "^[a-z]+$"}}
 TWO = {"properties": {"a": {}, "b": {}}}
+RATE = {"properties": {"tax_rate": {"type": "number"}}}
 
 
 def forced(text, wanted):
@@ -60,6 +61,11 @@ def test_the_values_of_calls_are_found_in_every_markup(syntax, step):
         pytest.param(['{"a": "x', forced('",', '"}'), ' "b": 1}'], TWO, ["/b"], id="a required key"),
         pytest.param(['{"a": 1', forced(",", "}"), ' "c": 1, "b": 1}'], TWO, ["/c", "/b"], id="past an undeclared key"),
         pytest.param(['{"', forced("foo", "Foo"), '": 1}'], MAP, ["/foo"], id="the key of a map"),
+        pytest.param(['{"', forced("tax", "vat"), '_rate": 20}'], RATE, ["/tax_rate"], id="another key"),
+        pytest.param(['{"tax_', forced("rate", "sum"), '": 20}'], RATE, ["/tax_rate"], id="another end of a key"),
+        pytest.param(['{"tax_rate', forced('":', "_"), " 20}"], RATE, ["/tax_rate"], id="a longer key"),
+        pytest.param(['{"tax_rate": "', forced("0", "N"), '"}'], RATE, ["/tax_rate"], id="a string for a number"),
+        pytest.param(['{"tax_rate": "1', forced("2", ","), '34"}'], RATE, ["/tax_rate"], id="thousands in a string"),
         pytest.param([forced("sad", "neutral")], MOODS, [""], id="a choice"),
         pytest.param([forced("4", "-"), "5"], ANY_TEXT, [""], id="a pattern's start"),
         pytest.param(["45", forced("", ".")], ANY_TEXT, [""], id="a pattern's end"),
@@ -84,7 +90,9 @@ def test_a_forbidden_favourite_that_means_another_value_is_an_override(tokens, c
         pytest.param(['{"a":', forced(' "', " '"), 'x"}'], TWO, id="Python's quotation marks"),
         pytest.param(['{"a": ', forced('"', "7"), '7.60"}'], TWO, id="a number as a string"),
         pytest.param(['{"a": "x', forced('"}', '",')], TWO, id="a further key"),
-        pytest.param(['{"', forced("a", "b"), '": 1, "b": 2}'], TWO, id="the order of keys"),
+        pytest.param(['{"', forced("a", "b"), '": 1, "b": 2}'], TWO | {"required": ["a"]}, id="the order of keys"),
+        pytest.param(['{"', forced("tax", "Tax"), '_rate": 20}'], RATE, id="the case of a key"),
+        pytest.param(['{"tax', forced("_", "Rate"), 'rate": 20}'], RATE, id="the separators of a key"),
         pytest.param(['{"a": "', ("x", {"x": 0.3}, {"y": 0.25, "z": 0.25}), '"}'], TWO, id="an allowed favourite"),
         pytest.param(['["', forced("x", "y"), '"]'], {"items": {"const": "x"}}, id="a constant"),
     ],

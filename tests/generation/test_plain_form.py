@@ -148,12 +148,21 @@ class TestNumbers:
             ({"multipleOf": 0.25}, {"2.5e-1": "0.25", "1e3": "1000"}),
             ({"enum": [1, 1000]}, {"1e3": "1000", "1.0E+03": "1000"}),
             ({"enum": [0.05, 5]}, {"5e-2": "0.05"}),
-            ({"type": "number"}, {"1e6": "1e6", "5.0": "5.0"}),
+            ({"type": "number"}, {"1e6": "1e6", "5.0": "5.0", '"7.60"': "7.60", '"-1e6"': "-1e6"}),
+            ({"type": ["integer", "boolean", "null"]}, {'"1e3"': "1000", '"true"': "true", '"null"': "null"}),
+            ({"type": "array", "items": {"enum": [1, 2]}}, {'["2", 1, "1.0"]': "[2, 1, 1]"}),
+            ({"type": ["number", "string"]}, {'"7.60"': '"7.60"'}),
         ],
     )
     def test_each_spelling_comes_out_plain(self, served, schema, spellings):
         server = served(schema)
         assert {text: server.plain(text)[0] for text in spellings} == spellings
+
+    def test_quotation_marks_hold_only_a_valid_value_and_only_where_no_string_may_come(self, served):
+        writes = served(record(a=INTEGER | {"minimum": 0})).enforcer.writes_value
+        assert writes({"a": "5"}) and not any(writes({"a": each}) for each in ("-5", "", "5 kg", "1,234", "007"))
+        either = served({"anyOf": [record("a", a=INTEGER), record("a", a={"const": "x"})]})
+        assert not either.enforcer.writes_value({"a": "5"})
 
     @pytest.mark.parametrize("seed", range(25))
     @pytest.mark.slow
@@ -222,7 +231,7 @@ def test_arguments_in_every_markup_have_a_plain_form(syntax):
             (name, PlainJson(turn.guide.shapes[name]).feed(each, is_last=True)) for name, each in turn.read(text)[1]
         ]
 
-    written = {"tax_amount": 20, "n": 1e22, "point": {"x": 2.0, "y": [1]}, "note": "a, b"}
+    written = {"tax_amount": 20, "n": 1e22, "point": {"x": "2.0", "y": [1]}, "note": "a, b"}
     assert plain(syntax.write([("do", written)])) == [("do", f'{{"n": {10**22}, "point": {{"x": 2}}}}')]
     for _ in range(6):
         text = turn.enforcer.walk(random, steps=80, keeps_unfinished=True)

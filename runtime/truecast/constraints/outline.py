@@ -6,7 +6,7 @@ It is a summary and enforces nothing. Where it is unsure, it says that the place
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import islice
 from typing import Any
@@ -45,6 +45,7 @@ class Range:
     """The sizes at which a string or an array is made to end, where it might also have ended sooner."""
 
     may_quote: bool = False
+    has_strings: bool = True
 
     @property
     def is_fixed(self) -> bool:
@@ -60,6 +61,8 @@ class Place:
     other_items: Places = ()
     in_place: Places = ()
     """The subschemas that apply to the same value."""
+
+    required: frozenset[str] = frozenset()
 
     @property
     def has_inner_places(self) -> bool:
@@ -77,7 +80,7 @@ class Outline:
     @property
     def size(self) -> int:
         """The approximate size in bytes."""
-        listed = (text for each in self.places for text in (*each.members, *(each.range.values or ())))
+        listed = (text for each in self.places for text in (*each.members, *each.required, *(each.range.values or ())))
         return 400 * len(self.places) + sum(100 + len(text) for text in listed)
 
     def inside(self, places: Places, step: str | int) -> Places:
@@ -100,6 +103,9 @@ class Outline:
     def names(self, places: Places, key: str) -> bool:
         """Whether the schema itself has the key, so that the model did not have to think of it."""
         return any(key in place.members for place in self._applied(places))
+
+    def requires(self, places: Places, key: str) -> bool:
+        return any(key in place.required for place in self._applied(places))
 
     def label(self, pointer: str) -> str:
         """The pointer with ANY_STEP for each index and each key that the model chose. A schema has few such labels."""
@@ -152,7 +158,9 @@ def outline_of(source: Source) -> Outline:
     def within_room(found: Range) -> Range:
         nonlocal room
         room -= sum(map(len, found.values or ())) + len(found.max_lengths) + len(found.max_items)
-        return found if room >= 0 else Range(None, found.has_free_text, found.max_lengths[:1], found.max_items[:1])
+        if room >= 0:
+            return found
+        return replace(found, values=None, max_lengths=found.max_lengths[:1], max_items=found.max_items[:1])
 
     def places(found: Iterable[Any]) -> Places:
         return tuple(indices[each] for each in found if each in indices)
@@ -169,6 +177,7 @@ def outline_of(source: Source) -> Outline:
             places(node.keywords.get("prefixItems", ())),
             places([node.keywords.get("items")]),
             places([*_parts(node), *(each for branches in _branches(node) for each in branches)]),
+            frozenset(node.keywords.get("required", ())),
         )
         for node in nodes
     )
@@ -206,10 +215,11 @@ def _range(node: Node, range_of: Callable[[Node], Range]) -> Range:
         _bound(keywords, "minLength", "maxLength"),
         _bound(keywords, "minItems", "maxItems"),
         Quote.name in keywords,
+        "string" in types and (values is None or any(isinstance(each, str) for each in values)),
     )
     ranges = [own, *map(range_of, _parts(node)), *(_either([*map(range_of, each)]) for each in _branches(node))]
     listed = [each.values for each in ranges if each.values is not None]
-    return _with_bounds(min(listed, key=len, default=None), all(each.has_free_text for each in ranges), ranges)
+    return _joined(ranges, min(listed, key=len, default=None), all)
 
 
 def _either(ranges: Sequence[Range]) -> Range:
@@ -217,13 +227,15 @@ def _either(ranges: Sequence[Range]) -> Range:
         return Range()
     is_listed = all(each.values is not None for each in ranges)
     values = _listed(text for each in ranges for text in each.values or ()) if is_listed else None
-    return _with_bounds(values, any(each.has_free_text for each in ranges), ranges)
+    return _joined(ranges, values, any)
 
 
-def _with_bounds(values: tuple[str, ...] | None, has_free_text: bool, ranges: Sequence[Range]) -> Range:
+def _joined(ranges: Sequence[Range], values: tuple[str, ...] | None, join: Callable[[Iterable[bool]], bool]) -> Range:
+    """`join` is `all` if a value must be in each of the ranges, and `any` if one will do."""
+    has_free_text, has_strings = join(each.has_free_text for each in ranges), join(each.has_strings for each in ranges)
     lengths = {size for each in ranges for size in each.max_lengths} if values is None else ()
     items = {size for each in ranges for size in each.max_items}
-    return Range(values, has_free_text, (*lengths,), (*items,), any(each.may_quote for each in ranges))
+    return Range(values, has_free_text, (*lengths,), (*items,), any(each.may_quote for each in ranges), has_strings)
 
 
 def _listed(values: Iterable[str] | None) -> tuple[str, ...] | None:

@@ -12,6 +12,9 @@ class Shape:
     """One place, for all the branches of the schema that apply there. A child that is None has nothing to rewrite."""
 
     notation: Notation = "as written"
+    unquotes: bool = False
+    """Whether a string here can only be a number or a boolean that the model put in quotation marks."""
+
     members: Mapping[str, int | None] = field(default_factory=dict)
     other_members: int | None = None
     drops_other_keys: bool = False

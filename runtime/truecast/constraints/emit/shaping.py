@@ -30,6 +30,9 @@ class Shaping(NamedTuple):
     declared: dict[Objects, Declared]
     """It has only the cases with an omissible key, whose undeclared keys are dropped wherever they come."""
 
+    unquoted: frozenset[Conjunction]
+    """Those whose numbers and booleans may be written as strings, since no real string can come at any of their places."""
+
 
 def shaping_of(root: Conjunction, simplifier: Simplifier) -> Shaping:
     """Raises TooComplexError."""
@@ -40,16 +43,18 @@ class _Shaper:
     def __init__(self, simplifier: Simplifier) -> None:
         self._simplifier = simplifier
         self._budget = Budget(MAX_SHAPE_STEPS)
-        self._indices: dict[frozenset[Conjunction] | Notation, int] = {}
+        self._indices: dict[frozenset[Conjunction] | tuple[Notation, bool], int] = {}
         self._pending: list[list[Case]] = []
         self._declared: dict[Objects, Declared] = {}
         self._kept_whole: set[Objects] = set()
+        self._unquoted: dict[Conjunction, bool] = {}
 
     def run(self, root: Conjunction) -> Shaping:
         self._place([root])
         places = tuple(self._shape(cases) for cases in self._pending)  # the list grows meanwhile
         declared = {case: each for case, each in self._declared.items() if case not in self._kept_whole}
-        return Shaping(Shapes(places or (Shape(),)), declared)
+        unquoted = frozenset(each for each, everywhere in self._unquoted.items() if everywhere)
+        return Shaping(Shapes(places or (Shape(),)), declared, unquoted)
 
     def _cases(self, conjunctions: Iterable[Conjunction]) -> list[Case]:
         cases = [case for each in conjunctions if each is not IMPOSSIBLE for case in self._simplifier.cases(each)]
@@ -59,8 +64,10 @@ class _Shaper:
     def _place(self, conjunctions: Iterable[Conjunction]) -> int | None:
         distinct = dict.fromkeys(conjunctions)
         cases = self._cases(distinct)
-        key = frozenset(distinct) if any(isinstance(case, Arrays | Objects) for case in cases) else _notation(cases)
-        if key == "as written":
+        notation, unquotes = _notation(cases), _unquotes(cases)
+        self._unquoted |= {each: unquotes and self._unquoted.get(each, True) for each in distinct}
+        key = frozenset(distinct) if any(isinstance(case, Arrays | Objects) for case in cases) else (notation, unquotes)
+        if key == ("as written", False):
             return None
         if key not in self._indices:
             self._indices[key] = len(self._pending)
@@ -83,6 +90,7 @@ class _Shaper:
             conjunctions += chain.from_iterable(_members(case, name) for case in open_objects)
         shape = Shape(
             _notation(cases),
+            _unquotes(cases),
             members={name: self._place(conjunctions) for name, conjunctions in values.items()},
             other_members=self._place(chain.from_iterable(_members(case, None) for case in open_objects)),
             prefix=tuple(prefix),
@@ -136,6 +144,13 @@ def _items(case: Arrays, index: int) -> Iterator[Conjunction]:
     yield case.item(index)
     for containing in case.containing:
         yield from (containing.matching, ())
+
+
+def _unquotes(cases: list[Case]) -> bool:
+    """A lone constant is left out: the model has no say in it, and the grammar can draft it whole."""
+    kinds = {case.kind for case in cases}
+    is_fixed = len(cases) == 1 and isinstance(cases[0], Constants) and len(cases[0].values) == 1
+    return "string" not in kinds and not kinds.isdisjoint({"number", "boolean"}) and not is_fixed
 
 
 def _notation(cases: list[Case]) -> Notation:

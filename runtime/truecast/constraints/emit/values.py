@@ -27,9 +27,15 @@ class Values(ValueWriter):
         self.context = context
         self._rules: dict[Conjunction, int] = {}
 
+    @property
+    def quotation_marks(self) -> tuple[str, ...]:
+        return ('"',)
+
     def rule(self, conjunction: Conjunction) -> int:
         if conjunction not in self._rules:
-            self._rules[conjunction] = self._rule_of(self._cases(conjunction))
+            cases, shaping = self._cases(conjunction), self.context.shaping
+            is_unquoted = shaping and conjunction in shaping.unquoted
+            self._rules[conjunction] = self._also_in_quotes(cases) if is_unquoted else self._rule_of(cases)
         return self._rules[conjunction]
 
     def value_after(self, mark: str, conjunction: Conjunction, then: Symbols = ()) -> Symbols:
@@ -64,6 +70,13 @@ class Values(ValueWriter):
             (self, *cases),
             lambda: [sequence for case in cases for sequence in self._sequences(case, cases)],
         )
+
+    def _also_in_quotes(self, cases: list[Case]) -> int:
+        """If `"7.60"` were forbidden, nothing would show whether the model meant that number or `"N/A"`."""
+        if not (words := [case for case in cases if isinstance(case, Constants | Numbers)]):
+            return self._rule_of(cases)
+        quoted = ((mark, self._rule_of([*words]), mark) for mark in self.quotation_marks)
+        return self.context.builder.choice("value", (self._rule_of(cases),), *quoted)
 
     def _sequences(self, case: Case, siblings: list[Case]) -> Rule:
         self.context.checked |= case.checked

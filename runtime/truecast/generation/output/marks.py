@@ -36,8 +36,7 @@ def overridden_fields(plan: Plan, answer: Answer) -> tuple[str, ...]:
             marks = [each for each in marks if _has(document, each)]
             marks += () if plan.has_reports else (reduce(child_pointer, at, "") for at in outline.at_bounds(document))
         found += (with_call_id(prefix + each, answer.calls) for each in marks)
-    dropped = tuple(f"{key}/" for key in answer.dropped_keys)
-    return tuple(each for each in dict.fromkeys(found) if not f"{each}/".startswith(dropped))
+    return tuple(dict.fromkeys(found))
 
 
 def with_call_id(pointer: str, calls: Sequence[Call]) -> str:

@@ -1,6 +1,7 @@
 """Turns the JSON that a model writes into its plain form, as the text arrives.
 
-Undeclared members are dropped, an integer loses its exponent and its `.0`, and `\\u0026` becomes `&`.
+Undeclared members are dropped, a number loses its quotation marks, an integer its exponent and its `.0`, and `\\u0026`
+becomes `&`.
 """
 
 import json
@@ -11,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
 
+from truecast.constraints.markup import PYTHON_WORDS
 from truecast.constraints.schema.nodes import child_pointer
 from truecast.constraints.shapes import Notation, Shape, Shapes
 from truecast.generation.output.misspellings import meant_key
@@ -21,6 +23,8 @@ _LEXEME = re.compile(
     rf'(?P<string>{_STRING}(?P<closed>")?)|(?P<gap>[ \t\r\n,]++)|[\[\]{{}}:]|(?P<word>[^ \t\r\n,\[\]{{}}:"]++)'
 )
 _ESCAPE = re.compile(r"\\(?:u00([2-6][0-9a-fA-F]|7[0-9a-eA-E])|.)", re.DOTALL)
+_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
+_WORDS = {each: word for word, in_python in PYTHON_WORDS.items() for each in (word, in_python)}
 _LONGEST_DECIMAL = 21  # digits; JavaScript also switches to an exponent here
 
 
@@ -93,7 +97,10 @@ class PlainJson:
             self._parts.append(text)
 
     def _open_string(self, text: str, escape: str, container: _Container | None, is_last: bool) -> None:
-        if not container or container.gap is None:
+        if self._next.unquotes and (not container or container.gap is None):
+            self._write(text[1:] + escape if is_last else "")
+            self._unread = text + escape
+        elif not container or container.gap is None:
             self._write(_unescaped(text[self._is_in_string :]) + (escape if is_last else ""))
             self._unread, self._is_in_string = '"' + escape, True
         elif not is_last:
@@ -128,7 +135,9 @@ class PlainJson:
             self._containers.append(_Container(self._next, lexeme == "{", gap="" if lexeme == "{" else None))
             self._next = self._shapes.at(self._next.item(0))
             return
-        if found["string"]:
+        if found["string"] and self._next.unquotes and (word := _as_word(lexeme[1:-1])):
+            self._write(_in_notation(word, self._next.notation))
+        elif found["string"]:
             self._write(_unescaped(lexeme[self._is_in_string :]))
             self._is_in_string = False
         elif found["word"]:
@@ -197,6 +206,11 @@ def _unescaped(text: str) -> str:
     if "\\u00" not in text:
         return text
     return _ESCAPE.sub(lambda found: json.dumps(chr(int(found[1], 16)))[1:-1] if found[1] else found[0], text)
+
+
+def _as_word(text: str) -> str | None:
+    """None for any other string, which only a misspelt key can have brought here."""
+    return text if _NUMBER.fullmatch(text) else _WORDS.get(text)
 
 
 def _in_notation(word: str, notation: Notation) -> str:

@@ -17,6 +17,7 @@ from truecast.generation.output.fields.finder import Field
 from truecast.generation.output.fields.overrides import is_bent, is_overridden
 from truecast.generation.output.fields.search import Branch, Candidate, Search
 from truecast.generation.output.fields.transcript import Transcript, has_refusal
+from truecast.generation.output.rewriting import plain_text
 from truecast.generation.plan import Plan
 from truecast.grammars.matcher import MaskFault
 
@@ -117,7 +118,8 @@ class Repairer:
         keys = self._guide.rule_fields
         if not keys or keys.isdisjoint(field.pointer.replace("~1", "/").replace("~0", "~").split("/")):
             return False
-        tool, text = transcript.finder.tool, "".join(transcript.finder.document)
+        tool = transcript.finder.tool
+        text = await asyncio.to_thread(plain_text, self._guide, tool or "", "".join(transcript.finder.document))
         fields = await self._validator.breaking_rules(self._plan.output, self._guide, tool, text)
         return field.pointer[field.pointer.find("/") :] in fields
 

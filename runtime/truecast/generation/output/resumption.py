@@ -26,9 +26,9 @@ def resumption(plan: Plan, failed: Answer, at_fault: Sequence[str], tokenizer: T
     if field is None or not plan.resumes:
         return Resumption(answer)
     kept = Transcript(plan, tokenizer.spellings, written.chunks[: written.chunk_at(field.start)])
-    earlier = {each.pointer for each in written.settled if each.start < field.start}
+    later = {each.pointer for each in written.settled if each.start >= field.start}
     kept.settled.clear()
-    answer.marks[:0] = (each for each in failed.marks if each in earlier)
+    answer.marks[:0] = (each for each in failed.marks if each not in later)
     answer.reasoning, answer.thought, answer.cached_tokens = failed.reasoning, failed.thought, failed.cached_tokens
     answer.tokens = len(failed.thought)
     return Resumption(answer, kept)

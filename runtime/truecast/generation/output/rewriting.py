@@ -58,11 +58,13 @@ async def rewriting(events: Events, plan: Plan, answer: Answer, validator: Answe
 
 def plain_form(guide: Guide, content: str, calls: Sequence[Call]) -> tuple[str, tuple[Call, ...]]:
     """What a stage before this one must validate in place of the model's text. It corrects no key."""
+    plain_calls = (replace(call, arguments=plain_text(guide, call.name, call.arguments)) for call in calls)
+    return plain_text(guide, "", content), tuple(plain_calls)
 
-    def plain(name: str, text: str) -> str:
-        return PlainJson(guide.shapes[name]).feed(text, is_last=True) if name in guide.shapes else text
 
-    return plain("", content), tuple(replace(call, arguments=plain(call.name, call.arguments)) for call in calls)
+def plain_text(guide: Guide, tool: str, text: str) -> str:
+    """The same for the arguments of one call or, without a tool, for the content. They may be unfinished."""
+    return PlainJson(guide.shapes[tool]).feed(text, is_last=True) if tool in guide.shapes else text
 
 
 class _Document:
@@ -72,6 +74,7 @@ class _Document:
         self.plain = PlainJson(shapes)
         self.text = ""
         self.prefix = f"{call.id}#" if call else ""
+        self.prefix_of_marks = f"{call.position}#" if call else ""
         self._shapes = shapes
         self._call = call
         self._plan = plan
@@ -142,22 +145,24 @@ def _fill_in(answer: Answer, documents: Mapping[int | None, _Document]) -> None:
     )
     answer.dropped_keys = tuple(each.prefix + key for each in documents.values() for key in each.plain.dropped)
     for each in documents.values():
-        if answer.field_confidence and (each.plain.dropped or each.plain.corrected):
-            answer.field_confidence = _moved(answer.field_confidence, each)
+        if each.plain.dropped or each.plain.corrected:
+            answer.marks = list(_moved(dict.fromkeys(answer.marks), each.prefix_of_marks, each.plain))
+            if answer.field_confidence:
+                answer.field_confidence = _moved(answer.field_confidence, each.prefix, each.plain)
 
 
-def _moved(by_pointer: dict[str, T], document: _Document) -> dict[str, T]:
+def _moved(by_pointer: dict[str, T], prefix: str, plain: PlainJson) -> dict[str, T]:
     """Take what is known about the fields of the model's text to the fields of the plain form."""
     moved: dict[str, T] = {}
     for pointer, value in by_pointer.items():
         steps, now = pointer.split("/"), ""
-        if steps[0] != document.prefix:
+        if steps[0] != prefix:
             moved[pointer] = value
             continue
         for step in steps[1:]:
-            now = document.plain.corrected.get(f"{now}/{step}", f"{now}/{step}")
-            if now in document.plain.dropped:
+            now = plain.corrected.get(f"{now}/{step}", f"{now}/{step}")
+            if now in plain.dropped:
                 break
         else:
-            moved.setdefault(document.prefix + now, value)  # a null under the right key comes after the misspelt one
+            moved.setdefault(prefix + now, value)  # a null under the right key comes after the misspelt one
     return moved

@@ -51,6 +51,10 @@ class _Literals(TerminalValues):
         super().__init__(context)
         self._raw_quote = raw_quote
 
+    @property
+    def quotation_marks(self) -> tuple[str, ...]:
+        return (self._raw_quote,) if self._raw_quote else ('"', "'")
+
     def constants(self, values: tuple[Scalar, ...]) -> Rule:
         return [self._terminal("constant", alternation(text for value in values for text in self._spellings(value)))]
 

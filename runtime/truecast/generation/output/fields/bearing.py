@@ -14,7 +14,8 @@ _OTHER_SPELLINGS = re.compile(rb"'|True|TRUE|False|FALSE|None|NULL|Null")
 _USUAL_SPELLINGS = {b"'": b'"', b"None": b"null"}
 _CHAT = re.compile(rb"[A-Z`*#<]")
 _QUOTATION = re.compile(rb"""["'\[{]""")
-_NUMBER_START = re.compile(rb"[-\d]")
+_WORD_START = re.compile(rb"[-\d]|true|false")
+_ZEROS_IN_QUOTES = re.compile(rb'0*"|0+\Z')
 _ENDS_A_VALUE = re.compile(rb"""[ \t]*(?:[\r\n,\]})<`"']|\Z)""")
 _THOUSANDS = re.compile(rb",\d")
 _ENDS_A_SENTENCE = re.compile(rb"""[ \t]*(?:[\r\n]|\Z)|[.,!"'`*]+\s*\Z""")
@@ -42,6 +43,8 @@ def bearing(transcript: Transcript, field: Field, token: Token, other: int) -> B
     if (written := written_from(text, field.start, token.start, spelling)) is None:
         return Bearing.NONE  # it leads to another field
     sampled = written_from(text, field.start, token.start, token.spelling) or b""
+    if _opens_a_quoted_word(field, token, other, written):
+        return Bearing.NONE
     return _at_the_start(text, field, written, sampled) if written else _of_whitespace(text, field, spelling)
 
 
@@ -53,6 +56,12 @@ def written_from(text: bytearray, offset: int, start: int, spelling: bytes) -> b
             return None
         spelling = spelling[1:]
     return spelling if text[offset : offset + 1].isspace() else spelling.lstrip()
+
+
+def _opens_a_quoted_word(field: Field, token: Token, other: int, written: bytes) -> bool:
+    """Where no string may come, an allowed quotation mark begins another spelling of a number or a boolean."""
+    is_allowed = token.report is not None and other in token.report.allowed
+    return is_allowed and field.kind is Kind.WORD and not field.range.has_strings and written in (b'"', b"'")
 
 
 def _of_whitespace(text: bytearray, field: Field, spelling: bytes) -> Bearing:
@@ -73,8 +82,8 @@ def _at_the_start(text: bytearray, field: Field, written: bytes, sampled: bytes)
     value = bytes(text[field.start : min(field.end, field.start + len(written) + 1)])
     if field.kind is not Kind.TEXT:
         written = written if value.startswith(written[:1]) else _usual(written, value)
-        if value.startswith(b'"') and _NUMBER_START.match(written) and value[1:].startswith(written):
-            return Bearing.FOR  # the same digits, without the quotation marks
+        if value.startswith(b'"') and _WORD_START.match(written) and value[1:].startswith(written):
+            return Bearing.FOR  # the same, without the quotation marks
     found = _within_the_value(text, field, field.start, written, sampled)
     return Bearing.NONE if found is Bearing.AGAINST and field.is_root and _is_chat(field, written, value) else found
 
@@ -104,7 +113,7 @@ def _within_the_value(text: bytearray, field: Field, start: int, written: bytes,
         )
     if field.kind is Kind.WORD and _are_redundant(text, field, start) and _ENDS_A_VALUE.match(written):
         return Bearing.FOR
-    if field.kind is Kind.STRING and _may_respell(written, rest):
+    if field.kind is Kind.STRING and (_may_respell(written, rest) or _pads_a_fraction(text, field, start, written)):
         return Bearing.NONE
     return Bearing.AGAINST
 
@@ -126,6 +135,12 @@ def _are_redundant(text: bytearray, field: Field, start: int) -> bool:
     number = text[field.start : field.end]
     is_fraction = b"." in text[field.start : start + 1] and b"e" not in number.lower()
     return is_fraction and _REDUNDANT_DIGITS.fullmatch(text, start, field.end) is not None
+
+
+def _pads_a_fraction(text: bytearray, field: Field, start: int, written: bytes) -> bool:
+    """Whether a number in quotation marks would only have had more or fewer zeros at its end."""
+    is_fraction = not field.range.has_strings and b"." in text[field.start : start]
+    return is_fraction and all(_ZEROS_IN_QUOTES.match(each) for each in (written, bytes(text[start : field.end])))
 
 
 def _may_respell(written: bytes, rest: bytes) -> bool:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from truecast.generation.output.fields.bearing import Bearing, bearing
 from truecast.generation.output.fields.finder import Field, Kind
-from truecast.generation.output.fields.overrides import forced_joints, is_overruled
+from truecast.generation.output.fields.overrides import forcing_tokens, is_overruled
 from truecast.generation.output.fields.transcript import Token, Transcript
 
 ALTERNATIVES = 10
@@ -58,7 +58,7 @@ def _confidence(transcript: Transcript, field: Field, tokens: list[Token]) -> fl
         weights(transcript, field, token, is_masked=not is_overruled(transcript, field, token)).share
         for token in tokens
     )
-    going_on = (token.report.kept for token in forced_joints(transcript, field) if token.report)
+    going_on = (token.report.kept for token in forcing_tokens(transcript, field) if token.report)
     return math.prod(shares) * min(going_on, default=1)
 
 

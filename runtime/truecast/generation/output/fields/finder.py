@@ -45,6 +45,14 @@ class Kind(Enum):
     """The bracket that closes an array with items. The model may have wanted more."""
 
 
+class Key(NamedTuple):
+    """One that the schema constrains and does not require, so that it is the model's choice."""
+
+    start: int
+    end: int
+    is_declared: bool
+
+
 class Field(NamedTuple):
     pointer: str
     """In a call's arguments, it starts with the call's position and #."""
@@ -60,8 +68,7 @@ class Field(NamedTuple):
     """The offsets at which the model might have closed the array or the object, and left this value out."""
 
     is_member: bool = False
-    key: tuple[int, int] | None = None
-    """The span of its key, if the schema constrains that and leaves the choice of it to the model."""
+    key: Key | None = None
 
     @property
     def is_value(self) -> bool:
@@ -82,7 +89,7 @@ class _Slot(NamedTuple):
     after_lead: int
     joints: tuple[int, ...] = ()
     is_member: bool = False
-    key: tuple[int, int] | None = None
+    key: Key | None = None
 
 
 @dataclass(slots=True)
@@ -231,8 +238,9 @@ class FieldFinder:
                 key = json.loads(f'"{key}"')
         outline, outer = self._outline, holder.slot.places
         pointer, places = child_pointer(holder.slot.pointer, key), outline.inside(outer, key)
-        span = self._key_span if places and self._is_verbatim and not outline.names(outer, key) else None
-        self._slot = _Slot(pointer, places, outline.range(places), after - 1, after, holder.joints, True, span)
+        is_chosen = places and self._is_verbatim and not outline.requires(outer, key)
+        chosen = Key(*self._key_span, outline.names(outer, key)) if is_chosen else None
+        self._slot = _Slot(pointer, places, outline.range(places), after - 1, after, holder.joints, True, chosen)
         holder.size += 1
         if places:  # an undeclared member is dropped, so the model was made to go on for the next one
             holder.joints = ()

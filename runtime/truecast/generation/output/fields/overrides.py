@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from truecast.constraints.outline import Range
 from truecast.generation.output.fields.bearing import Bearing, bearing, written_from
-from truecast.generation.output.fields.finder import Field, Kind
+from truecast.generation.output.fields.finder import Field, Key, Kind
 from truecast.generation.output.fields.transcript import Token, Transcript
 
 
@@ -17,7 +17,7 @@ def is_overridden(transcript: Transcript, field: Field) -> bool:
         return False
     if field.kind is Kind.CLOSING:
         return any(_wanted_at(transcript, field, field.start, b","))
-    return is_bent(transcript, field) or any(forced_joints(transcript, field)) or _has_bent_key(transcript, field)
+    return is_bent(transcript, field) or any(forcing_tokens(transcript, field))
 
 
 def is_bent(transcript: Transcript, field: Field) -> bool:
@@ -37,10 +37,12 @@ def is_overruled(transcript: Transcript, field: Field, token: Token) -> bool:
     return False
 
 
-def forced_joints(transcript: Transcript, field: Field) -> Iterator[Token]:
-    """The tokens at which the model wanted to close the array or the object before this value."""
+def forcing_tokens(transcript: Transcript, field: Field) -> Iterator[Token]:
+    """Those before the value at which the model wanted to close the array or the object, or wanted another key."""
     for joint in field.joints:
         yield from _wanted_at(transcript, field, joint, b"]}")
+    if field.key:
+        yield from _bending_the_key(transcript, field, field.key)
 
 
 def _wanted_at(transcript: Transcript, field: Field, offset: int, marks: bytes) -> Iterator[Token]:
@@ -55,12 +57,17 @@ def _wanted_at(transcript: Transcript, field: Field, offset: int, marks: bytes) 
                 yield token
 
 
-def _has_bent_key(transcript: Transcript, field: Field) -> bool:
-    """The key of a map is data too."""
-    if field.key is None:
-        return False
-    start, end = field.key
-    key = field._replace(kind=Kind.STRING, range=Range(), lead=start, start=start, end=end)
-    return any(
-        start < token.start < end and is_overruled(transcript, key, token) for token in transcript.refusals(start, key)
-    )
+def _bending_the_key(transcript: Transcript, field: Field, key: Key) -> Iterator[Token]:
+    """A model that means `"vat": 20` must not give an optional `tax_rate` that value unnoticed."""
+    text = field._replace(kind=Kind.STRING, range=Range(), lead=key.start, start=key.start, end=key.end)
+    for token in transcript.refusals(key.start, text):
+        if token.report and key.start < token.start < key.end and is_overruled(transcript, text, token):
+            wanted = transcript.spelling(next(iter(token.report.favourites)))
+            if not (key.is_declared and _respells(wanted, bytes(transcript.text[token.start : key.end - 1]))):
+                yield token
+
+
+def _respells(wanted: bytes, rest: bytes) -> bool:
+    """Whether a token goes on with the rest of a key, but for case and separators."""
+    wanted, rest = (each.lower().translate(None, b"_- ") for each in (wanted, rest))
+    return bool(rest) and rest.startswith(wanted)

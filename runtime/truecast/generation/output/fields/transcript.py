@@ -65,6 +65,8 @@ class Transcript:
 
     def unsettled_since(self, first: int) -> int:
         """The first chunk, from this one on, with which a short value begins that is not settled yet."""
+        if not self.text:
+            return first
         leads = [each.lead for each in self._ended if not each.range.has_free_text]
         for lead in (*leads, self.finder.short_value_since):
             if lead is not None and (chunk := self.chunk_at(lead)) >= first:
@@ -72,7 +74,8 @@ class Transcript:
         return len(self.chunks)
 
     def chunk_at(self, offset: int) -> int:
-        return bisect_right(self._starts, offset) - 1
+        """The answer begins with its first chunk, even if that is only a leading space, which has no text."""
+        return bisect_right(self._starts, offset) - 1 if offset else 0
 
     def spelling(self, token: int) -> bytes:
         """It is empty for an end token, and for the padding of a model's vocabulary."""
@@ -80,7 +83,7 @@ class Transcript:
 
     def tokens(self, field: Field) -> list[Token]:
         """Those from the punctuation before the value through the one that shows that the value has ended."""
-        chunks = range(self.chunk_at(field.lead), self.chunk_at(self._last_byte(field)) + 1)
+        chunks = range(self.chunk_at(field.lead), self._last_chunk(field) + 1)
         return [token for index in chunks for token in self._tokens_of(index)]
 
     def refusals(self, start: int, field: Field) -> list[Token]:
@@ -88,8 +91,11 @@ class Transcript:
         if not self._refusals or self._refusals[-1] < (first := self.chunk_at(start)):
             return []
         since = bisect_left(self._refusals, first)
-        until = bisect_right(self._refusals, self.chunk_at(self._last_byte(field)))
+        until = bisect_right(self._refusals, self._last_chunk(field))
         return [token for index in self._refusals[since:until] for token in self._tokens_of(index)]
+
+    def _last_chunk(self, field: Field) -> int:
+        return bisect_right(self._starts, self._last_byte(field)) - 1
 
     def _last_byte(self, field: Field) -> int:
         """The end of the text stands for the end token, and for what has yet to come."""
@@ -105,7 +111,7 @@ class Transcript:
             report = next(iter(chunk.masks or [_as_report(each, None) for each in chunk.logprobs]), None)
             ends = (token for token, score in report.allowed.items() if score == report.logprob) if report else iter(())
             yield Token(next(ends, _UNKNOWN_END_TOKEN), b"", start, index, report)
-        elif chunk.text and (reports := chunk.masks or [*map(_as_report, chunk.logprobs, chunk.tokens)]):
+        elif (chunk.text or not index) and (reports := chunk.masks or [*map(_as_report, chunk.logprobs, chunk.tokens)]):
             for token, report in zip(chunk.tokens, reports, strict=True):
                 yield Token(token, self.spelling(token), start, index, report)
                 start += len(self.spelling(token))
