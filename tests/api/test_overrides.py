@@ -153,6 +153,24 @@ def test_an_override_at_a_leading_space_is_seen(server):
     assert (found["text"], found["overridden_fields"]) == ("none", [""])
 
 
+def quoted(server, text, wishes):
+    server.engine.prefer({json.dumps({"a": each}): weight for each, weight in wishes.items()})
+    options = {"json": record(a={"type": "string", "x-quote": True})}
+    reply = api.ask(server, messages=[{"role": "user", "content": text}], structured_outputs=options)
+    return json.loads(reply.content)["a"], reply.overridden_fields
+
+
+def test_a_quote_is_repaired_only_to_a_span_like_the_one_that_the_model_wanted(server):
+    wishes = {"RM 17.60": 0.9, "CASH": 0.05, "RM": 0.03, "17.60": 0.01, "RM 0.43": 0.001}
+    assert quoted(server, "GST RM 0.43\nCASH 17.60", wishes) == ("17.60", ["/a"])
+
+
+@pytest.mark.parametrize("wish", ["12 Jalan Sagu, Daya", "12 JALAN SAGU,DAYA"])
+def test_a_quotes_case_and_spaces_are_no_override(server, wish):
+    wishes = {wish: 0.7, "ACME": 0.2, "12 JALAN SAGU, DAYA": 0.1}
+    assert quoted(server, "ACME\n12 JALAN SAGU,\nDAYA", wishes) == ("12 JALAN SAGU,\nDAYA", [])
+
+
 def test_a_choice_is_repaired(server):
     server.engine.prefer({"not sure": 0.5, "no": 0.3, "yes": 0.2})
     found = api.post(server, guided_choice=["not applicable", "no", "yes"]).json()["choices"][0]

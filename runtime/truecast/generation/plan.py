@@ -60,6 +60,11 @@ class Plan(NamedTuple):
     def repairs(self) -> bool:
         return self.on_override is OverridePolicy.REPAIR and self.has_reports and self.resumes
 
+    @property
+    def unmasked(self) -> "Plan":
+        """For what the model likes best without the constraint."""
+        return self._replace(guide=None, grammar=None, sampling=self.sampling._replace(temperature=0))
+
 
 def size_of(plans: Sequence[Plan]) -> int:
     """About how many bytes one request's plans hold that no other request shares, with an echo in each answer."""

@@ -31,7 +31,7 @@ class Shaping(NamedTuple):
     """It has only the cases with an omissible key, whose undeclared keys are dropped wherever they come."""
 
     unquoted: frozenset[Conjunction]
-    """Those whose numbers and booleans may be written as strings, since no real string can come at any of their places."""
+    """Those whose numbers and booleans may be written as strings, since none of their places allows a string."""
 
 
 def shaping_of(root: Conjunction, simplifier: Simplifier) -> Shaping:

@@ -13,10 +13,11 @@ from truecast.generation import limits
 from truecast.generation.answer_validator import AnswerValidator
 from truecast.generation.events import Answer, Chunk, Events
 from truecast.generation.output.decoding import Decoder
-from truecast.generation.output.fields.finder import Field
-from truecast.generation.output.fields.overrides import is_bent, is_overridden
+from truecast.generation.output.fields.finder import Field, Kind
+from truecast.generation.output.fields.overrides import first_bend, is_overridden
 from truecast.generation.output.fields.search import Branch, Candidate, Search
 from truecast.generation.output.fields.transcript import Transcript, has_refusal
+from truecast.generation.output.fields.wish import Wish
 from truecast.generation.output.rewriting import plain_text
 from truecast.generation.plan import Plan
 from truecast.grammars.matcher import MaskFault
@@ -24,13 +25,20 @@ from truecast.grammars.matcher import MaskFault
 
 class Repairer:
     def __init__(
-        self, plan: Plan, answer: Answer, decoder: Decoder, validator: AnswerValidator, transcript: Transcript
+        self,
+        plan: Plan,
+        answer: Answer,
+        decoder: Decoder,
+        unmasked: Decoder,
+        validator: AnswerValidator,
+        transcript: Transcript,
     ) -> None:
-        """The transcript has the chunks that this sample takes over from the last, if any."""
+        """`unmasked` has no grammar. The transcript has any chunks that this sample takes over from the last."""
         assert plan.guide
         self._plan, self._guide = plan, plan.guide
         self._answer = answer
         self._decoder = decoder
+        self._unmasked = unmasked
         self._validator = validator
         self._transcript = transcript
         self._released = 0
@@ -74,20 +82,22 @@ class Repairer:
         breaks_rule = bool(is_held) and await self._breaks_rule(transcript, field)
         if breaks_rule or is_overridden(transcript, field):
             self._answer.marks.append(field.pointer)
-            if breaks_rule or (is_held and is_bent(transcript, field)):
+            if breaks_rule or (is_held and first_bend(transcript, field)):
                 await self._repair(Candidate(transcript, field), is_valid=not breaks_rule)
 
     async def _repair(self, first: Candidate, *, is_valid: bool) -> None:
         search = Search(first, is_valid=is_valid, drops_leading_space=self._plan.drops_leading_space)
-        tries = self._tries_left
+        tries, wish = self._tries_left, None
         while self._tries_left and (branch := search.next_branch()):
             self._tries_left -= 1
             await self._source.aclose()  # so that an answer never has more than one slot of the batch
             if candidate := await self._try(branch, first.field):
-                search.add(candidate, branch, is_valid=not await self._breaks_rule(*candidate))
+                wish = wish or (await self._wish(first) if is_valid else None)
+                is_allowed = (wish is None or wish.allows(candidate)) and not await self._breaks_rule(*candidate)
+                search.add(candidate, branch, is_valid=is_allowed)
         if self._tries_left < tries:
             self._transcript = (search.best or first).transcript
-            self._source = self._decoder.resume(self._tokens(self._transcript))
+            self._source = self._decoder.resume(self._tokens(self._transcript.chunks))
 
     async def _try(self, branch: Branch, original: Field) -> Candidate | None:
         """Finish the value. None if it does not end, or if the branch leads to no value at that place.
@@ -96,7 +106,7 @@ class Repairer:
         """
         transcript = await asyncio.to_thread(Transcript, self._plan, branch.source.spellings, branch.chunks)
         most = transcript.chunk_at(original.lead) + limits.MAX_HELD_TOKENS
-        async with aclosing(self._decoder.resume(self._tokens(transcript))) as chunks:
+        async with aclosing(self._decoder.resume(self._tokens(transcript.chunks))) as chunks:
             while True:
                 while transcript.settled:
                     field = transcript.settled.popleft()
@@ -113,6 +123,18 @@ class Repairer:
                         raise
                     return None
 
+    async def _wish(self, bent: Candidate) -> Wish | None:
+        """None unless the value is a quote."""
+        transcript, field = bent
+        if not (field.range.may_quote and field.kind is Kind.STRING and (bend := first_bend(*bent))):
+            return None
+        wish, left = Wish(bent, bend.chunk), limits.MAX_HELD_TOKENS
+        async with aclosing(self._unmasked.resume(self._tokens(transcript.chunks[: bend.chunk]))) as chunks:
+            async for chunk in chunks:
+                if wish.feed(chunk.text) or not (left := left - 1):
+                    break
+        return wish
+
     async def _breaks_rule(self, transcript: Transcript, field: Field) -> bool:
         """Whether the answer so far breaks one of the schema's `x-rules`, and this field has a part in that."""
         keys = self._guide.rule_fields
@@ -123,8 +145,8 @@ class Repairer:
         fields = await self._validator.breaking_rules(self._plan.output, self._guide, tool, text)
         return field.pointer[field.pointer.find("/") :] in fields
 
-    def _tokens(self, transcript: Transcript) -> list[int]:
-        return [*self._answer.thought, *transcript.token_ids]
+    def _tokens(self, chunks: list[Chunk]) -> list[int]:
+        return [*self._answer.thought, *(token for chunk in chunks for token in chunk.tokens)]
 
 
 def _parent(pointer: str) -> str:

@@ -32,6 +32,7 @@ async def sample(
 ) -> Answer:
     """One answer, which has yet to be validated. `emit` gets its deltas if the reply is streamed."""
     (answer, kept), request = start, plan.request
+    unmasked = Decoder(plan.unmasked, Answer(), generate, tokenizer, endings)
     if plan.narrowed_grammar:
         generate = Narrowing(generate, plan, tokenizer.spellings, at_once=answer.samples > 1).generate
     if plan.guide and plan.guide.has_quotes:
@@ -44,7 +45,7 @@ async def sample(
         events = _without_leading_space(events) if plan.drops_leading_space else events
     if kept or plan.has_reports:
         transcript = kept or Transcript(plan, tokenizer.spellings)
-        events = Repairer(plan, answer, decoder, endings.validator, transcript).repairing(events)
+        events = Repairer(plan, answer, decoder, unmasked, endings.validator, transcript).repairing(events)
     if plan.shortest_answer:
         events = Closer(plan, answer, tokenizer, endings).closing(events)
     events = reading(events, plan, answer, tokenizer)

@@ -115,7 +115,14 @@ def _within_the_value(text: bytearray, field: Field, start: int, written: bytes,
         return Bearing.FOR
     if field.kind is Kind.STRING and (_may_respell(written, rest) or _pads_a_fraction(text, field, start, written)):
         return Bearing.NONE
+    if field.range.may_quote and (letters := quoted_letters(written)) and quoted_letters(rest).startswith(letters):
+        return Bearing.NONE
     return Bearing.AGAINST
+
+
+def quoted_letters(text: bytes) -> str:
+    """Without case and whitespace, which do not make it another span: a quote has those of its source."""
+    return _WHITESPACE_IN_A_STRING.sub(b"", text).decode(errors="surrogateescape").casefold()
 
 
 def _of_a_beginning(text: bytearray, field: Field, end: int, *, is_shorter: bool) -> Bearing:

@@ -17,13 +17,13 @@ def is_overridden(transcript: Transcript, field: Field) -> bool:
         return False
     if field.kind is Kind.CLOSING:
         return any(_wanted_at(transcript, field, field.start, b","))
-    return is_bent(transcript, field) or any(forcing_tokens(transcript, field))
+    return first_bend(transcript, field) is not None or any(forcing_tokens(transcript, field))
 
 
-def is_bent(transcript: Transcript, field: Field) -> bool:
-    """Whether the model wanted another value. Only then is there something to repair."""
+def first_bend(transcript: Transcript, field: Field) -> Token | None:
+    """The first token at which the model wanted another value. Without one, there is nothing to repair."""
     tokens = () if field.range.is_fixed else transcript.refusals(field.lead, field)
-    return any(is_overruled(transcript, field, token) for token in tokens)
+    return next((token for token in tokens if is_overruled(transcript, field, token)), None)
 
 
 def is_overruled(transcript: Transcript, field: Field, token: Token) -> bool:
