@@ -46,8 +46,23 @@ def test_a_bent_value_is_repaired_and_stays_marked(server):
     found = choice(server, record(date=DATE), confidence=True)
     assert found["message"]["content"] == '{"date": "2018-12-25"}'
     assert (found["overridden_fields"], found["samples"]) == (["/date"], 1)
-    assert found["field_confidence"]["/date"] == pytest.approx(0.2 / 0.901, abs=0.01)
     assert server.engine.running == 0
+
+
+def test_doubt_about_a_formats_notation_is_no_doubt_about_its_value(server):
+    server.engine.prefer({'{"a": "03/04/2018"}': 0.9, '{"a": "2018-04-03"}': 0.06, '{"a": "2018-03-04"}': 0.04})
+    assert choice(server, record(a=DATE), confidence=True)["field_confidence"]["/a"] == pytest.approx(0.6, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("schema", "wish", "repaired"),
+    [({"enum": ["not known", "no"]}, "not sure", "no"), (DATE, "unknown", "2018-12-25")],
+)
+def test_a_repair_of_a_wish_for_another_value_has_a_low_confidence(server, schema, wish, repaired):
+    server.engine.prefer({json.dumps({"a": wish}): 0.9, json.dumps({"a": repaired}): 0.1})
+    found = choice(server, record(a=schema), confidence=True)
+    assert json.loads(found["message"]["content"]) == {"a": repaired}
+    assert found["field_confidence"]["/a"] == pytest.approx(0.1, abs=0.01)
 
 
 def test_keep_marks_the_value_and_asks_the_engine_once(server):

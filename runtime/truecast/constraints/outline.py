@@ -46,6 +46,7 @@ class Range:
 
     may_quote: bool = False
     has_strings: bool = True
+    has_format: bool = False
 
     @property
     def is_fixed(self) -> bool:
@@ -216,6 +217,7 @@ def _range(node: Node, range_of: Callable[[Node], Range]) -> Range:
         _bound(keywords, "minItems", "maxItems"),
         Quote.name in keywords,
         "string" in types and (values is None or any(isinstance(each, str) for each in values)),
+        "format" in keywords,
     )
     ranges = [own, *map(range_of, _parts(node)), *(_either([*map(range_of, each)]) for each in _branches(node))]
     listed = [each.values for each in ranges if each.values is not None]
@@ -235,7 +237,8 @@ def _joined(ranges: Sequence[Range], values: tuple[str, ...] | None, join: Calla
     has_free_text, has_strings = join(each.has_free_text for each in ranges), join(each.has_strings for each in ranges)
     lengths = {size for each in ranges for size in each.max_lengths} if values is None else ()
     items = {size for each in ranges for size in each.max_items}
-    return Range(values, has_free_text, (*lengths,), (*items,), any(each.may_quote for each in ranges), has_strings)
+    may_quote, has_format = any(each.may_quote for each in ranges), any(each.has_format for each in ranges)
+    return Range(values, has_free_text, (*lengths,), (*items,), may_quote, has_strings, has_format)
 
 
 def _listed(values: Iterable[str] | None) -> tuple[str, ...] | None:

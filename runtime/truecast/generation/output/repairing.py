@@ -14,6 +14,7 @@ from truecast.generation.answer_validator import AnswerValidator
 from truecast.generation.events import Answer, Chunk, Events
 from truecast.generation.output.decoding import Decoder
 from truecast.generation.output.fields.finder import Field, Kind
+from truecast.generation.output.fields.hindsight import discount_dead_ends
 from truecast.generation.output.fields.overrides import first_bend, is_overridden
 from truecast.generation.output.fields.search import Branch, Candidate, Search
 from truecast.generation.output.fields.transcript import Transcript, has_refusal
@@ -95,6 +96,8 @@ class Repairer:
                 wish = wish or (await self._wish(first) if is_valid else None)
                 is_allowed = (wish is None or wish.allows(candidate)) and not await self._breaks_rule(*candidate)
                 search.add(candidate, branch, is_valid=is_allowed)
+        if search.best and first.field.range.has_format and not first.field.range.may_quote:
+            discount_dead_ends(search.best, search.tried)
         if self._tries_left < tries:
             self._transcript = (search.best or first).transcript
             self._source = self._decoder.resume(self._tokens(self._transcript.chunks))

@@ -44,6 +44,7 @@ class Branch(NamedTuple):
 class Search:
     def __init__(self, first: Candidate, *, is_valid: bool, drops_leading_space: bool) -> None:
         self.best: Candidate | None = None
+        self.tried: list[Candidate] = []
         self._likelihood = -1.0
         self._branches: list[Branch] = []
         self._tries = 0
@@ -62,6 +63,7 @@ class Search:
     def add(self, candidate: Candidate, branch: Branch | None, *, is_valid: bool) -> None:
         """Take in the value that a branch has led to."""
         transcript, field = candidate
+        self.tried.append(candidate)
         likelihood = 1.0
         for token in transcript.tokens(field):
             weighed = weights(transcript, field, token)
