@@ -174,3 +174,12 @@ def test_the_shortest_ending(backend, prefix, ending):
 def test_the_search_for_an_ending_continues_at_any_depth():
     grammar = compile_source(Source("ebnf", 'root ::= "(" root ")" | "x"'), Options()).grammar.pack()
     assert shortest_ending(grammar, "(x", after=shortest_ending(grammar, "(" * 5000).progress).text == ")" * 5001
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("name", ["2digits", "24", "-pair", "1-2_3"])
+def test_a_rule_may_have_any_name_that_llama_cpp_allows(backend, name):
+    grammar = f'{name} ::= [0-9] [0-9] | "(" {name} ")"\nroot ::= {name} ":" {name}{{1}}'
+    constraint = Constraint.from_ebnf(grammar, backend=backend)
+    for accepts in (constraint.accepts, Enforcer(constraint.grammar).writes):
+        assert accepts("09:(30)") and not accepts("9:30")

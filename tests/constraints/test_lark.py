@@ -1,7 +1,10 @@
+import re
+
 import pytest
 
 from tests.constraints.enforcer import BACKENDS, Enforcer
 from truecast import Constraint, ConstraintError
+from truecast.constraints.limits import Budget
 
 ARITHMETIC = """
 // Sums and products.
@@ -34,6 +37,13 @@ ARITHMETIC = """
         ("start: C_COMMENT\n%import common.C_COMMENT", "/* a * b **/", "/* a */ b */"),
         ('start: "\\n\\u00e9\\"" | _NONE\n_NONE: /(?!no)[a-z]+/', '\né"', "none"),
         ('start: "a::=b" WORD "s"\nWORD: /[a-z]+/', "a::=bcats", "a::=bs"),
+        ('start: "to " TOWN\nTOWN: /\\w+/', "to Köln", "to a b"),
+        (
+            'start: "BEGIN" LF line+ "END"\nline: ("+" | "-") /(.+)/ LF\n%import common.LF',
+            "BEGIN\n+echo on\r\nEND",
+            "BEGIN\n+a\nb\nEND",
+        ),
+        ("start: CNAME INT\n%import common (CNAME, INT)", "a1", "aé٣"),
     ],
 )
 def test_a_grammar_accepts_valid_text_and_rejects_invalid_text(backend, grammar, valid, invalid):
@@ -42,6 +52,53 @@ def test_a_grammar_accepts_valid_text_and_rejects_invalid_text(backend, grammar,
     assert constraint.checked == ()
     assert constraint.accepts(valid) and enforcer.writes(valid)
     assert not constraint.accepts(invalid) and not enforcer.writes(invalid)
+
+
+TEXTS = ["", *"aAéÉ字_1٣²-] \n\r\a\x1b\x1c\x85\u2028\ufeff😀", "aa", "aaa", "a é", "aé", "a\nb", "a\rb"]
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize(
+    "regex",
+    [
+        *(r"/\w/", r"/\W/", r"/\d/", r"/[^\d]/", r"/\s/", r"/\S/", r"/[^\W\d_]/i", r"/(?a)\w/", r"/(?a:\d)|\s/"),
+        *(r"/./", r"/./s", r"/(?s)[é]/i", r"/a\b.+/", r"/a$[\n\r]^b/m"),
+        *(
+            r"/[]a]/",
+            r"/[^]a]/",
+            r"/a{,2}/",
+            r"/\U0001F600|\a/",
+            r"/\033|[\034]/",
+            r"/a(?#note)+/",
+            r"/\N{HYPHEN-MINUS}/",
+        ),
+    ],
+)
+def test_a_regex_means_what_it_does_in_python(backend, regex):
+    pattern, _, flags = regex[1:].rpartition("/")
+    expected = set(filter(re.compile(f"(?{flags}){pattern}" if flags else pattern).fullmatch, TEXTS))
+    constraint = Constraint.from_lark(f"start: {regex}", backend=backend)
+    assert expected == set(filter(constraint.accepts, TEXTS)) == set(filter(Enforcer(constraint.grammar).writes, TEXTS))
+
+
+def test_names_that_may_run_together_between_comments_take_few_steps_to_compile(monkeypatch):
+    grammar = r"""
+    start: unit*
+    unit: "unit" NAME ("(" names ")")? ";" item* "end"
+    item: ("in" | "out" | "net") names ";" | NAME NAME "(" sum ("," sum)* ")" ";" | "let" NAME "=" sum ";"
+    names: NAME ("," NAME)*
+    sum: sum "+" sum | NAME | "(" sum ")"
+    NAME: CNAME | /\\\S+/
+    %import common (CNAME, WS, C_COMMENT)
+    %ignore WS | C_COMMENT | /\/\/.*\n/
+    """
+    budgets = []
+    monkeypatch.setattr(
+        "truecast.constraints.llguidance.lexer.Budget", lambda _: budgets.append(Budget(100_000)) or budgets[-1]
+    )
+    constraint = Constraint.from_lark(grammar, backend="llguidance")
+    assert Enforcer(constraint.grammar).writes("unit a(b); /* c */ net \\d[0] ; let e = (f + g); end")
+    assert all(budget.left > 0 for budget in budgets)
 
 
 @pytest.mark.parametrize(

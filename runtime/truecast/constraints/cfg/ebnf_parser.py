@@ -9,7 +9,7 @@ from truecast.constraints.errors import ConstraintError
 from truecast.constraints.limits import MAX_DEPTH, MAX_REPEAT_COUNT
 from truecast.constraints.regex.classes import SHORTHANDS
 
-_NAME = r"[A-Za-z_][\w.-]*+"
+_NAME = r"[\w-][\w.-]*+"
 _SPACE = re.compile(r"(?:\s++|#[^\n\r]*+)*+")
 _TOKEN = re.compile(
     rf"""(?:(?P<definition>{_NAME})\s*::=
@@ -65,7 +65,8 @@ class _Parser(Scanner):
 
     def _number(self, name: str) -> int:
         if name not in self.numbers:
-            self.numbers[name] = self.builder.grammar.add(re.sub(r"(_[0-9]+)+$", "", name[:40]) or "rule")
+            stem = re.sub(r"^[0-9.-]+|(_[0-9]+)+$", "", name[:40])  # a backend's names begin with a letter
+            self.numbers[name] = self.builder.grammar.add(stem or "rule")
             self.undefined[name] = self.start
         return self.numbers[name]
 

@@ -27,7 +27,7 @@ from truecast.constraints.errors import ConstraintError
 from truecast.constraints.limits import MAX_DEPTH, MAX_REPEAT_COUNT, MAX_SCHEMA_AUTOMATON_STEPS, Budget, TooComplexError
 from truecast.constraints.regex.classes import in_either_case
 from truecast.constraints.regex.expression import search_expression
-from truecast.constraints.regex.parser import parse_regex
+from truecast.constraints.regex.python_parser import PythonRegexParser
 from truecast.constraints.regex.syntax import Concat, Look, whole
 
 _NAME = r"[A-Za-z_](?:\w|-(?!>))*+"
@@ -46,7 +46,7 @@ _TOKEN = re.compile(
         | (?P<end>\Z))""",
     re.VERBOSE | re.ASCII,
 )
-_LAZY_QUANTIFIER = re.compile(r"\\[pPux]\{[^}]*\}|\\.|\[(?:[^\]\\]|\\.)*\]|([*+?}]\?)")
+_LAZY_QUANTIFIER = re.compile(r"\\[NpPux]\{[^}]*\}|\\.|\[\^?\]?(?:[^\]\\]|\\.)*\]|([*+?}]\?)")
 _QUANTIFIERS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 
 _DECIMAL = r"\d+\.\d*|\.\d+"
@@ -157,7 +157,7 @@ class _Parser(Scanner):
             if self.value not in _COMMON:
                 self.fail(f"`common` has no terminal `{self.value[:40]}`", f"It has {', '.join(_COMMON)}.")
             name = self.value
-            expression = self._regex(f"/{_COMMON[name]}/")
+            expression = self._regex(f"/(?a){_COMMON[name]}/")
             self._advance()
             yield self._advance() if self.kind == "alias" else name, [[expression]]
             if not (is_list and self._take(",")):
@@ -239,7 +239,7 @@ class _Parser(Scanner):
     def _regex(self, written: str) -> Expression | _Lazy:
         pattern, _, flags = written[1:].rpartition("/")
         try:
-            regex = parse_regex(f"(?{flags}){pattern}" if flags else pattern)
+            regex = PythonRegexParser(pattern, flags).parse()
         except ConstraintError as error:
             self.fail(error.reason, error.hint)
         match regex.parts if isinstance(regex, Concat) else [regex]:

@@ -5,7 +5,6 @@ lexer is greedy and never backs up. If one terminal could end while another that
 character, the first is lost, and with it some valid answers. Such a longer terminal is split, until none is left.
 """
 
-from collections.abc import Iterator
 from functools import cache, lru_cache
 from typing import NamedTuple
 
@@ -29,7 +28,7 @@ from truecast.constraints.limits import MAX_AUTOMATON_STEPS, Budget, TooComplexE
 from truecast.constraints.llguidance.cost import is_too_ambiguous
 from truecast.constraints.xgrammar.cost import is_wide
 
-_MAX_ROUNDS = 12
+_MAX_ROUNDS = 32
 _COMPARED_COUNT = 4
 
 
@@ -43,12 +42,13 @@ def divide_into_terminals(grammar: Grammar, repeats: dict[int, Repeat]) -> Divid
     """Raises TooComplexError."""
     regular = regular_rules(grammar, repeats)
     split: set[Expression] | None = set()
+    budget = Budget(4 * MAX_AUTOMATON_STEPS)
     for round_number in range(_MAX_ROUNDS):
         divided = _Divider(grammar, repeats, regular, split).run()
         if split is None:
             break
         try:
-            conflicts = set(_conflicts(divided))
+            conflicts = _conflicts(divided, budget)
         except TooComplexError:
             split = None
             continue
@@ -111,8 +111,8 @@ class _Divider:
         return (number,)
 
 
-def _conflicts(grammar: Grammar) -> Iterator[Expression]:
-    """Run the lexer on every text, with FOLLOW sets in place of the parser. Yield each terminal that reads too far."""
+def _conflicts(grammar: Grammar, budget: Budget) -> set[Expression]:
+    """Run the lexer on every text, with FOLLOW sets in place of the parser. Return terminals that read too far."""
     terminals = list(grammar.terminals.items())
     bit = {number: 1 << index for index, (number, _) in enumerate(terminals)}
     first, follow = follow_sets(
@@ -120,34 +120,41 @@ def _conflicts(grammar: Grammar) -> Iterator[Expression]:
     )
     starts = [_with_small_counts(expression) for _, expression in terminals]
     initials = list(map(cache(first_characters), starts))
-    budget = Budget(4 * MAX_AUTOMATON_STEPS)
+
+    @cache
+    def union(sets: frozenset[CharSet]) -> CharSet:
+        return CharSet(each for members in sets for each in members.ranges)
 
     @cache
     def allowed(bits: int) -> tuple[tuple[tuple[int, Expression], ...], CharSet]:
         indices = [index for index, digit in enumerate(reversed(f"{bits:b}")) if digit == "1"]
         budget.spend(len(indices))
-        return tuple((index, starts[index]) for index in indices), CharSet(
-            each for index in indices for each in initials[index].ranges
+        return tuple((index, starts[index]) for index in indices), union(
+            frozenset(initials[index] for index in indices)
         )
 
     pending = [(allowed(first[ROOT])[0], False)]
     seen = set(pending)
-    for running, has_begun in pending:
-        following = 0
+    found: set[Expression] = set()
+    for threads, has_begun in pending:
+        # A terminal that will be split need not be followed any further. Those are the ones with very many states.
+        running, following = [each for each in threads if terminals[each[0]][1] not in found], 0
         for index, rest in running:
             following |= follow[terminals[index][0]] if has_begun and matches_empty(rest) else 0
         next_terminals, next_characters = allowed(following)
         reached = [(next_terminals, False)]
         for members in character_classes(rest for _, rest in running):
             budget.spend(len(running))
-            moved = [(index, derivative(rest, members.example())) for index, rest in running]
+            character = members.example()
+            moved = [(index, derivative(rest, character)) for index, rest in running]
             alive = tuple(each for each in moved if each[1] is not NOTHING)
             if members & next_characters:
-                yield from (terminals[index][1] for index, _ in alive)
+                found.update(terminals[index][1] for index, _ in alive)
             else:
                 reached.append((alive, True))
         pending += [state for state in dict.fromkeys(reached) if state not in seen]
         seen.update(reached)
+    return found
 
 
 @lru_cache(maxsize=4096)

@@ -1,5 +1,6 @@
 """The named sets of characters: `\\d`, `\\p{L}` and their like."""
 
+import re
 from array import array
 from functools import cache, lru_cache
 
@@ -49,6 +50,13 @@ def unicode_property(name: str) -> CharSet | None:
         runs = regex.finditer(rf"\p{{{name}}}+", _every_character())
     except regex.error:
         return None
+    return CharSet((run.start(), run.end() - 1) for run in runs)
+
+
+@cache
+def python_shorthand(letter: str, *, only_ascii: bool) -> CharSet:
+    """What `\\d`, `\\w`, `\\s` or their opposite matches in Python."""
+    runs = re.finditer(rf"\{letter}+", _every_character(), re.ASCII if only_ascii else re.UNICODE)
     return CharSet((run.start(), run.end() - 1) for run in runs)
 
 

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import NoReturn
 
-from truecast.constraints.automata.charset import ANY, LAST_CODE_POINT, NONE, WORD, CharSet, Range
+from truecast.constraints.automata.charset import ANY, LAST_CODE_POINT, NONE, CharSet, Range
 from truecast.constraints.errors import ConstraintError
 from truecast.constraints.limits import MAX_DEPTH, MAX_PATTERN_CHARACTERS, MAX_REPEAT_COUNT
 from truecast.constraints.regex.classes import LINE_ENDS, POSIX_CLASSES, SHORTHANDS, in_either_case, unicode_property
@@ -12,7 +12,6 @@ from truecast.constraints.regex.syntax import Anchor, Backreference, Capture, Co
 
 _QUANTIFIERS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 _CONTROL_ESCAPES = {"t": 9, "n": 10, "v": 11, "f": 12, "r": 13, "b": 8, "0": 0}
-_COUNTS = r"\{([0-9]+)(,([0-9]*))?\}"
 _HEX = "[0-9a-fA-F]"
 # Among other punctuation, as in [!&&*], it is only an ampersand that was typed twice.
 _INTERSECTION = r"(?<![\[^])&&(?=[\[A-Za-z0-9]|\\[A-Za-z])"
@@ -22,31 +21,38 @@ _MAX_GROUP_DEPTH = MAX_DEPTH // 4
 
 @lru_cache(maxsize=512)
 def parse_regex(pattern: str) -> Regex:
-    if len(pattern) > MAX_PATTERN_CHARACTERS:
-        raise ConstraintError(f"the pattern is longer than {MAX_PATTERN_CHARACTERS:,} characters", hint="Shorten it.")
-    return _Parser(pattern).parse()
+    return RegexParser(pattern).parse()
 
 
-def _word_boundary(negated: bool) -> Regex:
+def _word_boundary(word: CharSet, negated: bool) -> Regex:
     return Either(
         tuple(
-            Concat((Look(WORD, ahead=False, negated=outside), Look(WORD, ahead=True, negated=outside == negated)))
+            Concat((Look(word, ahead=False, negated=outside), Look(word, ahead=True, negated=outside == negated)))
             for outside in (False, True)
         )
     )
 
 
-class _Parser:
-    def __init__(self, pattern: str) -> None:
+class RegexParser:
+    dialect = "ECMA-262"
+    line_ends = LINE_ENDS
+    known_flags = "imsux"
+    counts = r"\{([0-9]+)(,([0-9]*))?\}"
+
+    def __init__(self, pattern: str, flags: str = "") -> None:
+        if len(pattern) > MAX_PATTERN_CHARACTERS:
+            message = f"the pattern is longer than {MAX_PATTERN_CHARACTERS:,} characters"
+            raise ConstraintError(message, hint="Shorten it.")
         self.pattern = pattern
         self.position = 0
-        self.flags = ""
+        self.flags = flags
         self.depth = 0
+        self.class_start = 0
         self.groups: list[str | None] = []
 
     def parse(self) -> Regex:
-        if flags := self._take(r"\(\?([imsux]+)\)"):
-            self.flags = flags[1]
+        while flags := self._take(rf"\(\?([{self.known_flags}]+)\)"):
+            self.flags += flags[1]
         regex = self._alternatives()
         if self.position < len(self.pattern):
             self._fail("a `)` closes no group", "Write `\\)` for the character.")
@@ -66,7 +72,8 @@ class _Parser:
             self._take(r"(?:[ \t-\r]|#[^\n]*)*")
         return self._peek()
 
-    def _fail(self, reason: str, hint: str = "Patterns follow ECMA-262.") -> NoReturn:
+    def _fail(self, reason: str, hint: str = "") -> NoReturn:
+        hint = hint or f"Patterns follow {self.dialect}."
         raise ConstraintError(f"invalid pattern: {reason}, near character {self.position + 1}", hint=hint)
 
     def _alternatives(self) -> Regex:
@@ -85,8 +92,8 @@ class _Parser:
         self._after_comments()
         if sign := self._take(r"[*+?]"):
             least, most = _QUANTIFIERS[sign[0]]
-        elif counts := self._take(_COUNTS):
-            least = self._count(counts[1])
+        elif counts := self._take(self.counts):
+            least = self._count(counts[1] or "0")
             most = self._count(counts[3]) if counts[3] else None if counts[2] else least
             if most is not None and most < least:
                 self._fail("the counts are out of order")
@@ -103,20 +110,21 @@ class _Parser:
         return int(float(digits))
 
     def _atom(self) -> Regex:
-        if self._take(rf"[*+?]|{_COUNTS}"):
+        if self._take(rf"[*+?]|{self.counts}"):
             self._fail("there is nothing to repeat", "Possessive quantifiers are not supported.")
         if anchor := self._take(r"[\^$]|\\[AZz]"):
             edge = Anchor.START if anchor[0] in ("^", r"\A") else Anchor.END
-            is_of_a_line = "m" in self.flags and len(anchor[0]) == 1
-            return Either((edge, Look(LINE_ENDS, ahead=edge is Anchor.END, negated=False))) if is_of_a_line else edge
+            if "m" in self.flags and len(anchor[0]) == 1:
+                return Either((edge, Look(self.line_ends, ahead=edge is Anchor.END, negated=False)))
+            return edge
         if self._take(r"\("):
             return self._group()
         if self._take(r"\["):
             return self._bracket()
         if self._take(r"\."):
-            return ANY if "s" in self.flags else ~LINE_ENDS
+            return ANY if "s" in self.flags else ~self.line_ends
         if boundary := self._take(r"\\[bB]"):
-            return _word_boundary(negated=boundary[0] == r"\B")
+            return _word_boundary(self._shorthand("w"), negated=boundary[0] == r"\B")
         if reference := self._take(r"\\([1-9][0-9]?)|\\k<(\w+)>"):
             return self._backreference(reference[1], reference[2])
         member = self._member()
@@ -138,7 +146,7 @@ class _Parser:
         self._enter()
         outer_flags = self.flags
         look = self._take(r"\?(<?)([=!])")
-        plain = None if look else self._take(r"\?([imsx]*)(?:-([imsx]+))?:")
+        plain = None if look else self._take(rf"\?([{self.known_flags}]*)(?:-([imsx]+))?:")
         if plain:
             self.flags = "".join(set(self.flags + plain[1]).difference(plain[2] or ""))
         elif not look:
@@ -160,6 +168,7 @@ class _Parser:
 
     def _bracket(self) -> CharSet:
         negated = self._take(r"\^")
+        self.class_start = self.position
         found = self._union()
         while self._take(_INTERSECTION):
             found &= self._nested_bracket() | self._union()
@@ -177,7 +186,7 @@ class _Parser:
 
     def _union(self) -> CharSet:
         ranges: list[Range] = []
-        while not self._take(rf"(?=\]|{_INTERSECTION})"):
+        while not self._ends_union():
             members = [self._class_member()]
             if self._take(rf"-(?!\]|{_INTERSECTION})"):
                 members += [ord("-"), self._class_member()]
@@ -190,6 +199,9 @@ class _Parser:
                     for member in members:
                         ranges += member.ranges if isinstance(member, CharSet) else [(member, member)]
         return self._cased(CharSet(ranges))
+
+    def _ends_union(self) -> bool:
+        return bool(self._take(rf"(?=\]|{_INTERSECTION})"))
 
     def _class_member(self) -> CharSet | int:
         if not (posix := self._take(r"\[:(\^?)([a-z]+):\]")):
@@ -206,13 +218,16 @@ class _Parser:
         if plain := self._take(r"[^\\]"):
             return ord(plain[0])
         if shorthand := self._take(r"\\([dDwWsS])"):
-            return SHORTHANDS[shorthand[1]]
+            return self._shorthand(shorthand[1])
         if named := self._take(r"\\([pP])(?:\{([^}]*)\}|([A-Z]))"):
             members = unicode_property(named[2] or named[3] or "")
             if members is None:
                 self._fail("there is no such Unicode property", "Try a category such as L, or a script such as Greek.")
             return members if named[1] == "p" else ~members
         return self._escaped_character()
+
+    def _shorthand(self, letter: str) -> CharSet:
+        return SHORTHANDS[letter]
 
     def _escaped_character(self) -> int:
         if pair := self._take(rf"\\u([dD][89abAB]{_HEX}{{2}})\\u([dD][c-fC-F]{_HEX}{{2}})"):
