@@ -31,12 +31,19 @@ class ServerProcess:
     """A context manager that waits until the server is ready. `start` and `wait_until_ready` do that in two steps."""
 
     def __init__(self, spec, *options, **variables):
-        """`options` go on the command line, and `variables` in the environment."""
+        """`options` go on the command line, and `variables` in the environment. A text as `spec` is only a model."""
         self._folder = tempfile.TemporaryDirectory(prefix="truecast-")
         self._log = Path(self._folder.name, "log")
         self.manifest = Path(self._folder.name, "model.json")
         self.manifest.write_text(json.dumps(manifest(spec)))
-        self._command = [TRUECAST, "serve", str(self.manifest), "--port", "0", *map(str, options)]
+        self._command = [
+            TRUECAST,
+            "serve",
+            spec if isinstance(spec, str) else str(self.manifest),
+            "--port",
+            "0",
+            *map(str, options),
+        ]
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("TRUECAST_")}
         self._variables = inherited | {name: str(value) for name, value in variables.items()}
         self.process = None

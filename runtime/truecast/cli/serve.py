@@ -17,7 +17,12 @@ Port = Annotated[int, typer.Option(min=0, max=65535, help="The API's port. With 
 
 
 def serve(
-    manifest: Annotated[Path, typer.Argument(help="A StructuredModel manifest, as for `kubectl apply`.")],
+    model: Annotated[
+        str,
+        typer.Argument(
+            help="A StructuredModel manifest, as for `kubectl apply`. Or only a model: ORG/NAME or a folder."
+        ),
+    ],
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Port = 8000,
     admin_port: Annotated[
@@ -36,14 +41,17 @@ def serve(
         typer.Option(metavar="URL", help="The Redis of the grammar cache. The default is TRUECAST_REDIS_URL."),
     ] = None,
 ) -> None:
-    """Serve a StructuredModel over an OpenAI-compatible API. Edits to its schemas apply as soon as they are saved."""
+    """Serve a model over an OpenAI-compatible API. Edits to a manifest's schemas apply as soon as they are saved."""
     logs.configure()
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "0" if os.isatty(2) else "1")
     try:
+        from truecast.server.defaults import default_resource, names_a_manifest
         from truecast.server.listening import bind
         from truecast.server.settings import read_settings
 
-        settings = read_settings(manifest, schemas, redis, release)
+        settings = read_settings(
+            Path(model) if names_a_manifest(model) else default_resource(model), schemas, redis, release
+        )
         if schemas is None:  # a pod serves what its cluster has stored
             _refuse_ignored_settings(settings.resource.spec, has_keys=settings.keys is not None)
         if settings.nodes.rank:

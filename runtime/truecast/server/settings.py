@@ -59,14 +59,16 @@ class _ServerVariables(Variables):
 
 
 def read_settings(
-    manifest: Path, schemas: Path | None, redis_url: str | None, release: Path | None = None
+    source: Path | StructuredModel, schemas: Path | None, redis_url: str | None, release: Path | None = None
 ) -> ServerSettings:
     """Raises StartError."""
+    manifest = source if isinstance(source, Path) else None
     try:
-        resource, given = load_manifest(manifest), _ServerVariables.from_environment()
+        resource = load_manifest(source) if isinstance(source, Path) else source
+        given = _ServerVariables.from_environment()
         settings = ServerSettings(
             resource=resource,
-            schemas=schemas or declarations_in(manifest),
+            schemas=schemas or (declarations_in(manifest) if manifest else {}),
             manifest=manifest,
             cache=CacheSettings.from_environment(redis_url),
             keys=_keys(given.api_keys) if given.api_keys else None,
