@@ -179,12 +179,16 @@ def test_text_that_encodes_to_a_token_outside_the_vocabulary_is_refused(server, 
     assert "vocabulary" in api.refusal(api.post(server), 400)["message"]
 
 
+def test_a_path_to_an_adapter_is_refused_with_the_way_to_select_one(server):
+    assert "by its name in model" in refusal(post(server, lora_path="/adapters/a"))["message"]
+
+
 def test_a_field_that_asks_for_output_is_refused_unless_it_is_off(server):
     assert api.post(server, return_token_ids=False, prompt_logprobs=None).status_code == 200
     for path, fields in (
-        (api.COMPLETIONS, {"echo": True, "logprobs": 0}),
-        (api.COMPLETIONS, {"prompt_logprobs": 0}),
-        (api.CHAT, {"return_token_ids": True}),
+        (api.COMPLETIONS, {"return_hidden_states": True}),
+        (api.RESPONSES, {"prompt_logprobs": 0}),
+        (api.RESPONSES, {"return_token_ids": True}),
         (api.RESPONSES, {"include": ["message.next_month"]}),
     ):
         assert refusal(post(server, path, **fields))["param"].partition("[")[0] in fields

@@ -17,7 +17,8 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import jsonschema_rs
 import pytest
-from transformers import AutoTokenizer
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from tests.engines.tensorrt.stand_in import fresh_stand_in
 from tests.grammars.support import compile_here
@@ -262,6 +263,28 @@ def test_logprobs_are_those_of_the_masked_distribution_or_are_refused_by_name(se
         assert sum(map(math.exp, first.values())) == pytest.approx(1, abs=0.01)
         assert second == {tokens[1]: pytest.approx(0, abs=0.01)}
         assert sum(map(math.exp, last.values())) == pytest.approx(1, abs=0.01) and END in last
+
+
+def test_a_prompts_logprobs_are_the_models_own_or_are_refused_by_name(server, model):
+    """The long prompt takes several slices. It comes twice, since a cached prompt needs them too."""
+    prompts = [list(range(1000, 1300)), [1000, 1001], [1000]]
+    fields = {"prompt": prompts, "echo": True, "logprobs": 1, "prompt_logprobs": 2, "max_tokens": 1, "temperature": 0}
+    if server.name is EngineName.TENSORRT_LLM or ON_THE_STUB:
+        assert api.refusal(api.post(server, api.COMPLETIONS, prompt_logprobs=0))["param"] == "prompt_logprobs"
+        return
+    with torch.inference_mode():
+        reference = AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32)
+        expected = reference(torch.tensor(prompts[:1])).logits[0].log_softmax(dim=1)
+    own, tolerance = expected[range(299), prompts[0][1:]].tolist(), 0.5 if GPUS else 0.01
+    for _ in range(2):
+        choices = api.post(server, api.COMPLETIONS, **fields).json()["choices"]
+        for prompt, choice in zip(prompts, choices, strict=True):
+            first, *others = choice["logprobs"]["token_logprobs"][: len(prompt)]
+            assert first is None and others == pytest.approx(own[: len(prompt) - 1], abs=tolerance)
+    last = choices[0]["prompt_logprobs"][-1]
+    likeliest = sorted((each["logprob"] for each in last.values()), reverse=True)[:2]
+    assert likeliest == pytest.approx(expected[298].topk(2).values.tolist(), abs=tolerance)
+    assert last["1299"]["rank"] == pytest.approx(int((expected[298] >= own[-1]).sum()), rel=tolerance)
 
 
 def test_the_confidences_of_all_choices_are_probabilities_or_are_refused_by_name(server):

@@ -9,7 +9,16 @@ from typing import NamedTuple
 import numpy
 from transformers import AutoTokenizer
 
-from truecast.engines.interface import Capabilities, Engine, EngineStats, Finish, Sampling, Step, UnusableGrammarError
+from truecast.engines.interface import (
+    Capabilities,
+    Engine,
+    EngineStats,
+    Finish,
+    PromptLogprobs,
+    Sampling,
+    Step,
+    UnusableGrammarError,
+)
 from truecast.engines.mask_report import REPORTED_TOKENS, MaskReport
 from truecast.grammars.backends import new_masks
 from truecast.grammars.loading import LoadedGrammars
@@ -49,7 +58,9 @@ class ScriptedEngine(Engine):
     def __init__(self, config):
         self._tokenizer = tokenizer = AutoTokenizer.from_pretrained(config.model)
         self.vocabulary = read_vocabulary(tokenizer, end_tokens=config.end_tokens)
-        self.capabilities = Capabilities(config.tuning.context_length or 16384, reports_masks=True)
+        self.capabilities = Capabilities(
+            config.tuning.context_length or 16384, prompt_logprobs=True, reports_masks=True
+        )
         self._end = self.vocabulary.end_tokens[0]
         self._spellings = self.vocabulary.tokens
         self._grammars = LoadedGrammars(self.vocabulary)
@@ -110,6 +121,7 @@ class ScriptedEngine(Engine):
         rng = random.Random(sampling.seed or 0)
         answer, preferences = list(request.resume), {} if script else self.preferences
         cached_tokens = next(self.cached_tokens, None)
+        scores = None if request.prompt_logprobs is None else _prompt_logprobs(request)
         self.running += 1
         try:
             for left in reversed(range(sampling.max_tokens)):
@@ -128,10 +140,17 @@ class ScriptedEngine(Engine):
                 masks = (_report(wishes, token, legal),) if is_reported else ()
                 logprobs = () if request.logprobs is None else ({self._end: -1.0, token: -0.5},)
                 if token in sampling.stop_tokens(self.vocabulary.end_tokens):
-                    yield Step((), Finish.END, cached_tokens, logprobs, masks=masks)
+                    yield Step((), Finish.END, cached_tokens, logprobs, masks=masks, prompt_logprobs=scores)
                     return
-                yield Step((token,), None if left else Finish.LENGTH, cached_tokens, logprobs, masks=masks)
-                cached_tokens = None
+                yield Step(
+                    (token,),
+                    None if left else Finish.LENGTH,
+                    cached_tokens,
+                    logprobs,
+                    masks=masks,
+                    prompt_logprobs=scores,
+                )
+                cached_tokens = scores = None
         finally:
             self.running -= 1
 
@@ -163,6 +182,14 @@ class ScriptedEngine(Engine):
         if fault := matcher.fill_mask(mask := new_masks(self.vocabulary)):
             raise UnusableGrammarError(fault)
         return numpy.unpackbits(mask.view(numpy.uint8), bitorder="little")[:size].astype(bool)
+
+
+def _prompt_logprobs(request):
+    """Each of the prompt's tokens has -8 and the rank 50. The likeliest are always the tokens 0, 1 and so on."""
+    likeliest, written = range(request.prompt_logprobs), [*request.prompt, *request.resume][1:]
+    tokens = numpy.array([[token, *likeliest] for token in written])
+    logprobs = numpy.tile([-8.0, *(-(1 + place) / 4 for place in likeliest)], (len(written), 1))
+    return PromptLogprobs(tokens, logprobs, numpy.full(len(written), 50))
 
 
 def _next_probabilities(preferences, answer):

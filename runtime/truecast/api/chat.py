@@ -136,7 +136,8 @@ class ChatBody(ChoicesBody, ToolFields, ThinkingFields):
         return self.requested_thinking()
 
     def reply(self, context: ResponseContext) -> Reply:
-        return (_LegacyReply if self._is_legacy else ChatReply)(context, self.stream_options.usage, self.listed_tools)
+        kind, alternatives = _LegacyReply if self._is_legacy else ChatReply, self.prompt_options().logprobs
+        return kind(context, self.stream_options.usage, alternatives, self.listed_tools)
 
     @property
     def _is_legacy(self) -> bool:
@@ -147,9 +148,16 @@ class ChatReply(ChoicesReply):
     id_prefix = "chatcmpl-"
     whole_object = "chat.completion"
     chunk_object = "chat.completion.chunk"
+    has_one_prompt = True
 
-    def __init__(self, context: ResponseContext, usage: StreamedUsage, tools: Mapping[str, ListedTool]) -> None:
-        super().__init__(context, usage)
+    def __init__(
+        self,
+        context: ResponseContext,
+        usage: StreamedUsage,
+        prompt_alternatives: int | None,
+        tools: Mapping[str, ListedTool],
+    ) -> None:
+        super().__init__(context, usage, prompt_alternatives)
         self._tools = tools
 
     def _whole_choice(self, answer: Answer) -> Json:

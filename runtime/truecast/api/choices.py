@@ -1,11 +1,16 @@
 """The reply format that chat completions and completions share."""
 
+import asyncio
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from typing import ClassVar
 
+import numpy
 import orjson
 
+from truecast.api import prompt_logprobs
 from truecast.api.reply import Json, ResponseContext, StreamedUsage, answer_fields, data_event
+from truecast.engines.interface import PromptLogprobs
 from truecast.generation.events import Answer, ContentDelta, Delta, TokenCount, TokenLogprob
 from truecast.protocol.errors import RequestError
 from truecast.protocol.http import new_id
@@ -18,9 +23,16 @@ class ChoicesReply(ABC):
     whole_object: ClassVar[str]
     chunk_object: ClassVar[str]
     calls_reason: ClassVar[str] = "tool_calls"
+    has_one_prompt: ClassVar[bool] = False
+    """If so, the fields about the prompt stand beside the choices, and not in each. That is where vLLM has them."""
+
     size = 0
 
-    def __init__(self, context: ResponseContext, usage: StreamedUsage) -> None:
+    def __init__(self, context: ResponseContext, usage: StreamedUsage, prompt_alternatives: int | None) -> None:
+        """`prompt_alternatives` is for the field `prompt_logprobs`, which the reply has unless it is None."""
+        self._prompt_alternatives = prompt_alternatives
+        self._prompt_logprobs: dict[int, list[object]] = {}
+        self._writing = asyncio.Lock()  # so that many choices take no more of the event loop than one
         self._context = context
         self._streamed_usage = usage
         self._tokens = [0] * context.choices
@@ -51,18 +63,65 @@ class ChoicesReply(ABC):
     def _last_choice(self, answer: Answer) -> Json:
         return self._streamed_choice(None)
 
+    async def add_prompt_logprobs(self, choice: int, scores: PromptLogprobs) -> None:
+        if self._prompt_alternatives is not None and not (self.has_one_prompt and choice):
+            async with self._writing:
+                written = await prompt_logprobs.by_token_id(scores, self._prompt_alternatives, self._context.spellings)
+            self._prompt_logprobs[choice] = written
+
     def whole(self, answers: list[Answer]) -> Json:
-        choices = [
-            {"index": i, **self._whole_choice(answer), **self._finish_fields(answer), **self._logprobs_field(i, answer)}
-            for i, answer in enumerate(answers)
-        ]
+        choices, beside = [], dict[str, object]()
+        for index, answer in enumerate(answers):
+            echo = self._context.plan(index).echo
+            choice = self._whole_choice(replace(answer, content=echo + answer.content) if echo else answer)
+            choice |= self._finish_fields(answer) | self._logprobs_field(index, answer)
+            (beside if self.has_one_prompt else choice).update(self._prompt_fields(index))
+            choices.append({"index": index} | choice)
         fields = {"object": self.whole_object, "choices": choices, "usage": self._usage(answers)}
-        return self._envelope | fields | self._context.constraint_fields
+        return self._envelope | fields | beside | self._context.constraint_fields
 
     def opening(self) -> bytes:
-        choices = ({"index": i, **self._first_choice(), "finish_reason": None} for i in range(self._context.choices))
-        chunk = self._chunk | self._usage_so_far(0) | self._context.constraint_fields
-        return b"".join(data_event(chunk | {"choices": [each]}) for each in choices)
+        chunk, choices = (
+            self._chunk | self._usage_so_far(0) | self._context.constraint_fields,
+            range(self._context.choices),
+        )
+        events = [
+            self._event_with(chunk, choice, self._first_choice(), self._prompt_fields(choice)) for choice in choices
+        ]
+        if self._context.plan(0).request.prompt_options.logprobs is None:
+            events += map(self._echo_event, choices)
+        return b"".join(events)
+
+    def prompt_event(self, choice: int) -> bytes:
+        """What follows the opening once `add_prompt_logprobs` is done."""
+        if written := self._prompt_logprobs.pop(choice, None):
+            chunk = self._chunk | self._usage_so_far(choice)
+            return self._event_with(
+                chunk, choice, self._streamed_choice(None), {"prompt_logprobs": written}
+            ) + self._echo_event(choice)
+        return self._echo_event(choice)
+
+    def _echo_event(self, choice: int) -> bytes:
+        plan = self._context.plan(choice)
+        return (
+            self._event(choice, ContentDelta(plan.echo, None if plan.request.logprobs is None else ()))
+            if plan.echo
+            else b""
+        )
+
+    def _event_with(self, chunk: Json, choice: int, fields: Json, about_prompt: Json) -> bytes:
+        beside, within = (about_prompt, {}) if self.has_one_prompt else ({}, about_prompt)
+        return data_event(chunk | beside | {"choices": [{"index": choice, **fields, "finish_reason": None, **within}]})
+
+    def _prompt_fields(self, choice: int) -> Json:
+        plan, fields = self._context.plan(choice), dict[str, object]()
+        if plan.request.returns_token_ids and not (self.has_one_prompt and choice):
+            fields["prompt_token_ids"] = orjson.Fragment(
+                orjson.dumps(numpy.asarray(plan.prompt), option=orjson.OPT_SERIALIZE_NUMPY)
+            )
+        if choice in self._prompt_logprobs:
+            fields["prompt_logprobs"] = self._prompt_logprobs.pop(choice)
+        return fields
 
     def progress(self, choice: int, event: Delta | Answer) -> bytes:
         if type(event) is ContentDelta and event.logprobs is None and self._streamed_usage is not StreamedUsage.ALWAYS:
@@ -108,7 +167,10 @@ class ChoicesReply(ABC):
 
     def _finish_fields(self, answer: Answer) -> Json:
         reason = self.calls_reason if answer.finish_reason == "tool_calls" else answer.finish_reason
-        return {"logprobs": None, "finish_reason": reason, **answer_fields(answer)}
+        fields = {"logprobs": None, "finish_reason": reason, **answer_fields(answer)}
+        if self._context.plan(0).request.returns_token_ids:
+            fields["token_ids"] = [*answer.thought, *answer.token_ids]
+        return fields
 
     def _logprobs_field(self, choice: int, part: Answer | ContentDelta) -> Json:
         return {} if part.logprobs is None else {"logprobs": self._logprobs(choice, part.logprobs)}

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from itertools import accumulate
 from typing import Annotated, Any, ClassVar
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, Field
 
+from truecast.api import prompt_logprobs
 from truecast.api.choices import ChoicesReply
-from truecast.api.fields.common import ChoicesBody, TokenLimit, TopLogprobs
-from truecast.api.reply import Json, Reply, ResponseContext, StreamedUsage, token_text
+from truecast.api.fields.common import ChoicesBody, OptionalLogprobs, TokenLimit
+from truecast.api.reply import Json, Reply, ResponseContext, StreamedUsage, characters_in, token_text
+from truecast.engines.interface import PromptLogprobs
 from truecast.generation.events import Answer, ContentDelta, Delta, TokenLogprob
 from truecast.generation.request import PromptOptions, RawPrompt, UserText
 from truecast.protocol.errors import RequestError
@@ -28,10 +30,10 @@ class CompletionBody(ChoicesBody):
     operation: ClassVar = "text_completion"
     unsupported: ClassVar = ChoicesBody.unsupported | {"suffix": (("",), "text cannot be inserted")}
     prompt: Annotated[Any, BeforeValidator(_as_prompts)]
-    max_tokens: TokenLimit = None
+    max_tokens: Annotated[int | None, Field(ge=-1)] = None
     max_completion_tokens: TokenLimit = None
     add_special_tokens: bool = True
-    logprobs: Annotated[TopLogprobs | None, BeforeValidator(lambda given: None if given is False else given)] = None
+    logprobs: OptionalLogprobs = None
 
     def prompts(self) -> tuple[RawPrompt, ...]:
         return tuple(self.prompt)
@@ -45,31 +47,44 @@ class CompletionBody(ChoicesBody):
         return 1
 
     def token_limit(self) -> int | None:
-        return self.max_completion_tokens or self.max_tokens
+        return self.max_completion_tokens or (None if self.max_tokens == -1 else self.max_tokens)
 
     def prompt_options(self) -> PromptOptions:
-        return super().prompt_options()._replace(adds_start_token=self.add_special_tokens)
+        is_answered = self.token_limit() != 0
+        if not is_answered and (self.min_tokens or not (self.echo or self.prompt_logprobs is not None)):
+            raise RequestError(
+                "max_tokens: it can be 0 only with echo or prompt_logprobs, and no min_tokens", "max_tokens"
+            )
+        return super().prompt_options()._replace(adds_start_token=self.add_special_tokens, is_answered=is_answered)
 
     def wanted_logprobs(self) -> int | None:
         return self.logprobs
 
     def reply(self, context: ResponseContext) -> Reply:
-        return _CompletionReply(context, self.stream_options.usage)
+        return _CompletionReply(context, self.stream_options.usage, self.prompt_logprobs)
 
 
 class _CompletionReply(ChoicesReply):
     id_prefix = "cmpl-"
     whole_object = chunk_object = "text_completion"
 
-    def __init__(self, context: ResponseContext, usage: StreamedUsage) -> None:
-        super().__init__(context, usage)
-        self._offsets = [0] * context.choices
+    def __init__(self, context: ResponseContext, usage: StreamedUsage, prompt_alternatives: int | None) -> None:
+        super().__init__(context, usage, prompt_alternatives)
+        self._offsets = [len(context.plan(choice).echo) for choice in range(context.choices)]
+        self._echoed: dict[int, Json] = {}
+        """The part of each choice's `logprobs` that is about its prompt, until it is sent."""
+
+    async def add_prompt_logprobs(self, choice: int, scores: PromptLogprobs) -> None:
+        await super().add_prompt_logprobs(choice, scores)
+        plan = self._context.plan(choice)
+        if plan.request.prompt_options.echoes and plan.request.logprobs is not None:
+            async with self._writing:
+                self._echoed[choice] = await prompt_logprobs.echoed(plan, scores, self._context.spellings)
 
     def _logprobs(self, choice: int, tokens: tuple[TokenLogprob, ...]) -> Json:
-        # A character begins with each byte that does not continue one.
-        lengths = (sum(byte & 0xC0 != 0x80 for byte in each.spelling) for each in tokens)
+        lengths = (characters_in(each.spelling) for each in tokens)
         *offsets, self._offsets[choice] = accumulate(lengths, initial=self._offsets[choice])
-        return {
+        fields: Json = {
             "tokens": [token_text(each.spelling) for each in tokens],
             "token_logprobs": [each.logprob for each in tokens],
             "top_logprobs": [
@@ -77,6 +92,8 @@ class _CompletionReply(ChoicesReply):
             ],
             "text_offset": offsets,
         }
+        echoed = self._echoed.pop(choice, None)
+        return {name: echoed[name] + values for name, values in fields.items()} if echoed else fields
 
     def _whole_choice(self, answer: Answer) -> Json:
         return {"text": answer.content}

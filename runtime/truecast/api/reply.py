@@ -19,13 +19,18 @@ Json = dict[str, Any]
 class ResponseContext:
     """The parts of a reply that are known before its first token."""
 
-    def __init__(self, model: str, revision: str, plans: Sequence[Plan]) -> None:
+    def __init__(self, model: str, revision: str, plans: Sequence[Plan], spellings: Sequence[bytes]) -> None:
         self.model = model
         self.revision = revision
         self.created = int(time.time())
         self._request, self._guide = plans[0].request, plans[0].guide
+        self._plans = plans
+        self.spellings = spellings
         self.choices = len(plans) * self._request.choices_per_prompt
         self.prompt_tokens = sum(len(plan.prompt) for plan in plans)
+
+    def plan(self, choice: int) -> Plan:
+        return self._plans[choice // self._request.choices_per_prompt]
 
     def cached_tokens(self, answers: list[Answer]) -> int:
         """The total over the prompts. A prompt's choices may reuse each other's work, so their lowest count is used."""
@@ -94,6 +99,11 @@ def _logprob_fields(spelling: bytes, logprob: float) -> Json:
 def token_text(spelling: bytes) -> str:
     """A token may hold only part of a character."""
     return spelling.decode(errors="backslashreplace")
+
+
+def characters_in(spelling: bytes) -> int:
+    """A character begins with each byte that does not continue one."""
+    return sum(byte & 0xC0 != 0x80 for byte in spelling)
 
 
 def data_event(payload: Json) -> bytes:

@@ -17,6 +17,7 @@ from truecast.grammars.vocabulary import Vocabulary
 from truecast.spec.tuning import CPU_BATCH_SIZE, Lora, Tuning
 
 if TYPE_CHECKING:
+    from numpy.typing import NDArray
     from PIL.Image import Image
 
 
@@ -131,6 +132,9 @@ class EngineRequest(NamedTuple):
 
     hints: Hints = Hints()
 
+    prompt_logprobs: int | None = None
+    """Like `logprobs`, for the tokens of the prompt and `resume`. No prefix cache can then spare reading them."""
+
 
 class ImageProcessor(Protocol):
     def __call__(self, prompt: list[int], images: Sequence["Image"]) -> tuple[list[int], Any]:
@@ -154,6 +158,15 @@ class DraftCounts(NamedTuple):
     rejected: int = 0
 
 
+class PromptLogprobs(NamedTuple):
+    """A row for each of a prompt's tokens after the first. It has that token, and then the likeliest ones in order."""
+
+    tokens: "NDArray[Any]"
+    logprobs: "NDArray[Any]"
+    ranks: "NDArray[Any]"
+    """How many tokens are at least as likely as the prompt's."""
+
+
 class Step(NamedTuple):
     token_ids: Sequence[int]
     """The tokens since the last step, without the one that ended the answer."""
@@ -173,6 +186,9 @@ class Step(NamedTuple):
 
     masks: Sequence[MaskReport] = ()
     """One for each token, also the one that ended the answer, if it has a grammar and the engine `reports_masks`."""
+
+    prompt_logprobs: PromptLogprobs | None = None
+    """If the request asked for them, they come with the first token that is sampled."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -199,6 +215,9 @@ class Capabilities(NamedTuple):
     """How many requests it runs at once, unless tuning.maxBatchSize is set."""
 
     logprobs: bool = True
+
+    prompt_logprobs: bool = False
+    """Whether it gives them, in memory that does not grow with the prompt times the vocabulary."""
 
     reports_masks: bool = False
     """Whether steps say what the model wanted before the mask. It is final once the engine has started."""

@@ -49,6 +49,9 @@ class Answer:
     thought: Sequence[int] = ()
     """The tokens of the thinking, with its markup."""
 
+    token_ids: list[int] = field(default_factory=list)
+    """Those that follow the thinking, if the request asked for them."""
+
     cached_tokens: int = 0
     """The number of prompt tokens that the engine found in its prefix cache."""
 

@@ -17,6 +17,8 @@ MAX_STOP_LENGTH = 256
 MAX_TAG_FORMATS = 4096
 MAX_CACHE_SALT_LENGTH = 1024
 MAX_TOP_LOGPROBS = 20
+MAX_PROMPT_LOGPROBS = 400_000
+"""The most that one reply may have: one for each token of each choice's prompt, and one for each alternative."""
 MAX_QUOTABLE_CHARACTERS = 1 << 20
 """The most user text in a request whose schema has quotes."""
 
@@ -77,6 +79,8 @@ SHARED_BUILD_SECONDS = 0.02
 HELD_REQUEST_BYTES = 256 << 20
 """The memory for all requests together. Each counts as its body, then its plans, then its reply, plus an overhead."""
 REQUEST_OVERHEAD_BYTES = 32 << 10
+PROMPT_LOGPROB_BYTES = 256
+RETURNED_TOKEN_BYTES = 8
 SMALL_REQUEST_BYTES = 128 << 10
 PENDING_CONSTRAINT_BYTES = 32 << 20
 """The total size of the constraints that are being built or wait for a worker.

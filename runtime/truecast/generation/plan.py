@@ -2,13 +2,14 @@
 
 import sys
 from array import array
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence, Sized
 from typing import Any, NamedTuple
 
 from truecast.engines.interface import Sampling
 from truecast.generation.constraint.guide import Guide
 from truecast.generation.constraint.spec import OutputSpec
 from truecast.generation.events import Chunk
+from truecast.generation.limits import PROMPT_LOGPROB_BYTES, RETURNED_TOKEN_BYTES
 from truecast.generation.output.reader import ReaderSettings
 from truecast.generation.request import Request
 from truecast.grammars.compiled import CompiledGrammar
@@ -66,11 +67,20 @@ class Plan(NamedTuple):
         return self._replace(guide=None, grammar=None, sampling=self.sampling._replace(temperature=0))
 
 
+def prompt_logprobs_in(request: Request, prompts: Sequence[Sized]) -> int:
+    """How many the request's reply has."""
+    alternatives = request.prompt_options.logprobs
+    return 0 if alternatives is None else sum(map(len, prompts)) * request.choices_per_prompt * (1 + alternatives)
+
+
 def size_of(plans: Sequence[Plan]) -> int:
     """About how many bytes one request's plans hold that no other request shares, with an echo in each answer."""
     request, guide, grammar = plans[0].request, plans[0].guide, plans[0].grammar
     size = sum(plan.prompt.itemsize * len(plan.prompt) for plan in plans) + len(request.prediction.encode())
     size += sum(sys.getsizeof(plan.echo) for plan in plans if plan.echo) * request.choices_per_prompt
+    size += prompt_logprobs_in(request, [plan.prompt for plan in plans]) * PROMPT_LOGPROB_BYTES
+    if request.returns_token_ids:
+        size += sum(len(plan.prompt) for plan in plans) * request.choices_per_prompt * RETURNED_TOKEN_BYTES
     size += sum(tool.size for tool in request.tool_settings.tools)
     size += sum(sys.getsizeof(each.text) for each in request.user_texts)
     if request.format and not request.format.declared:

@@ -12,9 +12,14 @@ from truecast.generation.ending_finder import EndingFinder
 from truecast.generation.events import Chunk
 from truecast.generation.grammar_service import GrammarService
 from truecast.generation.images import ImageReader
-from truecast.generation.limits import LONG_QUOTABLE_CHARACTERS, MAX_COUNTED_TOKENS, MAX_QUOTABLE_CHARACTERS
+from truecast.generation.limits import (
+    LONG_QUOTABLE_CHARACTERS,
+    MAX_COUNTED_TOKENS,
+    MAX_PROMPT_LOGPROBS,
+    MAX_QUOTABLE_CHARACTERS,
+)
 from truecast.generation.output.reader import ReaderSettings
-from truecast.generation.plan import Plan
+from truecast.generation.plan import Plan, prompt_logprobs_in
 from truecast.generation.prompt.writer import PromptWriter
 from truecast.generation.prompt_encoder import PromptEncoder
 from truecast.generation.request import Conversation, OutputOptions, RawPrompt, Request, Thinking
@@ -63,6 +68,7 @@ class Planner:
         _check_fit_with_constraint(request, output)
         # The prompt is encoded first, so that one that is too long is refused without waiting for a compile.
         prompts, output, images = await self._encoder.encode(request, output, self.context_length, reservation)
+        self._check_prompt_logprobs(request, prompts)
         guide = grammar = narrowed = after_thinking = shortest = None
         if output.constrained:
             with tracing.span("grammar"):
@@ -85,7 +91,7 @@ class Planner:
         for prompt, tokens in zip(request.prompts, prompts, strict=True):
             # The limit is reduced to fit the context, since many clients send one large limit with every prompt.
             wanted = request.sampling.max_tokens or self._serving.default_max_tokens
-            limit = min(wanted, self.context_length - len(tokens))
+            limit = min(wanted, self.context_length - len(tokens)) if request.prompt_options.is_answered else 0
             plan = Plan(
                 request=without_prompts,
                 prompt=array("I", tokens),
@@ -156,6 +162,18 @@ class Planner:
             raise RequestError(f"{_CONFIDENCE}: it needs a constraint, such as a schema or a tool", _CONFIDENCE)
         if sum(len(each.text) for each in request.user_texts) > MAX_QUOTABLE_CHARACTERS:
             raise RequestError(f"x-quote: the user's text has more than {MAX_QUOTABLE_CHARACTERS:,} characters")
+
+    def _check_prompt_logprobs(self, request: Request, prompts: list[list[int]]) -> None:
+        if not (count := prompt_logprobs_in(request, prompts)):
+            return
+        param = "echo" if request.prompt_options.echoes and request.logprobs is not None else "prompt_logprobs"
+        if not self._capabilities.prompt_logprobs:
+            raise RequestError(f"{param}: this model's engine gives no log probabilities for a prompt", param)
+        if request.image_urls:
+            raise RequestError(f"{param}: a prompt with images has no log probabilities", param)
+        if count > MAX_PROMPT_LOGPROBS:
+            cause = f"the reply would have {count:,} log probabilities of prompts, and may have {MAX_PROMPT_LOGPROBS:,}"
+            raise RequestError(f"{param}: {cause}; send fewer prompts at once, or ask for fewer alternatives", param)
 
     def _narrows_later(self, request: Request, output: OutputSpec, guide: Guide) -> bool:
         """See output/narrowing.py. Log probabilities are after the mask, so they need the same one for every token."""

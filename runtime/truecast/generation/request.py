@@ -100,6 +100,12 @@ class PromptOptions(NamedTuple):
     echoes: bool = False
     """Whether the answer's text begins with the text that it continues."""
 
+    logprobs: int | None = None
+    """If set, the prompt's tokens get their log probabilities, each with this many of the likeliest others."""
+
+    is_answered: bool = True
+    """False if the request wants only the prompt's echo or its log probabilities."""
+
 
 class OutputOptions(NamedTuple):
     """Where one of these is None, the resource's spec decides."""
@@ -138,6 +144,7 @@ class Request(NamedTuple):
     logprobs: int | None = None
     """If set, the content's tokens get their log probabilities, each with this many of the likeliest others."""
 
+    returns_token_ids: bool = False
     confidence: bool = False
     user_texts: tuple[UserText, ...] = ()
     """They are listed only if a schema of the request may have quotes."""

@@ -15,11 +15,13 @@ from truecast.generation.ending_finder import EndingFinder
 from truecast.generation.events import Answer, Listener
 from truecast.generation.limits import MAX_NAMED_FIELDS
 from truecast.generation.metrics import ANY_FIELD, Metrics
+from truecast.generation.output.decoding import Generate
 from truecast.generation.output.marks import needs_reading, overridden_fields
 from truecast.generation.output.quoting import NoSpanError
 from truecast.generation.output.resumption import Resumption, resumption
 from truecast.generation.output.stages import sample
 from truecast.generation.plan import Plan
+from truecast.generation.prompt_scoring import PromptListener, scoring_the_prompt
 from truecast.generation.scheduler.scheduler import Reservation
 from truecast.generation.tokenizer import Tokenizer
 from truecast.protocol.errors import InvalidAnswerError, OverriddenAnswerError, RefusedConstraintError, ServerError
@@ -40,12 +42,16 @@ class Responder:
     metrics: Metrics
     max_resamples: int
 
-    async def answer(self, plans: Sequence[Plan], reservation: Reservation, listener: Listener | None) -> list[Answer]:
+    async def answer(
+        self, plans: Sequence[Plan], reservation: Reservation, listener: Listener | None, on_prompt: PromptListener
+    ) -> list[Answer]:
         """One answer for each plan. With a listener nothing is resampled, since streamed text cannot be taken back."""
         if guide := plans[0].guide:  # all choices share one guide
             self.metrics.backends.labels(guide.backend).inc()
         validating = asyncio.Lock()  # so that a request for many choices uses one worker at a time
-        choices = (self._choice(index, plan, reservation, validating, listener) for index, plan in enumerate(plans))
+        choices = (
+            self._choice(index, plan, reservation, validating, listener, on_prompt) for index, plan in enumerate(plans)
+        )
         try:
             if len(plans) > 1:
                 return await tasks.all_or_first_error(choices)
@@ -59,9 +65,18 @@ class Responder:
             raise ServerError(str(error)) from None
 
     async def _choice(
-        self, index: int, plan: Plan, reservation: Reservation, validating: asyncio.Lock, listener: Listener | None
+        self,
+        index: int,
+        plan: Plan,
+        reservation: Reservation,
+        validating: asyncio.Lock,
+        listener: Listener | None,
+        on_prompt: PromptListener,
     ) -> Answer:
-        generate, schema = functools.partial(reservation.generate, self.engine), plan.request.schema_label
+        generate: Generate = functools.partial(reservation.generate, self.engine)
+        schema = plan.request.schema_label
+        if plan.request.prompt_options.logprobs is not None:
+            generate = await scoring_the_prompt(generate, plan, functools.partial(on_prompt, index))
         emit = functools.partial(listener, index) if listener else None
         tries = 1 if listener or plan.on_override is OverridePolicy.FAIL else 1 + self.max_resamples
         start = Resumption(Answer())

@@ -36,7 +36,7 @@ _MAX_TOP_K = 2**31 - 1
 _DEFAULT_OPTIONS = OutputOptions()
 
 _QUOTE_FROM = "structured_outputs.quote_from"
-_NO_LOGPROBS = "only the answer's tokens get log probabilities, through logprobs"
+_NO_LOGPROBS = "ask for log probabilities with logprobs or prompt_logprobs"
 _NO_SUCH_SAMPLER = "this server has no such sampler"
 _OTHER_DIALECT = "it belongs to another endpoint or another server; see this endpoint's fields"
 
@@ -47,6 +47,7 @@ StopStrings = Annotated[
     list[_StopString], Field(max_length=limits.MAX_STOP_STRINGS, fail_fast=True), BeforeValidator(one_or_many)
 ]
 TopLogprobs = Annotated[int, Field(ge=0, le=limits.MAX_TOP_LOGPROBS)]
+OptionalLogprobs = Annotated[TopLogprobs | None, BeforeValidator(lambda given: None if given is False else given)]
 _Token = Annotated[int, Field(ge=0)]
 _Tokens = Annotated[list[_Token], Field(max_length=limits.MAX_LISTED_TOKENS, fail_fast=True)]
 _Bias = Annotated[float, Field(ge=-100, le=100)]
@@ -84,10 +85,10 @@ class RequestBody(FormatFields):
     unsupported: ClassVar = FormatFields.unsupported | {
         "logprobs": ((False,), _OTHER_DIALECT),
         "top_logprobs": ((0,), _OTHER_DIALECT),
-        "prompt_logprobs": ((False,), _NO_LOGPROBS),
+        "prompt_logprobs": ((False,), _OTHER_DIALECT),
         "n_probs": ((0,), _NO_LOGPROBS),
         "return_logprob": ((False,), _NO_LOGPROBS),
-        "return_token_ids": ((False,), "token ids are not returned; /tokenize gives those of a text"),
+        "return_token_ids": ((False,), _OTHER_DIALECT),
         "return_hidden_states": ((False,), "hidden states are not returned"),
         "prompt_embeds": ((), "only text and token ids are supported"),
         "bad_words": (([],), "use logit_bias"),
@@ -95,7 +96,7 @@ class RequestBody(FormatFields):
         "use_beam_search": ((False,), "beam search does not work with a grammar"),
         "echo": ((False,), _OTHER_DIALECT),
         "truncate_prompt_tokens": ((), _OTHER_DIALECT),
-        "lora_path": ((), "this server has no adapters"),
+        "lora_path": ((), "select an adapter by its name in model; /v1/models lists them"),
         **dict.fromkeys(("typical_p", "tfs_z"), ((1,), _NO_SUCH_SAMPLER)),
         **dict.fromkeys(("top_a", "mirostat", "dry_multiplier", "xtc_probability"), ((0,), _NO_SUCH_SAMPLER)),
         **dict.fromkeys(("dynatemp_range", "no_repeat_ngram_size"), ((0,), _NO_SUCH_SAMPLER)),
@@ -188,6 +189,9 @@ class RequestBody(FormatFields):
         missing = {name: value for name, value in defaults.items() if name not in self.model_fields_set}
         return self.model_copy(update=missing) if missing else self
 
+    def returns_token_ids(self) -> bool:
+        return False
+
     def request(
         self, schema: str | None, declared: Format | None, adapter: LoraAdapter | None, api_key: str | None
     ) -> Request:
@@ -233,6 +237,7 @@ class RequestBody(FormatFields):
             streams_token_counts=self.streams_token_counts(),
             skips_control_tokens=self.skip_special_tokens,
             logprobs=self.wanted_logprobs(),
+            returns_token_ids=self.returns_token_ids(),
             confidence=bool(self.structured_outputs and self.structured_outputs.confidence),
             user_texts=self._quotable(may_quote(content, tool_settings.callable)),
             image_urls=tuple(
@@ -249,12 +254,17 @@ class ChoicesBody(RequestBody):
     """The fields that only chat completions and completions take."""
 
     echo: bool = False
+    prompt_logprobs: OptionalLogprobs = None
+    return_token_ids: bool = False
     truncate_prompt_tokens: int | None = Field(default=None, ge=-1)
 
     def prompt_options(self) -> PromptOptions:
-        if self.echo and self.wanted_logprobs() is not None:
-            raise RequestError(f"echo: {_NO_LOGPROBS}", "echo")
-        return PromptOptions(keeps_last_tokens=self.truncate_prompt_tokens, echoes=self.echo)
+        wanted = (self.prompt_logprobs, self.wanted_logprobs() if self.echo else None)
+        most = max((each for each in wanted if each is not None), default=None)
+        return PromptOptions(keeps_last_tokens=self.truncate_prompt_tokens, echoes=self.echo, logprobs=most)
+
+    def returns_token_ids(self) -> bool:
+        return self.return_token_ids
 
     def streams_token_counts(self) -> bool:
         return self.stream_options.usage is StreamedUsage.ALWAYS

@@ -10,6 +10,7 @@ from truecast.drafting.answers import Drafts
 from truecast.drafting.budget import CPU_STEP_COST, least_odds
 from truecast.engines.cpu.kv_cache import KvCache, PrefixCache
 from truecast.engines.cpu.model import Chunk, PackedModel
+from truecast.engines.cpu.prompt_scorer import PromptScorer
 from truecast.engines.cpu.sampler import Sampler
 from truecast.engines.interface import DraftCounts, EngineError, Finish, Step
 
@@ -32,6 +33,9 @@ class Generation:
 
     priority: int = 0
     aborted: bool = False
+
+    scorer: PromptScorer | None = None
+    """It is set while a prompt is read whose log probabilities are wanted."""
 
     start_drafts: Callable[[], Drafts] | None = None
     """The batch's thread calls it after the first token, since the drafters of all answers share their memory."""
@@ -65,7 +69,7 @@ class Batch:
         chunks = list(scheduled.values())
         logits = torch.split(self._model.forward(chunks), [chunk.rows for chunk in chunks])
         results = [
-            (generation, self._sample(generation, chunk, rows))
+            (generation, (self._score if generation.scorer else self._sample)(generation, chunk, rows))
             for (generation, chunk), rows in zip(scheduled.items(), logits, strict=True)
         ]
         self._remove([generation for generation, result in results if isinstance(result, EngineError) or result.finish])
@@ -90,7 +94,7 @@ class Batch:
         """The next token of each answer with its draft, and up to `budget` tokens of the prompts."""
         scheduled = {}
         for generation in generations:
-            if budget and not generation.cache.tokens:
+            if budget and not generation.cache.tokens and not generation.scorer:
                 running = [other.cache for other in self._running]
                 generation.cache = self._prefixes.longest(generation.tokens, generation.cache.salt, running)
                 generation.cached_tokens = len(generation.cache.tokens)
@@ -98,7 +102,9 @@ class Batch:
             if len(unread) > 1:
                 unread = unread[:budget]
                 budget -= len(unread)
-            if unread:
+            if unread and generation.scorer:
+                scheduled[generation] = Chunk(generation.cache, unread, len(unread))
+            elif unread:
                 draft = self._draft(generation)
                 scheduled[generation] = Chunk(generation.cache, unread + draft, 1 + len(draft))
         return scheduled
@@ -110,6 +116,15 @@ class Batch:
         if generation.drafts is None or limit < 1:
             return []
         return generation.drafts.draft(least_odds(len(self._running), CPU_STEP_COST), limit)
+
+    def _score(self, generation: Generation, chunk: Chunk, logits: torch.Tensor) -> Step | EngineError:
+        scorer = generation.scorer
+        assert scorer
+        scorer.add(logits)
+        if generation.unread:
+            return Step(())
+        generation.scorer, step = None, self._sample(generation, chunk._replace(rows=1), logits[-1:])
+        return step._replace(prompt_logprobs=scorer.result) if isinstance(step, Step) else step
 
     def _sample(self, generation: Generation, chunk: Chunk, logits: torch.Tensor) -> Step | EngineError:
         """Samples each position as it would be without a draft, for as long as the draft turns out to be right."""

@@ -11,6 +11,7 @@ from truecast.drafting.answers import Drafting
 from truecast.engines.cpu.batch import Batch, Generation
 from truecast.engines.cpu.kv_cache import KvCache
 from truecast.engines.cpu.model import PackedModel
+from truecast.engines.cpu.prompt_scorer import PromptScorer
 from truecast.engines.cpu.sampler import Sampler
 from truecast.engines.draft_proof import prove_drafts
 from truecast.engines.interface import Capabilities, Engine, EngineConfig, EngineError, EngineRequest, EngineStats, Step
@@ -30,6 +31,7 @@ class CpuEngine(Engine):
         self.vocabulary = read_vocabulary(tokenizer, model.logits_width, config.end_tokens)
         self.capabilities = Capabilities(
             config.tuning.context_length or model.context_length,
+            prompt_logprobs=True,
             reports_masks=True,
             drafts=config.tuning.drafts_by_grammar,
         )
@@ -59,6 +61,8 @@ class CpuEngine(Engine):
             KvCache(request.cache_salt),
             priority=request.priority,
         )
+        if request.prompt_logprobs is not None:
+            generation.scorer = PromptScorer(generation.tokens.copy(), request.prompt_logprobs)
         if self._drafting:
             key = grammar.key if grammar else ""
             generation.start_drafts = functools.partial(

@@ -33,6 +33,7 @@ from truecast.engines.interface import (
     EngineStats,
     Finish,
     LoraAdapter,
+    PromptLogprobs,
     Sampling,
     Step,
     UnusableGrammarError,
@@ -144,6 +145,7 @@ class VllmEngine(Engine):
         if self._drafts_proof:
             await draft_proof.prove_drafts(self, self._drafts_proof)
         await self._start_reports()
+        await self._allow_prompt_logprobs()
 
     async def generate(self, request: EngineRequest) -> AsyncGenerator[Step, None]:
         if request.grammar and (problem := await self.core_process.write_grammar(request.grammar)):
@@ -165,6 +167,8 @@ class VllmEngine(Engine):
                 if finished and str(reason) not in _FINISHES:
                     raise await self._explain(request_id, request, str(reason))
                 step = _step(unread, _FINISHES[str(reason)] if finished else None, request.logprobs)
+                if request.prompt_logprobs is not None:
+                    step = step._replace(prompt_logprobs=_prompt_logprobs(unread[0]))
                 is_reported = request.grammar and self.capabilities.reports_masks
                 yield step._replace(masks=transport.read(unread)) if is_reported else step
         finally:
@@ -268,6 +272,18 @@ class VllmEngine(Engine):
         await prove_reports(self, problem)
         if not self.capabilities.reports_masks:
             await self._llm.collective_rpc("truecast_stop_reports")
+
+    async def _allow_prompt_logprobs(self) -> None:
+        config = self._llm.vllm_config
+        if config.lora_config:  # vLLM maps each row of logits to an adapter, and has no such map for a prompt's rows
+            problem: str | None = "the model has adapters"
+        elif config.cache_config.kv_sharing_fast_prefill:
+            problem = "tuning.engineOptions sets kv_sharing_fast_prefill"
+        else:
+            problem = next(filter(None, await self._llm.collective_rpc("truecast_bound_prompt_logprobs")), None)
+        if problem:
+            logger.info("the engine gives no log probabilities for prompts", extra={"cause": problem})
+        self.capabilities = self.capabilities._replace(prompt_logprobs=problem is None)
 
     async def _read_outputs(self) -> None:
         try:
@@ -373,6 +389,11 @@ def _step(outputs: list[Any], finish: Finish | None, alternatives: int | None) -
         for ids, values in zip(each.new_logprobs.logprob_token_ids, each.new_logprobs.logprobs, strict=True)
     ]
     return Step(tokens, finish, cached_tokens, logprobs, drafts=drafts.counts(outputs))
+
+
+def _prompt_logprobs(output: Any) -> PromptLogprobs | None:
+    given = output.new_prompt_logprobs_tensors
+    return None if given is None else PromptLogprobs(*(each.numpy() for each in given[:3]))
 
 
 def _require_hardware(gpus: int) -> None:

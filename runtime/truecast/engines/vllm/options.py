@@ -118,6 +118,7 @@ def sampling_arguments(request: EngineRequest, end_tokens: Sequence[int]) -> dic
         "frequency_penalty": sampling.frequency_penalty,
         "repetition_penalty": sampling.repetition_penalty,
         "logprobs": request.logprobs,
+        "prompt_logprobs": request.prompt_logprobs,
         "min_tokens": sampling.min_tokens,
         "logit_bias": dict(sampling.logit_bias) or None,
         "allowed_token_ids": list(sampling.allowed_token_ids) or None,

@@ -3,7 +3,7 @@
 from contextlib import aclosing
 
 from truecast.engines.interface import Finish
-from truecast.generation.events import Answer, Chunk, ContentDelta, Delta, Events
+from truecast.generation.events import Answer, Chunk, Delta, Events
 from truecast.generation.output.reader import reader_for
 from truecast.generation.plan import Plan
 from truecast.generation.tokenizer import Tokenizer
@@ -15,8 +15,6 @@ async def reading(events: Events, plan: Plan, answer: Answer, tokenizer: Tokeniz
     keeps_chunks = request.confidence or (plan.guide and not request.is_streamed)  # to score it, or to resume it
     deltas: list[Delta] = []
     reader = reader_for(plan.output, deltas.append if request.is_streamed or is_scored else None, plan.reading)
-    if plan.echo:
-        yield ContentDelta(plan.echo)
     async with aclosing(events):
         async for event in events:
             if not isinstance(event, Chunk):
@@ -38,7 +36,7 @@ async def reading(events: Events, plan: Plan, answer: Answer, tokenizer: Tokeniz
             if reader.stopped_at:
                 break
     answer.is_well_formed = reader.finish()
-    answer.content, answer.calls, answer.markup_length = plan.echo + reader.content, reader.calls, reader.opening_length
+    answer.content, answer.calls, answer.markup_length = reader.content, reader.calls, reader.opening_length
     answer.stop_string = reader.stopped_at if reader.stopped_at in request.stop.strings else None
     if answer.force_closed and plan.output.allows_prose and not answer.calls:  # prose has no ending to force
         answer.force_closed, answer.truncated = False, True

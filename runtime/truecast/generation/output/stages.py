@@ -48,6 +48,8 @@ async def sample(
         events = Repairer(plan, answer, decoder, unmasked, endings.validator, transcript).repairing(events)
     if plan.shortest_answer:
         events = Closer(plan, answer, tokenizer, endings).closing(events)
+    if request.returns_token_ids:
+        events = _noting_tokens(events, answer)
     events = reading(events, plan, answer, tokenizer)
     if request.is_scored:
         events = scoring(events, plan, answer, tokenizer)
@@ -63,6 +65,14 @@ async def sample(
                     emit(TokenCount(answer.tokens))
                 emit(event)
     return answer
+
+
+async def _noting_tokens(events: Events, answer: Answer) -> Events:
+    async with aclosing(events):
+        async for event in events:
+            if isinstance(event, Chunk):
+                answer.token_ids += event.tokens
+            yield event
 
 
 async def _without_leading_space(events: Events) -> Events:

@@ -17,11 +17,12 @@ from vllm.v1.outputs import AsyncModelRunnerOutput
 
 from truecast.engines import mask_scores
 from truecast.engines.vllm.masks.transport import ATTRIBUTE
+from truecast.engines.vllm.prompt_logprobs import PromptLogprobsExtension
 
 logger = logging.getLogger(__name__)
 
 
-class Extension:
+class Extension(PromptLogprobsExtension):
     """vLLM adds these methods to its worker, where the server can call them."""
 
     model_runner: Any
