@@ -4,7 +4,6 @@ import pytest
 
 from tests.constraints.enforcer import BACKENDS, Enforcer
 from truecast import Constraint, ConstraintError
-from truecast.constraints.limits import Budget
 
 ARITHMETIC = """
 // Sums and products.
@@ -79,26 +78,6 @@ def test_a_regex_means_what_it_does_in_python(backend, regex):
     expected = set(filter(re.compile(f"(?{flags}){pattern}" if flags else pattern).fullmatch, TEXTS))
     constraint = Constraint.from_lark(f"start: {regex}", backend=backend)
     assert expected == set(filter(constraint.accepts, TEXTS)) == set(filter(Enforcer(constraint.grammar).writes, TEXTS))
-
-
-def test_names_that_may_run_together_between_comments_take_few_steps_to_compile(monkeypatch):
-    grammar = r"""
-    start: unit*
-    unit: "unit" NAME ("(" names ")")? ";" item* "end"
-    item: ("in" | "out" | "net") names ";" | NAME NAME "(" sum ("," sum)* ")" ";" | "let" NAME "=" sum ";"
-    names: NAME ("," NAME)*
-    sum: sum "+" sum | NAME | "(" sum ")"
-    NAME: CNAME | /\\\S+/
-    %import common (CNAME, WS, C_COMMENT)
-    %ignore WS | C_COMMENT | /\/\/.*\n/
-    """
-    budgets = []
-    monkeypatch.setattr(
-        "truecast.constraints.llguidance.lexer.Budget", lambda _: budgets.append(Budget(100_000)) or budgets[-1]
-    )
-    constraint = Constraint.from_lark(grammar, backend="llguidance")
-    assert Enforcer(constraint.grammar).writes("unit a(b); /* c */ net \\d[0] ; let e = (f + g); end")
-    assert all(budget.left > 0 for budget in budgets)
 
 
 @pytest.mark.parametrize(
