@@ -5,7 +5,7 @@ unexport PYTHONDONTWRITEBYTECODE
 BIN := .venv/bin
 # Only a small part of what is installed is ever imported, so compiling all of it is a waste.
 PIP := $(BIN)/pip install --no-compile --quiet --disable-pip-version-check --constraint constraints.txt
-BENCHMARKS ?= guarantee fidelity many_tools front_end hostile_requests cpu_engine grammar_race grammar_sharing grammar_stalls grammar_memory operator_scale autoscaling new_pod router quotes flex batch_memory
+BENCHMARKS ?= guarantee fidelity many_tools front_end hostile_requests cpu_engine grammar_race grammar_sharing grammar_stalls grammar_memory operator_scale autoscaling new_pod router quotes flex batch_memory batch_documents
 VLLM_BIN := .venv-vllm/bin
 VLLM_PIP := $(VLLM_BIN)/pip install --no-compile --quiet --disable-pip-version-check
 TEST_TOOLS := $(shell grep -iE '^(pytest|hypothesis|trustme)' constraints.txt)
@@ -51,7 +51,8 @@ test-newest: .tools/xgrammar-0.2.9 ## the compiler's tests on the newest XGramma
 	  tests/grammars/test_compiling.py::TestCompaction
 
 test-oldest: .tools/oldest-server .tools/oldest-operator .tools/redis ## the tests that use each dependency, on its oldest allowed version
-	PYTHONPATH=.tools/oldest-server $(BIN)/pytest --quiet tests/spec tests/cli/test_{ask,batch,check,eval}.py tests/constraints/test_rules.py \
+	PYTHONPATH=.tools/oldest-server $(BIN)/pytest --quiet tests/spec tests/cli/test_{ask,batch,batch_tables,check,eval}.py tests/inputs \
+	  tests/measure/test_spelling.py tests/constraints/test_rules.py \
 	  tests/api/test_{extraction,requests,streaming}.py tests/generation/test_images.py tests/grammars/test_connecting.py tests/server/test_weights.py
 	PYTHONPATH=.tools/oldest-operator $(BIN)/pytest --quiet tests/operator/test_{dynamic_watches,leader,tenants}.py \
 	  tests/scaling/test_activator.py
@@ -153,7 +154,8 @@ $(BIN)/uv: | .venv/dev
 .tools/oldest-%: pyproject.toml | $(BIN)/uv
 	rm -rf $@
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --target $@ --resolution lowest-direct \
-	  --excludes <(printf '%s\n' torch triton) --requirements pyproject.toml --extra $* || { rm -rf $@; exit 1; }
+	  --excludes <(printf '%s\n' torch triton) --requirements pyproject.toml --extra $* $(if $(filter server,$*),--extra documents) \
+	  || { rm -rf $@; exit 1; }
 
 .tools/xgrammar-%: | .venv/dev
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --target $@ xgrammar==$* apache-tvm-ffi==0.1.16

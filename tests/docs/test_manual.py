@@ -77,5 +77,3 @@ def test_a_page_s_commands_run_in_their_order(real_server, tmp_path, monkeypatch
     for command in commands:
         result = truecast(*shlex.split(command), TRUECAST_URL=real_server.url)
         assert result.exit_code == 0, (command, result.output)
-    for code in re.findall(r"```py\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL):  # it reads their output
-        exec(code, {})

@@ -9,6 +9,7 @@ from tests.support.saved_forms import SAVED_FORMS
 from truecast.measure.cases import Case, read_cases
 from truecast.measure.quality.expectations import check_expectations
 from truecast.measure.schema import Schema, read_schema
+from truecast.measure.spelling import Comparison
 from truecast.spec.documents import DocumentError
 
 EXAMPLE = Path(__file__).parents[2] / "examples/eval"
@@ -86,12 +87,12 @@ def test_an_empty_set_is_refused(path):
 )
 def test_values_that_no_answer_could_have_are_refused(expected, message):
     with pytest.raises(DocumentError, match=f"line 9: {message}"):
-        check_expectations([("line 9", Case(prompt="a", expected=expected))], PERSON)
+        check_expectations([("line 9", Case(prompt="a", expected=expected))], PERSON, Comparison())
 
 
 def test_expected_values_may_be_a_part_of_an_answer():
     expected = {"home": {"city": "Oslo"}, "member": None, "scores": {"anything": 3}}
-    assert check_expectations([("line 9", Case(prompt="a", expected=expected))], PERSON) is None
+    assert check_expectations([("line 9", Case(prompt="a", expected=expected))], PERSON, Comparison()) is None
 
 
 def test_the_example_set_is_what_its_generator_writes_and_fits_its_schema():

@@ -1,8 +1,14 @@
 import pytest
 
+from truecast.measure.quality import grading
 from truecast.measure.quality.result import Outcome
-from truecast.measure.quality.scoring import effects, grade_fields, score
+from truecast.measure.quality.scoring import curves_by_field, effects, score
 from truecast.measure.schema import extract_json
+from truecast.measure.spelling import Comparison
+
+
+def grade_fields(expected, answer):
+    return {field: not mistake for field, mistake in grading.grade_fields(expected, answer, Comparison()).items()}
 
 
 @pytest.mark.parametrize(
@@ -70,3 +76,41 @@ def test_failed_requests_do_not_count_as_losses():
 def test_a_field_is_scored_over_the_cases_that_expect_it():
     fields = score(outcomes(a="yn", b="yy") + outcomes(a="y")).fields
     assert [(share.count, share.total) for share in fields.values()] == [(2, 3), (2, 2)]
+
+
+def listed(expected, given, confidence=None):
+    items = grading.grade_items({"lines": expected}, {"lines": given}, confidence or {}, Comparison())
+    return Outcome(marks={"/lines": expected == given}, confidence={"/lines": 1}, items=tuple(items), seconds=1)
+
+
+def line(name, price, **others):
+    return {"name": name, "price": price, **others}
+
+
+def test_a_missed_item_does_not_make_the_later_ones_wrong():
+    found = score([listed([line("a", 1), line("b", 2), line("c", 3)], [line("b", 2), line("c", 4)])])
+    assert {field: (each.count, each.total) for field, each in found.items.items()} == {
+        "/lines/*/name": (2, 3),
+        "/lines/*/price": (1, 3),
+    }
+    assert found.mistakes["/lines/*/price"] == {"missed": 1, "invented": 0, "wrong": 1}
+
+
+def test_an_invented_item_counts_against_the_fields_that_have_labels():
+    found = score([listed([line("a", 1)], [line("z", 9, note="n"), line("a", 1)])])
+    assert {field: each["invented"] for field, each in found.mistakes.items()} == {
+        "/lines": 0,
+        "/lines/*/name": 1,
+        "/lines/*/price": 1,
+    }
+
+
+def test_lists_within_items_are_scored_too():
+    found = score([listed([{"tags": ["x", "y"]}], [{"tags": ["y"]}])]).items
+    assert (found["/lines/*/tags"].count, found["/lines/*/tags/*"].rate) == (0, 0.5)
+
+
+def test_an_item_has_the_confidence_of_its_place_in_the_answer():
+    outcome = listed(["a", "b"], ["z", "b", "a"], {"/lines/0": 0.2, "/lines/1": 0.8, "/lines/2": 0.9})
+    curves = curves_by_field([outcome] * 50, 0.95)
+    assert {field: curve.recommended.confidence for field, curve in curves.items()} == {"/lines/*": 0.8}

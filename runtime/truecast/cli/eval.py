@@ -1,6 +1,7 @@
 """`truecast eval`."""
 
 import asyncio
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -16,18 +17,43 @@ from truecast.cli.options import (
     Timeout,
     Url,
     exit_on_error,
+    fail,
     not_negative,
     share,
 )
 from truecast.cli.reporting import HtmlFile, JsonFile, check_outputs, write_outputs
 from truecast.measure.quality.result import EvalSettings, Mode
+from truecast.measure.spelling import Difference
 
 TOO_INACCURATE = 3
 
+_PANEL = "Cases"
+
 
 def evaluate(
-    cases: Annotated[Path, typer.Argument(help='JSON Lines of {"prompt": "...", "expected": {...}}.')],
+    cases: Annotated[
+        Path, typer.Argument(help='A table, a folder of documents, or lines of {"prompt": "...", "expected": {...}}.')
+    ],
     schema: Annotated[str, MEASURED_SCHEMA],
+    labels: Annotated[
+        Path | None,
+        typer.Option(metavar="TABLE", help="The right answers for a folder's documents.", rich_help_panel=_PANEL),
+    ] = None,
+    sheet: Annotated[str | None, typer.Option(help="The workbook's sheet.", rich_help_panel=_PANEL)] = None,
+    prompt: Annotated[
+        str | None, typer.Option(metavar="TEMPLATE", help="The prompt, as for `batch`.", rich_help_panel=_PANEL)
+    ] = None,
+    system: Annotated[
+        str | None, typer.Option(help="A system message for cases that have none.", rich_help_panel=_PANEL)
+    ] = None,
+    ignore: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="LIST",
+            help=f"Differences that do not make a field wrong: {', '.join(Difference)}, or all.",
+            rich_help_panel=_PANEL,
+        ),
+    ] = None,
     way: Annotated[
         list[Mode] | None, typer.Option(help="A mode to run. Repeat the option for several. The default is all four.")
     ] = None,
@@ -54,6 +80,9 @@ def evaluate(
             parser=share, metavar="PERCENT", help="The accuracy for which a confidence threshold is recommended."
         ),
     ] = 95,
+    thresholds: Annotated[
+        Path | None, typer.Option(help="Write each field's threshold, for `batch`.", rich_help_panel="Output")
+    ] = None,
     json_file: JsonFile = None,
     html_file: HtmlFile = None,
     url: Url = DEFAULT_URL,
@@ -67,14 +96,16 @@ def evaluate(
     The exit code is 1 if a request failed, since the scores are then too low, and 3 below --min-accuracy.
     """
     from truecast.client.requests import Endpoint
-    from truecast.measure.cases import read_cases
+    from truecast.client.thresholds import thresholds_text
     from truecast.measure.progress import progress_display
     from truecast.measure.quality import run
-    from truecast.measure.quality.expectations import check_expectations
+    from truecast.measure.quality.expectations import check_expectations, label_warnings
     from truecast.measure.quality.summary import summarise
     from truecast.measure.schema import read_schema
+    from truecast.measure.sets import EvalSet
+    from truecast.measure.spelling import Comparison
 
-    check_outputs([json_file, html_file], [cases, schema])
+    check_outputs([json_file, html_file, thresholds], [cases, labels, schema])
     settings = EvalSettings(
         ways=tuple(way or Mode),
         max_tokens=max_tokens,
@@ -85,15 +116,30 @@ def evaluate(
         concurrency=concurrency,
         min_accuracy=min_accuracy,
         target_accuracy=target_accuracy,
+        ignore=_differences(ignore or []),
     )
     with exit_on_error():
-        located, constraint = read_cases(cases), read_schema(schema)
-        check_expectations(located, constraint)
+        source = EvalSet(cases, read_schema(schema), labels, prompt, system, sheet)
+        located = asyncio.run(source.read(limit))
+        comparison = Comparison.of(settings.ignore, (case.expected for _, case in located))
+        check_expectations(located, source.schema, comparison)
+        warnings = tuple(label_warnings(located[:limit], source.unlabelled, source.schema, comparison))
         endpoint, chosen = Endpoint(url, api_key, ca_file, timeout), [case for _, case in located[:limit]]
         with progress_display() as progress:
-            result = asyncio.run(run.evaluate(endpoint, model, chosen, constraint, settings, progress))
-    write_outputs(result, summarise(result), json_file, html_file)
+            result = asyncio.run(run.evaluate(endpoint, model, chosen, source.schema, settings, progress))
+    result = result.model_copy(update={"label_warnings": warnings})
+    others = {thresholds: thresholds_text(result.thresholds)} if thresholds and result.thresholds else {}
+    write_outputs(result, summarise(result), json_file, html_file, others)
+    if thresholds and not others:
+        fail(f"{thresholds} was not written, since no answer had a confidence; that needs Truecast, and a constraint")
     if any(score.failed for score in result.scores.values()):
         raise typer.Exit(1)
     if result.is_below_minimum:
         raise typer.Exit(TOO_INACCURATE)
+
+
+def _differences(lists: list[str]) -> tuple[Difference, ...]:
+    names = set(re.findall(r"[^\s,]+", ",".join(lists).lower()))
+    if unknown := names - {"all", *Difference}:
+        raise typer.BadParameter(f"{min(unknown)} is not one of {', '.join(Difference)} or all", param_hint="--ignore")
+    return tuple(each for each in Difference if names & {each, "all"})

@@ -34,12 +34,20 @@ def check_outputs(outputs: list[Path | None], inputs: list[Path | str | None]) -
         taken.add(path.resolve())
 
 
-def write_outputs(result: Record, report: Report, json_file: Path | None, html_file: Path | None) -> None:
+def write_outputs(
+    result: Record,
+    report: Report,
+    json_file: Path | None,
+    html_file: Path | None,
+    others: dict[Path, str] | None = None,
+) -> None:
     """Write the result files and print the report. The files come first, so that a closed pipe cannot lose them."""
     from truecast.measure.report.page import page
     from truecast.measure.report.terminal import print_report
 
     try:
+        for path, text in (others or {}).items():
+            path.write_text(text, encoding="utf-8")
         if json_file:
             json_file.write_text(json.dumps(result.model_dump(mode="json"), indent=2) + "\n")
         if html_file:

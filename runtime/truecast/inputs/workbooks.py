@@ -13,6 +13,7 @@ from typing import Any
 import openpyxl
 from openpyxl.utils.escape import unescape
 
+from truecast.inputs.columns import MAIN_SHEET
 from truecast.inputs.records import MAX_TITLE_ROWS, Record, column_names, filled, find_header, named
 from truecast.inputs.values import SpelledNumber, as_text
 from truecast.spec.documents import DocumentError
@@ -31,6 +32,8 @@ def read_workbook(path: Path, columns: Collection[str], sheet: str | None) -> It
         candidates = [sheet] if sheet else [name for name, each in sheets.items() if each.sheet_state == "visible"]
         starts = {name: list(itertools.islice(_rows(sheets[name]), MAX_TITLE_ROWS)) for name in candidates}
         fitting = _headers(starts, columns)
+        if MAIN_SHEET in fitting:  # `batch` wrote it, and its lists' sheets repeat some columns
+            fitting = {MAIN_SHEET: fitting[MAIN_SHEET]}
         if columns and len(fitting) > 1:
             raise DocumentError(f"the sheets {', '.join(fitting)} all have its columns; choose one with --sheet")
         for name, header in list((fitting or _headers(starts, ())).items())[:1]:

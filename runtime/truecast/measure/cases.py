@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import Field
 
 from truecast.constraints.source import refuse_constant
+from truecast.inputs.content import Content
 from truecast.measure.records import Record, read_record
 from truecast.spec.documents import DocumentError, parse_document, parse_documents, read_text
 
@@ -23,6 +24,11 @@ class Case(Record):
 
     system: str | None = None
     id: str | int | None = None
+
+    @property
+    def content(self) -> Content:
+        """That of the user's message."""
+        return self.prompt
 
 
 def read_cases(path: Path) -> list[tuple[str, Case]]:

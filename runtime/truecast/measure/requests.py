@@ -85,7 +85,7 @@ class RequestBuilder:
 
     def _request(self, case: Case, shown: Schema | None) -> Json:
         paragraphs = (case.system, describe_format(Format(shown.source, "")) if shown else None)
-        conversation = messages(case.prompt, "\n\n".join(filter(None, paragraphs)))
+        conversation = messages(case.content, "\n\n".join(filter(None, paragraphs)))
         thinking = self.switch.off if self.switch else {}
         return {"model": self.model, "messages": conversation, "max_tokens": self.max_tokens} | thinking | self.settings
 

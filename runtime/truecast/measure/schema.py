@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any, Self
 
@@ -27,7 +28,8 @@ _OPENING = re.compile(r"[{\[]")
 class Schema:
     """A JSON Schema. Its validators are built on first use, so that --unique-schemas does not slow the timed part."""
 
-    def __init__(self, document: dict[str, Any], declared_as: str | None = None) -> None:
+    def __init__(self, document: dict[str, Any], declared_as: str | None = None, reference: str | None = None) -> None:
+        self.reference = reference
         self.declared_as = declared_as
         self.document = document
         self.source = Source.json_schema(document)
@@ -50,6 +52,10 @@ class Schema:
 
     def accepts(self, text: str) -> bool:
         return self._validator.violation(text) is None
+
+    def fits(self, value: Any, nodes: Iterable[Node]) -> bool:
+        """Whether any of the subschemas accepts the value."""
+        return any(self.explain_violation(value, node) is None for node in nodes)
 
     def validation_error(self, text: str) -> str | None:
         """Why the text is not a valid answer, or None if it is one."""
@@ -88,6 +94,31 @@ def _broken_rule(node: Node, value: Any) -> BrokenRule | None:
         return None
 
 
+def possible_nodes(nodes: list[Node]) -> list[Node]:
+    """The subschemas that may apply to the value that these describe."""
+    return _closure(nodes, Node.applied_in_place)
+
+
+def binding_nodes(nodes: list[Node]) -> list[Node]:
+    """Those of them that always do."""
+    return _closure(nodes, lambda node: [*filter(None, [node.keywords.get("$ref")]), *node.keywords.get("allOf", ())])
+
+
+def member_nodes(nodes: list[Node], key: str) -> list[Node]:
+    return [node.keywords["properties"][key] for node in nodes if key in node.keywords.get("properties", {})]
+
+
+def item_nodes(nodes: list[Node]) -> list[Node]:
+    return [node.keywords["items"] for node in nodes if "items" in node.keywords]
+
+
+def _closure(nodes: list[Node], step: Callable[[Node], Iterable[Node]]) -> list[Node]:
+    found = list(nodes)
+    for node in found:
+        found += [inner for inner in step(node) if inner not in found]
+    return found
+
+
 def read_schema(reference: str) -> Schema:
     declaration = read_declaration(reference)
     source = declaration.source
@@ -98,7 +129,7 @@ def read_schema(reference: str) -> Schema:
         validator_for(source)
     except ConstraintError as error:
         raise DocumentError(f"{reference}: {error}") from None
-    return Schema(document, declared_name(reference)).with_prompt(declaration.prompt)
+    return Schema(document, declared_name(reference), reference).with_prompt(declaration.prompt)
 
 
 def extract_json(answer: str) -> str:

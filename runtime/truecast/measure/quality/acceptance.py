@@ -14,6 +14,7 @@ from truecast.measure.quality.result import EvalResult, EvalSettings, Mode
 from truecast.measure.quality.run import evaluate_with
 from truecast.measure.requests import RequestBuilder
 from truecast.measure.schema import Schema
+from truecast.measure.spelling import Comparison
 from truecast.protocol.report import AcceptanceResult
 from truecast.spec.declarations import Declaration
 from truecast.spec.documents import DocumentError
@@ -63,7 +64,7 @@ async def run_acceptance(test: AcceptanceTest, file: Path, subject: Subject) -> 
 
 def _checked_cases(file: Path, schema: Schema) -> list[Case]:
     located = read_cases(file)
-    check_expectations(located, schema)
+    check_expectations(located, schema, Comparison())
     return [case for _, case in located]
 
 

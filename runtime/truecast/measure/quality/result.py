@@ -9,6 +9,7 @@ from pydantic import Field
 from truecast.measure.cases import Case
 from truecast.measure.quality.coverage import ConfidenceCurve
 from truecast.measure.records import Origin, Record
+from truecast.measure.spelling import Difference
 from truecast.measure.statistics import Percentiles, Proportion
 
 
@@ -37,6 +38,17 @@ class EvalSettings(Record):
     concurrency: int
     min_accuracy: float | None = None
     target_accuracy: float = 0.95
+    ignore: tuple[Difference, ...] = ()
+
+
+class ItemGrade(Record):
+    """The grade of one value in an item of a list."""
+
+    field: str
+    """Its pointer, with `*` for the index."""
+
+    mistake: Mistake | None
+    confidence: float | None
 
 
 class Outcome(Record):
@@ -50,6 +62,9 @@ class Outcome(Record):
     failed: bool = False
     """Whether the request failed. `fault` then holds the error."""
 
+    rejected_by_class: bool = False
+    """Whether it matches the JSON Schema, and `fault` comes from the Pydantic class's own validators."""
+
     truncated: bool = False
     marks: dict[str, bool]
     """Whether each expected field is right, by its JSON pointer."""
@@ -58,6 +73,7 @@ class Outcome(Record):
     confidence: dict[str, float] = Field(default_factory=dict)
     """The server's confidence in each expected field that the answer has."""
 
+    items: tuple[ItemGrade, ...] = ()
     overridden_fields: tuple[str, ...] = ()
     """The pointers of the values at which the server says that the constraint overruled the model."""
 
@@ -96,6 +112,9 @@ class Score(Record):
     """The answers that are valid and have every expected field right."""
 
     fields: dict[str, Proportion]
+    items: dict[str, Proportion] = Field(default_factory=dict)
+    """The fields of lists' items. The total counts the expected items and the invented ones."""
+
     mistakes: dict[str, dict[Mistake, int]] = Field(default_factory=dict)
     overrides: dict[str, Overrides] = Field(default_factory=dict)
     """The field that was overridden most comes first. `*` in a pointer stands for any index."""
@@ -130,11 +149,20 @@ class EvalResult(Record):
     confidence: ConfidenceCurve | None = None
     """That of the judged mode."""
 
+    field_confidence: dict[str, ConfidenceCurve] = Field(default_factory=dict)
+    """The same for each field. `*` in a pointer stands for any index."""
+
+    label_warnings: tuple[str, ...] = ()
     trials: list[CaseResult]
 
     @property
     def judged_mode(self) -> Mode:
         return judged_mode(self.scores)
+
+    @property
+    def thresholds(self) -> dict[str, float | None]:
+        curves = self.field_confidence.items()
+        return {field: curve.recommended.confidence if curve.recommended else None for field, curve in curves}
 
     @property
     def is_below_minimum(self) -> bool:

@@ -8,17 +8,19 @@ from dataclasses import dataclass
 
 from truecast.client.chat import ChatClient
 from truecast.client.errors import ClientError
+from truecast.client.replies import Completion
 from truecast.client.requests import Endpoint, Json, merged
+from truecast.client.validators import ClassValidator, class_validator, follow_up
 from truecast.constraints.schema.extensions.quote import quoting_from
 from truecast.measure.cases import Case
 from truecast.measure.progress import Progress
 from truecast.measure.quality.coverage import confidence_curve
+from truecast.measure.quality.grading import confidence_by_field, grade_fields, grade_items
 from truecast.measure.quality.result import CaseResult, EvalResult, EvalSettings, Mode, Outcome, judged_mode
-from truecast.measure.quality.scoring import confidence_by_field, effects, grade_fields, mistakes, score
+from truecast.measure.quality.scoring import curves_by_field, effects, score
 from truecast.measure.requests import WITH_CONFIDENCE, RequestBuilder, gives_confidence, probe_server
 from truecast.measure.schema import Schema, extract_json
-
-_CORRECTION = "That is not valid: {fault}. Answer again, with only the JSON."
+from truecast.measure.spelling import Comparison
 
 
 async def evaluate(
@@ -29,7 +31,7 @@ async def evaluate(
     settings: EvalSettings,
     progress: Progress,
 ) -> EvalResult:
-    async with ChatClient(endpoint) as client:
+    async with ChatClient(endpoint) as client, class_validator(schema.reference) as validator:
         sampling = {"temperature": settings.temperature}
         builder = await probe_server(client, model, schema, settings.max_tokens, sampling)
         if builder.always_constrained and {Mode.PROMPT, Mode.RETRIES} & set(settings.ways):
@@ -37,7 +39,9 @@ async def evaluate(
                 f"{builder.model} is always constrained; name the model without a schema, or use --way constrained"
             )
         with_confidence = await gives_confidence(builder, schema)
-        return await evaluate_with(builder, cases, schema, settings, progress, with_confidence=with_confidence)
+        return await evaluate_with(
+            builder, cases, schema, settings, progress, with_confidence=with_confidence, validator=validator
+        )
 
 
 async def evaluate_with(
@@ -48,9 +52,11 @@ async def evaluate_with(
     progress: Progress,
     *,
     with_confidence: bool = False,
+    validator: ClassValidator | None = None,
 ) -> EvalResult:
     outcomes: dict[Mode, list[Outcome]] = {}
-    evaluator = _Evaluator(builder, schema, settings, WITH_CONFIDENCE if with_confidence else {})
+    comparison = Comparison.of(settings.ignore, (case.expected for case in cases))
+    evaluator = _Evaluator(builder, schema, validator, comparison, settings, WITH_CONFIDENCE if with_confidence else {})
     for mode in Mode:
         if mode in settings.ways and (mode is not Mode.THINK or builder.switch):
             outcomes[mode] = await evaluator.run_mode(cases, mode, outcomes.get(Mode.PROMPT), progress)
@@ -66,6 +72,7 @@ async def evaluate_with(
         scores={mode: score(each) for mode, each in outcomes.items()},
         effects=effects(outcomes[Mode.PROMPT], outcomes[Mode.CONSTRAINED]) if paired else {},
         confidence=confidence_curve(ranked, settings.target_accuracy),
+        field_confidence=curves_by_field(judged, settings.target_accuracy),
         trials=[
             CaseResult(case=case, outcomes={mode: each[index] for mode, each in outcomes.items()})
             for index, case in enumerate(cases)
@@ -77,6 +84,8 @@ async def evaluate_with(
 class _Evaluator:
     builder: RequestBuilder
     schema: Schema
+    validator: ClassValidator | None
+    comparison: Comparison
     settings: EvalSettings
     confidence_fields: Json
 
@@ -96,7 +105,7 @@ class _Evaluator:
                 seeded = self._request(case, mode) | {"seed": self.settings.seed + index}
                 reused = prompted[index] if prompted and mode is Mode.RETRIES else None
                 outcome = reused or await self._ask(case, seeded, mode)
-                outcomes[index] = await self._retry(case, seeded, outcome) if mode is Mode.RETRIES else outcome
+                outcomes[index] = await self._retry(case, seeded, outcome, mode)
                 progress(mode, len(outcomes) / len(cases))
 
         progress(mode, 0)
@@ -112,14 +121,13 @@ class _Evaluator:
             return merged(self.builder.constrained(case, self.schema), self.confidence_fields)
         return self.builder.unconstrained(case, self.schema)
 
-    async def _retry(self, case: Case, request: Json, outcome: Outcome) -> Outcome:
-        while not (outcome.valid or outcome.failed) and outcome.attempts <= self.settings.retries:
-            correction = [
-                {"role": "assistant", "content": outcome.text},
-                {"role": "user", "content": _CORRECTION.format(fault=outcome.fault)},
-            ]
-            request = request | {"messages": [*request["messages"], *correction]}
-            latest = await self._ask(case, request, Mode.RETRIES)
+    async def _retry(self, case: Case, request: Json, outcome: Outcome, mode: Mode) -> Outcome:
+        """Under a constraint only the class's objections are sent back, as `ask` and `batch` do."""
+        while outcome.fault and not outcome.failed and outcome.attempts <= self.settings.retries:
+            if mode is Mode.PROMPT or not (mode is Mode.RETRIES or outcome.rejected_by_class):
+                break
+            request = follow_up(request, outcome.text, outcome.fault)
+            latest = await self._ask(case, request, mode)
             totals = ("attempts", "prompt_tokens", "tokens", "seconds")
             outcome = latest.model_copy(
                 update={name: getattr(outcome, name) + getattr(latest, name) for name in totals}
@@ -132,24 +140,34 @@ class _Evaluator:
             completion = await self.builder.client.complete(request)
         except ClientError as error:
             seconds = time.perf_counter() - started
-            return Outcome(fault=str(error), failed=True, marks=grade_fields(case.expected, None), seconds=seconds)
+            return Outcome(fault=str(error), failed=True, seconds=seconds, **self._grades(case, Completion()))
         seconds = time.perf_counter() - started
-        found = extract_json(completion.content)
+        text = extract_json(completion.content) if mode in (Mode.PROMPT, Mode.RETRIES) else completion.content
         with quoting_from([case.prompt]):
-            fault = self.schema.validation_error(found if mode in (Mode.PROMPT, Mode.RETRIES) else completion.content)
+            fault = self.schema.validation_error(text)
+        objection = await self.validator.objection(text) if self.validator and not fault else None
         return Outcome(
             text=completion.content,
             reasoning=completion.reasoning,
-            fault=fault,
+            fault=fault or objection,
+            rejected_by_class=objection is not None,
             truncated=completion.truncated,
-            marks=grade_fields(case.expected, _parsed(found)),
-            mistakes=mistakes(case.expected, _parsed(found)),
-            confidence=confidence_by_field(case.expected, completion.field_confidence or {}),
             overridden_fields=tuple(completion.overridden_fields),
             prompt_tokens=completion.prompt_tokens,
             tokens=completion.tokens,
             seconds=seconds,
+            **await asyncio.to_thread(self._grades, case, completion),
         )
+
+    def _grades(self, case: Case, completion: Completion) -> Json:
+        answer, confidence = _parsed(extract_json(completion.content)), completion.field_confidence or {}
+        grades = grade_fields(case.expected, answer, self.comparison)
+        return {
+            "marks": {field: mistake is None for field, mistake in grades.items()},
+            "mistakes": {field: mistake for field, mistake in grades.items() if mistake},
+            "confidence": confidence_by_field(case.expected, confidence),
+            "items": tuple(grade_items(case.expected, answer, confidence, self.comparison)),
+        }
 
 
 def _parsed(text: str) -> object:

@@ -1,83 +1,27 @@
-"""Scoring an evaluation: each answer field by field, each mode as a whole, and the constraint's effect."""
+"""Scoring an evaluation: each mode as a whole, the worth of its confidence, and the constraint's effect."""
 
-import math
-import re
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-from truecast.constraints.schema.nodes import child_pointer
-from truecast.measure.quality.result import Effect, Mistake, Outcome, Overrides, Score
+from truecast.client.thresholds import field_of
+from truecast.measure.quality.coverage import ConfidenceCurve, confidence_curve
+from truecast.measure.quality.grading import is_within
+from truecast.measure.quality.result import Effect, ItemGrade, Mistake, Outcome, Overrides, Score
 from truecast.measure.statistics import Percentiles, Proportion, holm_adjust, largest_loss, mcnemar_p_value, mean
 
 SIGNIFICANCE = 0.05
 
-_INDEX = re.compile(r"/[0-9]+(?=/|$)")
-_NO_VALUE: tuple[Any, ...] = (None, "", [], {})
-_MISTAKES = {(True, False): Mistake.MISSED, (False, True): Mistake.INVENTED}
-
-
-def fields(value: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Yield each value with its JSON pointer. Objects are flattened, and an array counts as one value."""
-    for key, member in value.items():
-        pointer = child_pointer(prefix, key)
-        if isinstance(member, dict) and member:
-            yield from fields(member, pointer)
-        else:
-            yield pointer, member
-
-
-def grade_fields(expected: dict[str, Any], answer: Any) -> dict[str, bool]:
-    """Whether each expected field is right. A field that is left out is right where null is expected."""
-    if not isinstance(answer, dict):
-        return {pointer: False for pointer, _ in fields(expected)}
-    given = dict(fields(answer))
-    entered = {pointer[:end] for pointer in given for end, character in enumerate(pointer) if character == "/"}
-    return {
-        pointer: pointer not in entered and _json_equal(value, given.get(pointer))
-        for pointer, value in fields(expected)
-    }
-
-
-def mistakes(expected: dict[str, Any], answer: Any) -> dict[str, Mistake]:
-    """The kind of each field that is not right. Null, an empty string and an empty array all stand for no value."""
-    given = dict(fields(answer)) if isinstance(answer, dict) else {}
-    marks, found = grade_fields(expected, answer), {}
-    for pointer, value in fields(expected):
-        is_given = any(each not in _NO_VALUE for at, each in given.items() if _is_within(at, pointer))
-        if not marks[pointer]:
-            found[pointer] = _MISTAKES.get((value not in _NO_VALUE, is_given), Mistake.WRONG)
-    return found
-
-
-def confidence_by_field(expected: dict[str, Any], of_values: Mapping[str, float]) -> dict[str, float]:
-    """An array is graded as one field, so its confidence is the product of its items'."""
-    within = {
-        pointer: [each for at, each in of_values.items() if _is_within(at, pointer)] for pointer, _ in fields(expected)
-    }
-    return {pointer: math.prod(found) for pointer, found in within.items() if found}
-
-
-def _json_equal(expected: Any, given: Any) -> bool:
-    """Compare as JSON does: 1 equals 1.0, but not true."""
-    if isinstance(expected, list) and isinstance(given, list):
-        return len(expected) == len(given) and all(map(_json_equal, expected, given))
-    if isinstance(expected, dict) and isinstance(given, dict):
-        return expected.keys() == given.keys() and all(
-            _json_equal(value, given[key]) for key, value in expected.items()
-        )
-    return bool(expected == given) and isinstance(expected, bool) == isinstance(given, bool)
-
 
 def score(outcomes: Sequence[Outcome]) -> Score:
     answered = [outcome for outcome in outcomes if not outcome.failed]
+    items = _item_grades(outcomes)
+    mistakes = {field: [each.mistakes.get(field) for each in answered] for field in _fields(outcomes)}
+    mistakes |= {field: [each.mistake for each in grades] for field, grades in _item_grades(answered).items()}
     return Score(
         valid=Proportion.of([outcome.valid for outcome in outcomes]),
         right=Proportion.of([outcome.right for outcome in outcomes]),
         fields={field: Proportion.of(_field_grades(field, outcomes)) for field in _fields(outcomes)},
-        mistakes={
-            field: {kind: sum(each.mistakes.get(field) is kind for each in answered) for kind in Mistake}
-            for field in _fields(outcomes)
-        },
+        items={field: Proportion.of([not each.mistake for each in grades]) for field, grades in items.items()},
+        mistakes={field: {kind: made.count(kind) for kind in Mistake} for field, made in mistakes.items()},
         overrides=_overrides(answered),
         failed=len(outcomes) - len(answered),
         truncated=sum(outcome.truncated for outcome in outcomes),
@@ -88,12 +32,34 @@ def score(outcomes: Sequence[Outcome]) -> Score:
     )
 
 
+def _item_grades(outcomes: Sequence[Outcome]) -> dict[str, list[ItemGrade]]:
+    """By field. A field that only invented items have has no labels, so it is left out."""
+    grades: dict[str, list[ItemGrade]] = {}
+    for outcome in outcomes:
+        for grade in outcome.items:
+            grades.setdefault(grade.field, []).append(grade)
+    return {field: found for field, found in grades.items() if {each.mistake for each in found} != {Mistake.INVENTED}}
+
+
+def curves_by_field(outcomes: Sequence[Outcome], target: float) -> dict[str, ConfidenceCurve]:
+    """A list that has items is judged by those, since the server gives a confidence for each value."""
+    items = _item_grades(outcomes)
+    ranked = {
+        field_of(field): [(each.confidence[field], each.marks[field]) for each in outcomes if field in each.confidence]
+        for field in _fields(outcomes)
+        if not any(is_within(inner, field) for inner in items)
+    }
+    for field, grades in items.items():
+        ranked[field] = [(each.confidence, not each.mistake) for each in grades if each.confidence is not None]
+    return {field: curve for field, values in ranked.items() if (curve := confidence_curve(values, target))}
+
+
 def _overrides(answered: Sequence[Outcome]) -> dict[str, Overrides]:
     grades: dict[str, list[list[bool]]] = {}
     for outcome in answered:
-        for field, pointer in {_INDEX.sub("/*", each): each for each in outcome.overridden_fields}.items():
+        for field, pointer in {field_of(each): each for each in outcome.overridden_fields}.items():
             # An array is graded as one field, and an object as several.
-            related = [mark for at, mark in outcome.marks.items() if _is_within(pointer, at) or _is_within(at, pointer)]
+            related = [mark for at, mark in outcome.marks.items() if is_within(pointer, at) or is_within(at, pointer)]
             grades.setdefault(field, []).append(related)
     found = {}
     for field, answers in sorted(grades.items(), key=lambda pair: -len(pair[1])):
@@ -101,10 +67,6 @@ def _overrides(answered: Sequence[Outcome]) -> dict[str, Overrides]:
         share = Proportion.of([index < len(answers) for index in range(len(answered))])
         found[field] = Overrides(share=share, right=Proportion.of(graded) if graded else None)
     return found
-
-
-def _is_within(pointer: str, outer: str) -> bool:
-    return f"{pointer}/".startswith(f"{outer}/")
 
 
 def effects(unconstrained: Sequence[Outcome], constrained: Sequence[Outcome]) -> dict[str, Effect]:

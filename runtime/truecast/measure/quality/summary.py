@@ -36,9 +36,11 @@ def summarise(result: EvalResult) -> Report:
         tables=[
             _overview(scores),
             _by_field(scores, fields, result.effects),
-            _mistakes(scores, fields),
+            *([_by_item(scores, list(judged.items))] if judged.items else []),
+            _mistakes(scores, [*fields, *judged.items]),
             *([_overrides(judged)] if judged.overrides else []),
             *map(_coverage, curves),
+            *([_thresholds(result)] if result.field_confidence else []),
         ],
         plots=[
             *map(_coverage_plot, curves),
@@ -106,7 +108,7 @@ def _recommendation(curve: ConfidenceCurve, target: float) -> str:
 
 
 def _warnings(result: EvalResult) -> Iterator[str]:
-    yield from filter(None, [result.origin.notice])
+    yield from filter(None, [result.origin.notice, *result.label_warnings])
     for mode, score in result.scores.items():
         name, total = _NAMES[mode], score.valid.total
         if score.failed:
@@ -144,6 +146,12 @@ def _by_field(scores: dict[str, Score], fields: list[str], effects: dict[str, Ef
     return Table("Accuracy by field", ["field", *scores, "effect"], rows, caption)
 
 
+def _by_item(scores: dict[str, Score], fields: list[str]) -> Table:
+    rows = [[field, *(str(score.items.get(field, "-")) for score in scores.values())] for field in fields]
+    caption = "Each item is compared with the label that it is most like. A missed or an invented item counts as wrong."
+    return Table("Accuracy of lists, item by item", ["field", *scores], rows, caption)
+
+
 def _mistakes(scores: dict[str, Score], fields: list[str]) -> Table:
     rows = [
         [field, *(" / ".join(map(str, score.mistakes.get(field, {}).values())) for score in scores.values())]
@@ -168,6 +176,21 @@ def _coverage(curve: ConfidenceCurve) -> Table:
     if curve.auroc is not None:
         caption += f" AUROC is {curve.auroc:.2f}, where 0.5 is chance and 1 separates right from wrong perfectly."
     return Table("Accuracy by confidence", ["coverage", "threshold", "accuracy"], rows, caption)
+
+
+def _thresholds(result: EvalResult) -> Table:
+    rows = [
+        [field, f"{best.confidence:g}", percent(best.coverage), str(best.accuracy)]
+        if (best := curve.recommended)
+        else [field, "none", "0%", "-"]
+        for field, curve in result.field_confidence.items()
+    ]
+    target = result.settings.target_accuracy
+    caption = (
+        f"Each threshold is the lowest that is shown to give {target * 100:g}%. With none, a person checks every "
+        "value. --thresholds FILE writes them for `truecast batch`."
+    )
+    return Table("A threshold for each field", ["field", "threshold", "accepted", "right in those"], rows, caption)
 
 
 def _coverage_plot(curve: ConfidenceCurve) -> Lines:
