@@ -163,7 +163,8 @@ $(BIN)/uv: | .venv/dev
 # Where one of these fails, the tests that need it say so.
 tools: .tools/redis .tools/minio .tools/templates
 	-scripts/monitoring-tools.sh
-	-scripts/haproxy.sh
+	-scripts/unpack.sh haproxy usr/sbin/haproxy haproxy
+	-scripts/unpack.sh chromium usr/lib/chromium/chromium-headless-shell chromium-headless-shell chromium-common fonts-dejavu-core
 	-scripts/cluster/tools.sh helm
 
 .tools/redis:

@@ -1,5 +1,9 @@
-"""The script behind `make demo`. It serves quickstart.yaml, and asks one question with and without a schema."""
+"""The script behind `make demo`. It serves quickstart.yaml, and asks one question with and without a schema.
 
+In a terminal it then keeps serving, so that you can try the page.
+"""
+
+import contextlib
 import json
 import subprocess
 import sys
@@ -41,9 +45,14 @@ def main() -> None:
             print(f"\nQuestion\n  {QUESTION}")
             print(f'\nWithout a constraint (model "orders")\n  {answer(port, "orders")!r}')
             print(f'\nWith the declared schema (model "orders/order")\n  {answer(port, "orders/order")}')
+            print(f"\nTry your own documents and schemas at http://127.0.0.1:{port}/", flush=True)
+            if sys.stdin.isatty() and sys.stdout.isatty():
+                with contextlib.suppress(EOFError, KeyboardInterrupt):
+                    input("Press Enter to stop the server. ")
         finally:
             server.terminate()
-    print("\nTo keep it running: .venv/bin/truecast serve examples/quickstart.yaml")
+    print("\nThe server has stopped. To start it again, with the page at http://127.0.0.1:8000/, run")
+    print("  .venv/bin/truecast serve examples/quickstart.yaml")
 
 
 if __name__ == "__main__":

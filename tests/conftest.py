@@ -16,7 +16,7 @@ os.environ["VLLM_NO_USAGE_STATS"] = os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 # A test gets the marker if it uses a fixture of that name, or if its module imports that name.
 MARKERS = {
     "model": {"real_server"},
-    "tools": {"helm", "minio", "redis", "real_templates", "RedisServer", "promtool"},
+    "tools": {"browser", "helm", "minio", "redis", "real_templates", "RedisServer", "promtool"},
     "slow": {"ServerProcess", "ThreadedServer", "WorkerPool", "compilers", "release_tree", "tiny_model"},
 }
 

@@ -71,6 +71,7 @@ async def activator_without_a_pod(keys_file, tmp_path):
         ("GET", "/v1/x", "right", 404),
         ("GET", "/v1/x", None, 404),
         ("GET", CHAT, None, 405),
+        ("POST", "/", None, 404),
     ],
 )
 async def test_a_client_cannot_tell_the_activator_from_a_pod(

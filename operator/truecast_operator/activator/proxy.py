@@ -18,10 +18,10 @@ from truecast.spec.schemas import parse_schema_set
 from truecast_operator.activator.held_requests import HeldRequests
 from truecast_operator.activator.upstream import PROBE_PAUSE_SECONDS, Upstream
 from truecast_operator.forwarding.http import (
-    PROBE_PATHS,
     UnreachableError,
     check_route,
     error_response,
+    own_response,
     stream_back,
     with_common_headers,
 )
@@ -68,8 +68,8 @@ class Proxy:
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         request_id = http.choose_request_id(request.headers.get(http.REQUEST_ID_HEADER, ""))
         logs.request_id.set(request_id)
-        if request.path in PROBE_PATHS:  # a load balancer's health check must not wake the model
-            return with_common_headers(web.json_response({"status": "ok"}), request_id)
+        if (own := own_response(request)) is not None:
+            return with_common_headers(own, request_id)
         outcome = "error"
         try:
             check_route(request)  # before the key, as a pod does

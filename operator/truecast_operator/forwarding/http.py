@@ -9,6 +9,7 @@ from aiohttp import web
 from multidict import CIMultiDict, CIMultiDictProxy
 from yarl import URL
 
+from truecast import page
 from truecast.protocol import http
 from truecast.protocol.errors import RequestError, ServerError, WrongMethodError
 
@@ -84,6 +85,15 @@ def end_to_end_headers(headers: CIMultiDictProxy[str]) -> CIMultiDict[str]:
     for name in _HOP_BY_HOP:
         kept.popall(name, None)
     return kept
+
+
+def own_response(request: web.BaseRequest) -> web.Response | None:
+    """A proxy answers probes and serves the page itself. Neither needs a key, and neither may wake a model."""
+    if request.path in PROBE_PATHS:
+        return web.json_response({"status": "ok"})
+    if request.method in ("GET", "HEAD") and (file := page.FILES.get(request.path)):
+        return web.Response(body=file.body, headers=file.headers)
+    return None
 
 
 def check_route(request: web.BaseRequest) -> None:

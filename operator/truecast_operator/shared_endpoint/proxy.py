@@ -17,11 +17,11 @@ from truecast.protocol import http
 from truecast.protocol.body import parse_body, read_body
 from truecast.protocol.errors import NotReadyError, RequestError, UnauthorizedError, UnknownModelError
 from truecast_operator.forwarding.http import (
-    PROBE_PATHS,
     PodFailedError,
     UnreachableError,
     check_route,
     error_response,
+    own_response,
     send,
     session,
     stream_back,
@@ -62,8 +62,8 @@ class _Proxy:
         request_id = http.choose_request_id(request.headers.get(http.REQUEST_ID_HEADER, ""))
         logs.request_id.set(request_id)
         try:
-            if request.path in PROBE_PATHS:
-                return with_common_headers(web.json_response({"status": "ok"}), request_id)
+            if (own := own_response(request)) is not None:
+                return with_common_headers(own, request_id)
             check_route(request)
             if request.path == http.MODELS_PATH:
                 return with_common_headers(web.json_response(await self._all_models(request, request_id)), request_id)

@@ -10,9 +10,11 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from truecast import page
 from truecast.api import tokens
 from truecast.api.answers import Answering
 from truecast.api.chat import ChatBody
+from truecast.api.checking import Checking
 from truecast.api.completions import CompletionBody
 from truecast.api.fields import common
 from truecast.api.handler import Exchange, Handler
@@ -36,6 +38,7 @@ _EXCHANGES: dict[str, Callable[[ServerState], Exchange]] = {
     http.COUNT_TOKENS_PATH: tokens.CountingTokens,
     http.TOKENIZE_PATH: tokens.Tokenizing,
     http.DETOKENIZE_PATH: tokens.Detokenizing,
+    http.CHECK_PATH: Checking,
 }
 _ID_HEADER = http.REQUEST_ID_HEADER.encode()
 
@@ -44,7 +47,7 @@ def api_app(state: ServerState, probes: list[Route]) -> ASGIApp:
     endpoints: dict[str, ASGIApp] = {path: Handler(state, exchange) for path, exchange in _EXCHANGES.items()}
     post_routes = [Route(path, endpoint, methods=["POST"]) for path, endpoint in endpoints.items()]
     app = Starlette(
-        routes=[*post_routes, *_model_routes(state), *probes],
+        routes=[*post_routes, *_model_routes(state), *probes, *(Route(path, _page_file) for path in page.FILES)],
         exception_handlers={RequestError: _request_error, 404: _unknown_route, 405: _wrong_method},
     )
 
@@ -81,6 +84,11 @@ def _model_routes(state: ServerState) -> list[Route]:
     return [Route(http.MODELS_PATH, all_models), Route(http.MODELS_PATH + "/{name:path}", one_model)]
 
 
+async def _page_file(request: Request) -> Response:
+    file = page.FILES[request.scope["path"]]
+    return Response(file.body, headers=file.headers)
+
+
 async def _request_error(request: Request, error: Exception) -> Response:
     assert isinstance(error, RequestError)
     return error_response(error, request.url.path)
@@ -92,4 +100,6 @@ async def _unknown_route(request: Request, _: Exception) -> Response:
 
 async def _wrong_method(request: Request, _: Exception) -> Response:
     path = request.url.path
+    if path in page.FILES:  # a client that posts to / needs the list of routes
+        return error_response(http.unknown_route(), path)
     return error_response(WrongMethodError("POST" if path in http.POST_PATHS else "GET"), path)

@@ -12,6 +12,7 @@ from truecast.api.ignored import IgnoredFields
 from truecast.api.streaming import StreamWriter
 from truecast.engines.interface import LoraAdapter
 from truecast.generation.constraint.spec import Format
+from truecast.generation.grammar_service import GrammarService
 from truecast.generation.metrics import Metrics
 from truecast.generation.planner import Planner
 from truecast.generation.request import Conversation, Message, Request
@@ -81,6 +82,7 @@ class ServedModels:
 class Pipeline(NamedTuple):
     planner: Planner
     responder: Responder
+    grammars: GrammarService
 
 
 @dataclass

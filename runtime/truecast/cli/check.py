@@ -180,19 +180,9 @@ def _fails_strict(finding: Finding) -> bool:
 
 
 def _as_json(finding: Finding, with_grammar: bool) -> dict[str, Any]:
-    report, constraint, error = finding.report, finding.report.constraint, finding.report.error
-    entry: dict[str, Any] = {
-        "file": str(finding.file),
-        "name": finding.name,
-        "state": finding.state,
-        "error": error and {"message": error.reason, "pointer": error.pointer, "hint": error.hint},
-        "backend": constraint and constraint.backend,
-        "enforced": report.enforced,
-        "checked": report.checked,
-        "classOnly": finding.class_only,
-        "advice": [each._asdict() for each in report.advice],
-        "estimatedCompileMs": constraint and round(constraint.cost.compile_ms),
-    }
+    constraint = finding.report.constraint
+    entry = {"file": str(finding.file), "name": finding.name} | finding.report.as_json()
+    entry |= {"state": finding.state, "classOnly": finding.class_only}
     entry["digest"] = constraint and finding.declaration and finding.declaration.digest
     if differences := finding.differences:
         entry["changes"] = [each._asdict() | {"decided": each.example is not None} for each in differences.breaking]

@@ -1,7 +1,7 @@
 """The report that `truecast check` prints for a constraint. It needs no model."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from truecast.constraints.advice import Advice, advise, advise_on_grammar, advise_on_regex
 from truecast.constraints.constraint import Constraint
@@ -30,6 +30,18 @@ class Report:
     def state(self) -> Literal["Exact", "Checked", "Invalid"]:
         return "Invalid" if self.error else "Checked" if self.checked else "Exact"
 
+    def as_json(self) -> dict[str, Any]:
+        constraint, error = self.constraint, self.error
+        return {
+            "state": self.state,
+            "error": error and {"message": error.reason, "pointer": error.pointer, "hint": error.hint},
+            "backend": constraint and constraint.backend,
+            "enforced": self.enforced,
+            "checked": self.checked,
+            "advice": [each._asdict() for each in self.advice],
+            "estimatedCompileMs": constraint and round(constraint.cost.compile_ms),
+        }
+
 
 def report_on(source: Source, style: JsonStyle, *, thorough: bool) -> Report:
     try:
@@ -44,6 +56,11 @@ def report_on(source: Source, style: JsonStyle, *, thorough: bool) -> Report:
     return Report(
         constraint, None, _enforced(nodes, constraint.checked), advise(nodes, constraint.checked, style.key_order)
     )
+
+
+def json_report_on(source: Source, style: JsonStyle, thorough: bool) -> dict[str, Any]:
+    """For a worker process, which then need not send the grammar back."""
+    return report_on(source, style, thorough=thorough).as_json()
 
 
 def _enforced(nodes: list[Node], checked: tuple[str, ...]) -> list[str]:

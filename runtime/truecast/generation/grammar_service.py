@@ -8,6 +8,8 @@ from typing import Any
 
 from truecast.constraints.errors import ConstraintError
 from truecast.constraints.llguidance.quotes import with_quotes_from
+from truecast.constraints.options import JsonStyle
+from truecast.constraints.report import json_report_on
 from truecast.constraints.source import Source
 from truecast.generation import limits
 from truecast.generation.constraint.guide import Guide
@@ -84,6 +86,11 @@ class GrammarService:
     async def without_thinking(self, output: OutputSpec, texts: Sequence[UserText]) -> CompiledGrammar:
         """Return the grammar of the answer alone, for an engine that cannot resume after the thinking."""
         return await self.compile(await self.guide(replace(output, thinking=False, thinking_is_optional=False)), texts)
+
+    async def report(self, source: Source, style: JsonStyle, is_declared: bool) -> dict[str, Any]:
+        """What `truecast check --json` says of the constraint."""
+        with _compiling():
+            return await self._pool.run(json_report_on, source, style, is_declared)
 
     async def check_examples(self, declaration: Declaration) -> None:
         try:

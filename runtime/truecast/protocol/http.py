@@ -21,6 +21,7 @@ MESSAGES_PATH = "/v1/messages"
 COUNT_TOKENS_PATH = f"{MESSAGES_PATH}/count_tokens"
 TOKENIZE_PATH = "/tokenize"
 DETOKENIZE_PATH = "/detokenize"
+CHECK_PATH = "/v1/check"
 POST_PATHS = (
     CHAT_PATH,
     COMPLETIONS_PATH,
@@ -29,6 +30,7 @@ POST_PATHS = (
     COUNT_TOKENS_PATH,
     TOKENIZE_PATH,
     DETOKENIZE_PATH,
+    CHECK_PATH,
 )
 MODELS_PATH = "/v1/models"
 

@@ -190,7 +190,7 @@ class Server:
         planner = Planner(serving, engine.capabilities, model.tokenizer, model.writer, grammars, endings)
         stack.callback(planner.close)
         responder = Responder(engine, model.tokenizer, validator, endings, state.metrics, serving.max_resamples)
-        state.pipeline = Pipeline(planner, responder)
+        state.pipeline = Pipeline(planner, responder, grammars)
         self._running = (model, declared)
         thinks = bool(model.writer and model.writer.thinks_by_default)
         stack.callback(

@@ -11,7 +11,7 @@ import httpx
 from prometheus_client import CollectorRegistry
 
 from truecast.api.app import api_app
-from truecast.api.state import Pipeline, ServerState
+from truecast.api.state import ServerState
 from truecast.client.requests import Endpoint
 from truecast.generation.metrics import Metrics
 from truecast.generation.scheduler.scheduler import Scheduler
@@ -101,8 +101,7 @@ def _edited(test: AcceptanceTest) -> Declaration:
 def _private(state: ServerState) -> ServerState:
     """The same server with no keys and with metrics of its own, so that no alert or canary counts the cases."""
     metrics, spec = Metrics(CollectorRegistry()), state.models.spec
-    planner, responder = state.loaded()
-    pipeline = Pipeline(planner, replace(responder, metrics=metrics))
+    pipeline = state.loaded()._replace(responder=replace(state.loaded().responder, metrics=metrics))
     return replace(
         state,
         metrics=metrics,
