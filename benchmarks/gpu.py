@@ -151,7 +151,7 @@ def compare_labelled(model, asked, title):
         model,
         asked,
         lambda server: list(work(server)),
-        {"schemaInPrompt": False},
+        {"schemaInPrompt": False, "onOverride": "Keep"},  # to random weights, every label is an override
         PYTHONPATH=path,
         LABELLED_TOKENS=answers,
     )

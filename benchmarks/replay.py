@@ -16,7 +16,7 @@ from benchmarks.labelled import read_cases
 from truecast import Constraint
 from truecast.constraints.errors import ConstraintError
 from truecast.constraints.source import Source
-from truecast.drafting.answers import Drafting
+from truecast.drafting.answers import Drafting, Hints
 from truecast.drafting.budget import CPU_STEP_COST, GPU_STEP_COST, least_odds
 from truecast.grammars.backends import Backends, new_masks
 from truecast.grammars.compiled import GrammarError
@@ -57,10 +57,10 @@ def replay(rows, vocabulary, odds, fill_masks=False):
     """Tokens a step, positions for each token, and the drafter's microseconds for each token, from an empty memory."""
     drafting, masks = Drafting(vocabulary), new_masks(vocabulary)
     written = steps = positions = seconds = 0
-    for key, grammar, prompt, answer in rows:
+    for text, grammar, prompt, answer in rows:
         matcher = Matcher(grammar.new_parser(), vocabulary)
         started = time.perf_counter()
-        drafter = drafting.start(prompt, None, matcher, key)
+        drafter = drafting.start(prompt, None, matcher, Hints(topic=hash(text)))
         seconds += time.perf_counter() - started
         tokens, at, draft = [*answer, llama.END], 0, []  # the first token comes with the prompt
         while at < len(tokens):

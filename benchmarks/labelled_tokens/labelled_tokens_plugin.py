@@ -19,15 +19,17 @@ def register():
 
     def narrowed(manager, requests, names, drafts, *args, **kwargs):
         masks, row = real(manager, requests, names, drafts, *args, **kwargs), 0
-        for name in names:
-            request, rows = requests[name], 1 + len(drafts.get(name, ()))
+        counts = [1 + len(drafts.get(name, ())) for name in names]
+        is_packed = masks is None or len(masks) == sum(counts)  # from 0.35 on, all requests have as many rows
+        for name, rows in zip(names, counts, strict=True):
+            request = requests[name]
             seed, start = request.sampling_params.seed, request.num_output_tokens
             for at, token in enumerate([] if seed is None else answers[seed][start : start + rows], row):
                 words = masks[at].view("uint32")
                 if bit := int(words[token // 32]) & 1 << token % 32:
                     words[:] = 0
                     words[token // 32] = bit
-            row += rows
+            row += rows if is_packed else len(masks) // len(names)
         return masks
 
     StructuredOutputManager.grammar_bitmask = narrowed

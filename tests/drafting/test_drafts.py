@@ -11,6 +11,7 @@ from truecast.drafting import memory
 from truecast.drafting.answers import Drafting, Hints
 from truecast.drafting.budget import CPU_STEP_COST, GPU_STEP_COST, MAX_DRAFT_TOKENS, least_odds
 from truecast.drafting.guessers import Guessers
+from truecast.drafting.salt import cache_salt
 from truecast.drafting.spelling import Speller
 from truecast.grammars.backends import new_masks
 from truecast.grammars.loading import LoadedGrammars
@@ -43,7 +44,7 @@ def matcher_for(schema, backend="llguidance"):
 
 def drafts_for(drafting, prompt, answer, matcher=None, salt=None, odds=0.2, **options):
     """Each step's draft, as an engine would get it."""
-    drafts, left, made = drafting.start(encode(prompt), salt, matcher, "key", **options), [*encode(answer), END], [[]]
+    drafts, left, made = drafting.start(encode(prompt), salt, matcher, **options), [*encode(answer), END], [[]]
     while True:
         taken = next((n for n, token in enumerate(made[-1]) if token != left[n]), len(made[-1])) + 1
         assert matcher is None or matcher.accept(left[:taken]) == taken
@@ -153,6 +154,17 @@ def test_memory_is_bounded_for_each_salt_and_in_all(monkeypatch):
             assert len(memories.of(salt)) <= 5000
         memories.of(salt).note(range(-3000, 0), 1)
     assert len(memories.of("c")) > 0 == len(memories.of("a"))
+
+
+@pytest.mark.parametrize("entries", [1, 5000])
+def test_a_key_with_many_salts_does_not_push_out_what_another_key_has_taught(entries):
+    memories = memory.Memories()
+    quiet = memories.of(cache_salt("alice", None))
+    quiet.note(range(10_000), 1)
+    first = memories.of(cache_salt("bob", "0"))
+    for number in range(300):
+        memories.of(cache_salt("bob", str(number))).followers.update(dict.fromkeys(range(entries)))
+    assert memories.of(cache_salt("alice", None)) is quiet and memories.of(cache_salt("bob", "0")) is not first
 
 
 def test_a_fault_in_the_drafter_ends_only_that_answers_drafts(monkeypatch, caplog):

@@ -25,6 +25,9 @@ class Hints(NamedTuple):
     script: Sequence[int] | None = None
     """If set, the drafts are exactly these tokens of the answer, right or wrong. So an empty one means no drafts."""
 
+    topic: int = 0
+    """The same for the answers to one schema or set of tools. A grammar's key is not, since quotes change it."""
+
 
 class Script:
     """Drafts that were chosen beforehand, for testing an engine."""
@@ -81,7 +84,6 @@ class Drafting:
         prompt: Sequence[int],
         salt: str | None,
         matcher: Matcher | None = None,
-        grammar_key: str = "",
         hints: Hints = Hints(),  # noqa: B008 (it is immutable)
         resume: Sequence[int] = (),
     ) -> Drafts:
@@ -89,7 +91,7 @@ class Drafting:
             return Drafts(Script(hints.script, matcher))
         source = Source(self._text(prompt[-MAX_SOURCE_TOKENS:]), hints.prediction.encode())
         memory = self._memories.of(salt)
-        guessers = Guessers(self._speller, source, memory, matcher, grammar_key)
+        guessers = Guessers(self._speller, source, memory, matcher, hints.topic)
         drafts = Drafts(Drafter(guessers, memory, matcher, self._end_tokens))
         drafts.extend(resume)
         return drafts

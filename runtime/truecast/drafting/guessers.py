@@ -34,15 +34,13 @@ _LONG_FORCED_TEXT = 1024
 
 
 class Guessers:
-    def __init__(
-        self, speller: Speller, source: Source, memory: Memory, matcher: Matcher | None, grammar_key: str
-    ) -> None:
+    def __init__(self, speller: Speller, source: Source, memory: Memory, matcher: Matcher | None, topic: int) -> None:
         self._speller = speller
         self._texts = speller.texts
         self._source = source
         self._memory = memory
         self._matcher = matcher
-        self._grammar = hash(grammar_key)
+        self._topic = topic
         self._asks_the_grammar = matcher is not None
         self.start: State = (places.START, (-1, -1, -1, -1), (source.prediction, 0, ()), source.question, 0, b"")
 
@@ -125,28 +123,28 @@ class Guessers:
             if mode == NUMBER or self._texts[token].startswith(b'"'):
                 note(self._closing_contexts(state), token)
             if span and (surroundings := self._source.surroundings(span)):
-                note((hash((_LABEL, self._grammar, key)),), surroundings[0])
-                note((hash((_SHAPE, self._grammar, key)),), surroundings[1])
+                note((hash((_LABEL, self._topic, key)),), surroundings[0])
+                note((hash((_SHAPE, self._topic, key)),), surroundings[1])
         elif mode == BETWEEN and span == b'":':
             note((hash((_TYPE, self._source.property_at(state[4]).kind)),), token)
 
     def _contexts(self, state: State) -> Sequence[int]:
-        """From the most telling to the least. Only those with the grammar's key are particular to it."""
+        """From the most telling to the least. Only those with the topic are particular to it."""
         (mode, key, span, brackets), latest, _, _, key_at, first = state
-        grammar, last = self._grammar, latest[3]
+        topic, last = self._topic, latest[3]
         if mode == BETWEEN:
             return (
-                hash((grammar, key, span, brackets)),
+                hash((topic, key, span, brackets)),
                 hash((key, span, last)),
                 hash((span, brackets[3], self._source.property_at(key_at).sequel)),
             )
         if mode == KEY:
-            return hash((grammar, key, span, brackets[1], 0)), hash((key, span, 0)), hash((span, 0))
+            return hash((topic, key, span, brackets[1], 0)), hash((key, span, 0)), hash((span, 0))
         if mode == PROSE:
-            return hash((grammar, latest)), hash((grammar, latest[2], last)), hash((last,))
+            return hash((topic, latest)), hash((topic, latest[2], last)), hash((last,))
         return (
-            hash((grammar, key, span, first)),
-            hash((grammar, key, span)),
+            hash((topic, key, span, first)),
+            hash((topic, key, span)),
             hash((key, span)),
             hash((latest[2], last)),
             hash((last,)),
@@ -155,7 +153,7 @@ class Guessers:
     def _closing_contexts(self, state: State) -> tuple[int, int]:
         mode, key, _, brackets = state[0]
         sequel = self._source.property_at(state[4]).sequel
-        return hash((_CLOSE, self._grammar, key, mode)), hash((mode, brackets[3], sequel))
+        return hash((_CLOSE, self._topic, key, mode)), hash((mode, brackets[3], sequel))
 
     def _forced(self, mode: int, found: Found) -> None:
         assert self._matcher
@@ -182,7 +180,7 @@ class Guessers:
                 hash((_COPY, mode, copied.bit_length(), (at > source.question) + (at >= source.prediction > 0))),
                 hash((_COPY, mode, edge)),
                 hash((_COPY, is_within_a_word, copied > 1)),
-                hash((_COPY, self._grammar, key, edge[1:2])),
+                hash((_COPY, self._topic, key, edge[1:2])),
             )
 
     def _close(self, state: State, found: Found) -> None:
@@ -198,7 +196,7 @@ class Guessers:
             hash((_CLOSE, mode, edge, copied > 0)),
             hash((_CLOSE, latest[3])),
             hash((_CLOSE, mode, shape_of(span[-3:]), min(span.count(b" "), 2), copied > 0)),
-            hash((_CLOSE, self._grammar, key, edge[:1])),
+            hash((_CLOSE, self._topic, key, edge[:1])),
             hash((_CLOSE, key, len(span) >> 2, edge[:1])),
             hash((_CLOSE, mode, source.text[at : at + 4] if at >= 0 else len(span) >> 1)),
         )
@@ -207,7 +205,7 @@ class Guessers:
             found[known[2]] += (*features, hash((_CLOSE, known[1], known is own, 0)))
         is_before_a_stop = mode == STRING and edge and edge[0] in b".)!?"
         if is_before_a_stop and (token := self._speller.ids.get(edge[:1] + self._texts[known[0]])) is not None:
-            found[token] += hash((_JOINED, edge[:2])), hash((_JOINED, self._grammar, key))
+            found[token] += hash((_JOINED, edge[:2])), hash((_JOINED, self._topic, key))
 
     def _next_key(self, state: State, found: Found) -> None:
         """The first few properties after the latest one, of those that the grammar allows here."""
@@ -250,7 +248,7 @@ class Guessers:
     def _start_as_before(self, key: bytes, found: Found, cursors: dict[int, Cursor]) -> None:
         """Look for this key's value by the labels and shapes that its earlier values had."""
         for guesser, find in ((_LABEL, self._source.after_label), (_SHAPE, self._source.with_shape)):
-            if known := self._memory.followers.get(hash((guesser, self._grammar, key))):
+            if known := self._memory.followers.get(hash((guesser, self._topic, key))):
                 for rank, mark in enumerate((known[0], known[2])):
                     if mark and (at := find(mark)) >= 0:
                         self._start(at, (hash((guesser, rank)), hash((guesser, key, mark))), found, cursors)

@@ -1,9 +1,11 @@
 """What the drafter has learnt from earlier answers. Each cache salt has its own, and none leaves the process."""
 
-from collections import OrderedDict, defaultdict
-from collections.abc import Iterable
+from collections import Counter, OrderedDict, defaultdict
+from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import Any
+
+from truecast.drafting.salt import owner
 
 MAX_ENTRIES_PER_SALT = 200_000
 MAX_ENTRIES = 600_000
@@ -58,7 +60,10 @@ class Memory:
 
 
 class Memories:
-    """Drops the memory of the salt that has been idle for longest, when there are too many or they are too large."""
+    """When there are too many or they are too large, the API key that has most loses the one that it used longest ago.
+
+    So a key that sends many salts cannot make the drafter forget another key's answers.
+    """
 
     def __init__(self) -> None:
         self._by_salt: OrderedDict[str | None, Memory] = OrderedDict()
@@ -68,7 +73,16 @@ class Memories:
         if salt not in memories:
             memories[salt] = Memory()
         memories.move_to_end(salt)
-        size = sum(map(len, memories.values()))
-        while len(memories) > MAX_SALTS or (size > MAX_ENTRIES and len(memories) > 1):
-            size -= len(memories.popitem(last=False)[1])
-        return memories[salt]
+        memory = memories[salt]
+        while len(memories) > MAX_SALTS:
+            self._drop(lambda _: 1)
+        while sum(map(len, memories.values())) > MAX_ENTRIES:
+            self._drop(len)
+        return memory
+
+    def _drop(self, size: Callable[[Memory], int]) -> None:
+        shares: Counter[str | None] = Counter()
+        for salt, memory in self._by_salt.items():
+            shares[owner(salt)] += size(memory)
+        largest = max(shares, key=shares.__getitem__)
+        del self._by_salt[next(salt for salt in self._by_salt if owner(salt) == largest)]

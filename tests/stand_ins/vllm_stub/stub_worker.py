@@ -6,7 +6,7 @@ import os
 import random
 import time
 from dataclasses import dataclass
-from itertools import islice, repeat
+from itertools import repeat
 
 import numpy
 import torch
@@ -121,11 +121,7 @@ class StubWorker(_Base):
         if STEP_SECONDS:
             time.sleep(STEP_SECONDS)
         totals, drafts = self._scheduled.pop(0)
-        masks = iter(grammar_output.grammar_bitmask if grammar_output else ())
-        rows = {
-            name: list(islice(masks, 1 + len(drafts.get(name, ()))))
-            for name in (grammar_output.structured_output_request_ids if grammar_output else ())
-        }
+        rows = _masks_by_request(grammar_output, drafts) if grammar_output else {}
         sampled = {name: [] for name in totals}
         for name, total in totals.items():
             sequence = self._sequences.get(name)
@@ -173,6 +169,14 @@ class StubWorker(_Base):
             return generator.randrange(self._size)
         word = int(generator.choice(mask.nonzero()[0]))  # an empty mask ends the engine
         return generator.choice([token for token in range(32 * word, 32 * word + 32) if _allows(mask, token)])
+
+
+def _masks_by_request(grammar_output, drafts):
+    """Either each request has just the rows that it needs, or all have as many as the longest draft would."""
+    names, masks = grammar_output.structured_output_request_ids, grammar_output.grammar_bitmask
+    counts = [1 + len(drafts.get(name, ())) for name in names]
+    blocks = numpy.split(masks, numpy.cumsum(counts[:-1], dtype=int) if len(masks) == sum(counts) else len(names))
+    return dict(zip(names, blocks, strict=True))
 
 
 def _allows(mask, token):

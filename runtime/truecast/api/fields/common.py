@@ -1,7 +1,5 @@
 """The fields that every endpoint takes."""
 
-import hashlib
-import json
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -11,6 +9,7 @@ from pydantic import BeforeValidator, Field
 from truecast.api.fields.base import Tolerant, one_or_many
 from truecast.api.fields.formats import FormatFields, single_format
 from truecast.api.reply import Reply, ResponseContext, StreamedUsage
+from truecast.drafting.salt import cache_salt
 from truecast.engines.interface import LoraAdapter, Sampling
 from truecast.generation import limits
 from truecast.generation.constraint.spec import Format, may_quote
@@ -230,7 +229,7 @@ class RequestBody(FormatFields):
             stop=Stop(self.stop_strings(), self.include_stop_str_in_output),
             close_at_limit=None if self.on_token_limit is None else self.on_token_limit == "close",
             on_override=self.structured_outputs.on_override if self.structured_outputs else None,
-            cache_salt=_cache_salt(api_key, self.cache_salt),
+            cache_salt=cache_salt(api_key, self.cache_salt),
             options=self.structured_outputs.options() if self.structured_outputs else _DEFAULT_OPTIONS,
             prompt_options=self.prompt_options(),
             is_streamed=self.stream,
@@ -276,10 +275,3 @@ def _predicted_text(prediction: Any) -> str:
     parts = content if isinstance(content, list) else [{"text": content}]
     texts = [part.get("text") for part in parts if isinstance(part, dict)]
     return "".join(text for text in texts if isinstance(text, str))[: limits.MAX_PREDICTION_CHARACTERS]
-
-
-def _cache_salt(api_key: str | None, requested: str | None) -> str | None:
-    """Gives each API key its own prefix cache. Otherwise `cached_tokens` would reveal other clients' prompts."""
-    if api_key is None and requested is None:
-        return None
-    return hashlib.sha256(json.dumps([api_key, requested]).encode()).hexdigest()

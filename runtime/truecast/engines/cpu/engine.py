@@ -64,9 +64,8 @@ class CpuEngine(Engine):
         if request.prompt_logprobs is not None:
             generation.scorer = PromptScorer(generation.tokens.copy(), request.prompt_logprobs)
         if self._drafting:
-            key = grammar.key if grammar else ""
             generation.start_drafts = functools.partial(
-                self._drafting.start, request.prompt, request.cache_salt, matcher, key, request.hints, request.resume
+                self._drafting.start, request.prompt, request.cache_salt, matcher, request.hints, request.resume
             )
         results = self._submit(generation)
         try:

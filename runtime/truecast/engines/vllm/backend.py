@@ -40,7 +40,7 @@ class Backend:
         (request, key, backend, lifetime, resume), _ = Ticket.detach(text)
         parser = self._loaded.get(key, backend, lifetime, lambda: self._folder.read_grammar(key)).new_parser()
         matcher = Matcher(parser, self._vocabulary, resume, functools.partial(self._reporter.mask_failed, request))
-        return Grammar(matcher, self._vocabulary.end_tokens, key)
+        return Grammar(matcher, self._vocabulary.end_tokens)
 
     def allocate_token_bitmask(self, rows: int) -> Any:
         return xgrammar.allocate_token_bitmask(rows, self._vocabulary.size)
@@ -56,8 +56,7 @@ class Grammar(StructuredOutputGrammar):  # type: ignore[misc]
     token, and then rejects it.
     """
 
-    def __init__(self, matcher: Matcher, end_tokens: tuple[int, ...], key: str = "") -> None:
-        self.key = key
+    def __init__(self, matcher: Matcher, end_tokens: tuple[int, ...]) -> None:
         self.matcher = matcher
         self._end_tokens = frozenset(end_tokens)
         self._end_id = end_tokens[0]

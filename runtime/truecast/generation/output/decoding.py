@@ -126,7 +126,7 @@ class Decoder:
             plan.images,
             request.adapter,
             tuple(kept),
-            Hints(request.prediction),
+            Hints(request.prediction, topic=hash(plan.guide.text) if plan.guide else 0),
         )
 
     async def _may_end(self, text: str) -> bool:

@@ -1,5 +1,6 @@
 """The server's side: whether this vLLM can verify our drafts, and what to tell it."""
 
+import functools
 import importlib
 import logging
 from typing import Any, get_args
@@ -17,6 +18,7 @@ _V2_REGISTRY = "vllm.v1.worker.gpu.spec_decode.speculator_config"
 logger = logging.getLogger(__name__)
 
 
+@functools.cache
 def register() -> bool:
     """Name our method to the V2 model runner, in this process. Returns False on a release without such methods."""
     try:
@@ -60,12 +62,13 @@ def _obstacle(arguments: Any, config: EngineConfig) -> str | None:
 
 def extra_arguments(request: EngineRequest) -> dict[str, Any]:
     """For SamplingParams.extra_args, from which the scheduler reads it."""
-    sampling, (prediction, script) = request.sampling, request.hints
+    sampling, (prediction, script, topic) = request.sampling, request.hints
     # vLLM's verifier draws other random numbers than its sampler, and V1's does not apply these three settings.
     is_seeded = sampling.seed is not None and sampling.temperature > 0
-    if is_seeded or (sampling.min_p and sampling.temperature) or sampling.logit_bias or sampling.min_tokens:
+    needs_v2 = (sampling.min_p and sampling.temperature) or sampling.logit_bias or sampling.min_tokens
+    if is_seeded or (needs_v2 and not register()):
         script = ()
-    return {METHOD: [prediction, None if script is None else list(script), len(request.resume)]}
+    return {METHOD: [prediction, None if script is None else list(script), topic, len(request.resume)]}
 
 
 def counts(outputs: list[Any]) -> DraftCounts:

@@ -29,6 +29,7 @@ class DraftingScheduler(Scheduler):  # type: ignore[misc]
         self._drafting = Drafting(folder.read_vocabulary(os.environ[plugin.SCOPE_VARIABLE]))
         self._answers: WeakKeyDictionary[Any, _Answer] = WeakKeyDictionary()
         self._step_cost = CPU_STEP_COST if current_platform.is_cpu() else GPU_STEP_COST
+        self._packs_masks = not getattr(self.parallel_config, "enable_batch_sharded_sampling", False)
         # With a fixed length of drafts, vLLM would pad the first step of a cached prompt with empty ones.
         self.dynamic_sd_lookup = [MAX_DRAFT_TOKENS] * (self.scheduler_config.max_num_seqs + 1)
 
@@ -41,6 +42,14 @@ class DraftingScheduler(Scheduler):  # type: ignore[misc]
                 tokens = answer.drafts.draft(odds, room) if room > 0 else []
                 request.spec_token_ids = [] if answer.grammar and answer.grammar.is_abandoned else tokens
         return super().schedule(*args, **kwargs)
+
+    def get_grammar_bitmask(self, scheduler_output: Any) -> Any:
+        output = super().get_grammar_bitmask(scheduler_output)
+        if output and self._packs_masks:
+            drafts = scheduler_output.scheduled_spec_decode_tokens
+            counts = [1 + len(drafts.get(name, ())) for name in output.structured_output_request_ids]
+            output.grammar_bitmask = _packed(output.grammar_bitmask, counts)
+        return output
 
     def update_from_output(self, scheduler_output: Any, *args: Any, **kwargs: Any) -> Any:
         requests = {name: self.requests.get(name) for name in scheduler_output.num_scheduled_tokens}
@@ -62,15 +71,27 @@ class DraftingScheduler(Scheduler):  # type: ignore[misc]
         """The model runner's own drafts are empty."""
 
     def _start(self, request: Any) -> _Answer:
-        prediction, script, resumed = request.sampling_params.extra_args[METHOD]
+        *hints, resumed = request.sampling_params.extra_args[METHOD]
         grammar = request.structured_output_request and request.structured_output_request.grammar
         tokens = request.prompt_token_ids
         drafts = self._drafting.start(
             tokens[: len(tokens) - resumed],
             request.cache_salt,
             grammar and grammar.matcher,
-            grammar.key if grammar else "",
-            Hints(prediction, script),
+            Hints(*hints),
             tokens[len(tokens) - resumed :],
         )
         return _Answer(drafts, grammar)
+
+
+def _packed(masks: Any, counts: list[int]) -> Any:
+    """Only the rows in use. From 0.35 on, vLLM sends the worker the longest draft's rows for each request: 70 MB a step
+    at a batch of 256.
+    """
+    if len(masks) == sum(counts):
+        return masks
+    end = 0
+    for start, count in zip(range(0, len(masks), len(masks) // len(counts)), counts, strict=True):
+        masks[end : end + count] = masks[start : start + count]
+        end += count
+    return masks[:end]
