@@ -62,10 +62,11 @@ logger = logging.getLogger(__name__)
 class _Outputs:
     """What the core has sent for one request, and the request has not read yet."""
 
-    __slots__ = ("arrived", "unread")
+    __slots__ = ("arrived", "logprobs", "unread")
 
     def __init__(self) -> None:
         self.unread: list[Any] = []
+        self.logprobs: list[tuple[Any, Any]] = []
         self.arrived: asyncio.Future[None] | None = None
 
     def wake(self) -> None:
@@ -161,12 +162,12 @@ class VllmEngine(Engine):
                     await outputs.arrived
                 if self._fault:
                     raise EngineError(self._fault)
-                unread, outputs.unread = outputs.unread, []
+                unread, outputs.unread, rows, outputs.logprobs = outputs.unread, [], outputs.logprobs, []
                 reason = unread[-1].finish_reason
                 finished = reason is not None
                 if finished and str(reason) not in _FINISHES:
                     raise await self._explain(request_id, request, str(reason))
-                step = _step(unread, _FINISHES[str(reason)] if finished else None, request.logprobs)
+                step = _step(unread, rows, _FINISHES[str(reason)] if finished else None, request.logprobs)
                 if request.prompt_logprobs is not None:
                     step = step._replace(prompt_logprobs=_prompt_logprobs(unread[0]))
                 is_reported = request.grammar and self.capabilities.reports_masks
@@ -291,9 +292,10 @@ class VllmEngine(Engine):
                 batch = await self._core.get_output_async()
                 if batch.outputs:
                     self._last_output_time = batch.timestamp
-                for output in batch.outputs:
+                for index, output in enumerate(batch.outputs):
                     if outputs := self._requests.get(output.request_id):
                         outputs.unread.append(output)
+                        outputs.logprobs += _logprobs(batch, index)
                         outputs.wake()
                 if batch.scheduler_stats:
                     self._kv_cache_usage = batch.scheduler_stats.kv_cache_usage
@@ -369,14 +371,21 @@ def _lora_request(adapter: LoraAdapter) -> Any:
     return LoRARequest(str(adapter.number), adapter.number, str(adapter.folder))
 
 
-def _step(outputs: list[Any], finish: Finish | None, alternatives: int | None) -> Step:
+def _logprobs(batch: Any, index: int) -> list[tuple[Any, Any]]:
+    """For each new token, the likeliest ones and their log probabilities. From 0.36 on, the batch holds them."""
+    output, packed = batch.outputs[index], getattr(batch, "packed_logprobs", None)
+    rows = packed.slice_request(index) if packed else getattr(output, "new_logprobs", None)
+    return list(zip(rows.logprob_token_ids, rows.logprobs, strict=True))[: len(output.new_token_ids)] if rows else []
+
+
+def _step(outputs: list[Any], rows: list[tuple[Any, Any]], finish: Finish | None, alternatives: int | None) -> Step:
     """Outputs that piled up while the server was busy become one step, and so one write."""
     first = outputs[0]
     tokens = first.new_token_ids if len(outputs) == 1 else [token for each in outputs for token in each.new_token_ids]
     if finish is Finish.END:
         tokens = tokens[:-1]
     cached_tokens = first.prefill_stats and first.prefill_stats.num_cached_tokens
-    if alternatives is None or first.new_logprobs is None:
+    if alternatives is None or not rows:
         return Step(tokens, finish, cached_tokens, drafts=drafts.counts(outputs))
     width = 1 + alternatives  # the sampled token comes first. A row is as wide as any request of its batch asked for
     logprobs = [
@@ -385,8 +394,7 @@ def _step(outputs: list[Any], finish: Finish | None, alternatives: int | None) -
             for token, logprob in zip(ids[:width].tolist(), values[:width].tolist(), strict=True)
             if logprob > -math.inf
         }
-        for each in outputs
-        for ids, values in zip(each.new_logprobs.logprob_token_ids, each.new_logprobs.logprobs, strict=True)
+        for ids, values in rows
     ]
     return Step(tokens, finish, cached_tokens, logprobs, drafts=drafts.counts(outputs))
 

@@ -14,6 +14,9 @@ from truecast.spec.tuning import CPU_BATCH_SIZE, SpeculationMethod
 CPU_KV_CACHE_BYTES = 1 << 30
 """vLLM's own default on a CPU is most of the machine's memory."""
 
+CPU_BLOCK_TOKENS = 32
+"""The prefix cache holds only whole blocks, so each try of a repair reads up to one again. vLLM's default is 128."""
+
 _DEFAULT_VARIABLES = {
     "VLLM_NO_USAGE_STATS": "1",
     "VLLM_CONFIGURE_LOGGING": "0",  # so its records join the server's log
@@ -52,6 +55,7 @@ def engine_arguments(config: EngineConfig) -> dict[str, Any]:
             "dtype": "float32",  # most CPUs emulate 16-bit arithmetic, slowly
             "enforce_eager": True,  # or it needs a C++ compiler, and minutes to start
             "kv_cache_memory_bytes": CPU_KV_CACHE_BYTES,
+            "block_size": CPU_BLOCK_TOKENS,
             "enable_chunked_prefill": False,  # see ignored_sampling
         }
     if (config.model / "model.safetensors.index.json").is_file():
