@@ -2,11 +2,15 @@
 
 .venv-vllm/bin/python -m benchmarks.drafting CORPUS... --json docs/benchmarks/drafting.json
 
-The servers run one after the other, each from a cold start, and get the same prompts, none of them twice.
+Each server starts cold and gets the same prompts, none of them twice. Those that are compared are up together and take
+turns, so that a change in the machine's speed hits them alike.
 """
 
 import argparse
+import contextlib
+import functools
 import json
+import operator
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -21,10 +25,10 @@ from benchmarks.labelled import read_cases, structured
 from benchmarks.processes import truecast_serve, vllm_serve
 from benchmarks.stand_in import print_table
 from tests.support import api
-from truecast.engines.vllm.options import CPU_KV_CACHE_BYTES
+from truecast.engines.vllm.options import CPU_BLOCK_TOKENS, CPU_KV_CACHE_BYTES
 
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
-SERVERS = ("vllm serve", "vllm serve, suffix drafter", "Truecast, no drafts", "Truecast")
+PLAIN, SUFFIX, NO_DRAFTS, OURS = "vllm serve", "vllm serve, suffix drafter", "Truecast, no drafts", "Truecast"
 BATCH_SIZE = 16
 CONTEXT_LENGTH = 2048
 MAX_TOKENS = 96
@@ -78,40 +82,61 @@ def speed(replies):
     return sum(max(each.tokens - 1, 0) for each in replies) / sum(each.seconds_after_first for each in replies)
 
 
-def throughput(server, bodies, at_a_time):
-    started = time.perf_counter()
-    with ThreadPoolExecutor(at_a_time) as pool:
-        list(pool.map(lambda body: ask(server, body), bodies))
-    return len(bodies) / (time.perf_counter() - started)
+def in_turn(servers, bodies):
+    """Each server's tokens a second, with one request at a time."""
+    replies = {name: [] for name in servers}
+    for number, body in enumerate(bodies):
+        for name, server in servers.items():
+            if name != PLAIN or number % 3 == 1:  # it is the slowest, and its speed does not depend on the text
+                replies[name].append(ask(server, body))
+    return {name: speed(each) for name, each in replies.items()}
 
 
-def measure(server, name, asked):
-    """Each peer runs only the measures that it is the baseline of."""
-    bodies, figures = workload(asked.corpora), {}
-    one, eight, full = (list(islice(bodies, count)) for count in (asked.requests, 16, BATCH_SIZE))
+def together(servers, bodies, at_a_time):
+    """Each server's requests a second, and its answers."""
+    rates, answers = {}, {}
+    for name, server in servers.items():
+        started = time.perf_counter()
+        with ThreadPoolExecutor(at_a_time) as pool:
+            answers[name] = [reply.text for reply in pool.map(functools.partial(ask, server), bodies)]
+        rates[name] = len(bodies) / (time.perf_counter() - started)
+    return rates, answers
+
+
+def measure(model, corpora, requests):
+    """Yield each measure with its figures. No more than three servers are up at once, which takes 15 GB."""
+    bodies = workload(corpora)
+    one, eight, full = (list(islice(bodies, count)) for count in (requests, 16, BATCH_SIZE))
+    with contextlib.ExitStack() as stack:
+        with contextlib.ExitStack() as peers, ThreadPoolExecutor() as pool:
+            stacks = {PLAIN: peers, SUFFIX: peers, OURS: stack}
+            servers = dict(zip(stacks, pool.map(lambda name: enter(stacks[name], name, model), stacks), strict=True))
+            yield "one", in_turn(servers, one)
+            yield "eight", together({name: servers[name] for name in (PLAIN, OURS)}, eight, 8)[0]
+        servers = {NO_DRAFTS: enter(stack, NO_DRAFTS, model), OURS: servers[OURS]}
+        yield "prose", in_turn(servers, map(prose, TOPICS))
+        rates, answers = together(servers, full, BATCH_SIZE)
+        yield "saturated", rates
+    print(f"{sum(map(operator.eq, *answers.values()))} of {len(full)} answers are the same without drafts.")
+
+
+def enter(stack, name, model):
+    server = stack.enter_context(start(name, model))
     ask(server, {"messages": [{"role": "user", "content": "Hi"}], "response_format": api.json_format({"enum": [1]})})
-    replies = [ask(server, body) for body in one]
-    figures["one"] = speed(replies)
-    if name != "Truecast, no drafts" and "eight" in asked.measures:
-        figures["eight"] = throughput(server, eight, 8)
-    if name.startswith("Truecast") and "prose" in asked.measures:
-        figures["prose"] = speed([ask(server, prose(topic)) for topic in TOPICS])
-    if name.startswith("Truecast") and "saturated" in asked.measures:
-        figures["saturated"] = throughput(server, full, BATCH_SIZE)
-    return figures, replies
+    return server
 
 
 def start(name, model):
-    if name.startswith("Truecast"):
+    if name in (OURS, NO_DRAFTS):
         tuning = {"maxBatchSize": BATCH_SIZE, "contextLength": CONTEXT_LENGTH}
-        tuning |= {} if name == "Truecast" else {"speculation": {"method": "Disabled"}}
+        tuning |= {} if name == OURS else {"speculation": {"method": "Disabled"}}
         spec = {"model": model, "engine": "VLLM", "gpus": 0, "tuning": tuning, "serving": {"schemaInPrompt": False}}
         return truecast_serve(sys.executable, spec)
     # These are the settings that Truecast gives vLLM on a CPU.
     options = ["--dtype", "float32", "--enforce-eager", "--kv-cache-memory-bytes", CPU_KV_CACHE_BYTES]
     options += ["--max-num-seqs", BATCH_SIZE, "--max-model-len", CONTEXT_LENGTH, "--generation-config", "vllm"]
-    options += ["--no-enable-chunked-prefill"]
-    if "suffix" in name:
+    options += ["--no-enable-chunked-prefill", "--block-size", CPU_BLOCK_TOKENS]
+    if name == SUFFIX:
         options += ["--speculative-config", json.dumps({"method": "suffix", "num_speculative_tokens": 16})]
     variables = {"VLLM_CPU_OMP_THREADS_BIND": "nobind", "VLLM_ENABLE_V1_MULTIPROCESSING": 0}
     return vllm_serve(sys.executable, model, *options, **variables)
@@ -122,24 +147,19 @@ def main():
     parser.add_argument("corpora", nargs="+", type=Path)
     parser.add_argument("--model", default=MODEL)
     parser.add_argument("--requests", type=int, default=12, help="to send one at a time")
-    parser.add_argument("--servers", nargs="+", choices=SERVERS, default=SERVERS)
-    parser.add_argument("--measures", nargs="+", choices=MEASURES, default=MEASURES)
     parser.add_argument("--json", type=Path, help="where to write the figures, for benchmarks.drafting_chart")
     asked = parser.parse_args()
     model = snapshot_download(asked.model, allow_patterns=["*.json", "*.txt", "model.safetensors"])
-    figures, answers = {}, {}
-    for name in asked.servers:
-        with start(name, model) as server:
-            figures[name], answers[name] = measure(server, name, asked)
-        print(name, figures[name], sum(each.tokens for each in answers[name]), "tokens", file=sys.stderr, flush=True)
+    figures = {name: {} for name in (PLAIN, SUFFIX, NO_DRAFTS, OURS)}
+    for key, by_server in measure(model, asked.corpora, asked.requests):
+        print(key, by_server, file=sys.stderr, flush=True)
+        for name, figure in by_server.items():
+            figures[name][key] = round(figure, 3)
     rows = [
-        [title, *(f"{each[measure]:.3g}" if measure in each else "" for each in figures.values())]
-        for measure, title in MEASURES.items()
+        [title, *(f"{each[key]:.3g}" if key in each else "" for each in figures.values())]
+        for key, title in MEASURES.items()
     ]
     print_table(f"{asked.model} on a CPU", ["Measure", *figures], *rows)
-    if {"Truecast", "Truecast, no drafts"} <= answers.keys():
-        pairs = zip(answers["Truecast"], answers["Truecast, no drafts"], strict=True)
-        print(f"{sum(a.text == b.text for a, b in pairs)} of {asked.requests} answers are the same without drafts.")
     if asked.json:
         asked.json.write_text(json.dumps({"model": asked.model, "figures": figures}, indent=2) + "\n")
 

@@ -30,5 +30,5 @@ def chart(model, speeds):
 
 if __name__ == "__main__":
     measured = json.loads(Path(sys.argv[1]).read_text())
-    speeds = {name: figures["one"] for name, figures in measured["figures"].items()}
+    speeds = {name: figures["one"] for name, figures in measured["figures"].items() if "one" in figures}
     Path(sys.argv[2]).write_text(chart(measured["model"].partition("/")[2], speeds))
