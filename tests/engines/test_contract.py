@@ -12,6 +12,7 @@ import os
 import pkgutil
 import re
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -29,6 +30,7 @@ from tests.support.waiting import eventually
 from truecast import Constraint
 from truecast.constraints.llguidance.writer import HEADER
 from truecast.drafting.answers import Hints
+from truecast.engines.hook.reporter import Reporter
 from truecast.engines.interface import EngineError, EngineRequest, Finish, Sampling, UnusableGrammarError
 from truecast.grammars.matcher import MaskFault
 from truecast.profiles.table import PROFILES, EngineName
@@ -287,6 +289,28 @@ def test_a_prompts_logprobs_are_the_models_own_or_are_refused_by_name(server, mo
     assert last["1299"]["rank"] == pytest.approx(int((expected[298] >= own[-1]).sum()), rel=tolerance)
 
 
+def test_a_request_gets_only_its_own_alternatives_whatever_its_batch_asks_for(server):
+    if not server.engine.capabilities.logprobs:
+        return
+
+    async def widths(alternatives):
+        request = request_for(server, 'root ::= ([a-z] "\\n"){3}', logprobs=alternatives)
+        return {len(each) async for step in server.engine.generate(request) for each in step.logprobs}
+
+    async def together():
+        return await asyncio.gather(widths(1), widths(20))
+
+    few, many = server.run(together())
+    assert max(few) <= 2 and max(many) >= 20
+
+
+def test_as_many_stop_tokens_as_the_engine_takes_are_served_and_more_are_refused_by_name(server):
+    most = server.engine.capabilities.max_stop_tokens
+    tokens = list(range(100, 100 + (most or 1024)))
+    assert api.post(server, stop_token_ids=tokens, min_tokens=2, max_tokens=2).is_success
+    assert api.refusal(api.post(server, stop_token_ids=[99, *tokens]))["param"] == "stop_token_ids"
+
+
 def test_the_confidences_of_all_choices_are_probabilities_or_are_refused_by_name(server):
     options = {"choice": ["no", "not yet", "yes"], "confidence": True}
     response = api.post(server, structured_outputs=options, n=8, temperature=2, seed=1, service_tier="flex")
@@ -495,6 +519,9 @@ class TestDrafts:
 
 async def test_a_killed_engine_ends_its_streams_and_fails_liveness_with_the_cause(server):
     """This test kills the engine that the module shares, so it must come last."""
+    if server.name is EngineName.VLLM:  # an error that the engine logs and survives must not take the blame
+        with Reporter(server.engine.core_process.folder).updating() as report:
+            report.fault, report.fault_time = "ValueError: an old adapter", time.monotonic()
     body = api.body(stream=True, regex="([0-9]\n){1500}")
     with httpx.stream("POST", server.url + api.CHAT, json=body, timeout=60) as response:
         lines = response.iter_lines()

@@ -85,3 +85,4 @@ def test_adapters_come_and_go_without_a_restart_and_a_bad_one_hurts_no_other(ser
     assert (pet(server, "aviary/pet"), pet(server, "orders/pet")) == ("parrot", "dog")
     assert [post(server, name).status_code for name in ("birds", "other", "cut")] == [404] * 3
     assert httpx.get(f"{server.url}/readyz").json()["refusedAdapters"].keys() == {"other", "cut"}
+    assert "Invocation of" not in server.log  # a call that raises would leave the replies of other ranks unread
