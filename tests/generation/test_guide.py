@@ -16,7 +16,7 @@ from truecast.protocol.errors import RefusedConstraintError
 from truecast.spec.serving import ToolSyntaxName
 
 SYNTAXES = {
-    name: family.calls for name, family in FAMILIES.items() if not family.calls.markup and not family.calls.preamble
+    name: family.calls for name, family in FAMILIES.items() if not family.calls.markup and not family.turn.preamble
 }
 HERMES = SYNTAXES[ToolSyntaxName.HERMES]
 

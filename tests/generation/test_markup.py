@@ -1,18 +1,23 @@
 """In every family's markup, the grammar admits the valid calls and no others, and the reader returns them as JSON."""
 
+import asyncio
 import json
 from random import Random
 
 import pytest
 
 from tests.constraints.enforcer import Enforcer
+from tests.generation.transcripts import plan_for
 from tests.support import templates
 from truecast.constraints.cfg.recognizer import shortest_ending
 from truecast.constraints.source import Source
+from truecast.generation.answer_validator import AnswerValidator
+from truecast.generation.constraint.frame import frame_of
 from truecast.generation.constraint.guide import build_guide
 from truecast.generation.constraint.spec import Calls, GrammarSettings, OutputSpec, Tool
 from truecast.generation.constraint.validation import find_fault
 from truecast.generation.family.known import FAMILIES
+from truecast.generation.output.doubts import settled_calls
 from truecast.generation.output.reader import ReaderSettings, reader_for
 from truecast.protocol.errors import RefusedConstraintError
 
@@ -60,6 +65,11 @@ def tool(name, schema, **fields):
 TOOLS = (tool("do", SCHEMA), tool("do_nothing", {"type": "object", "additionalProperties": False}))
 
 
+class InThisProcess:
+    async def run(self, job, *arguments):
+        return job(*arguments)
+
+
 class Turn:
     def __init__(self, syntax, tools=TOOLS, required=True, **settings):
         self.output = OutputSpec(calls=Calls(tools, syntax, required, True), settings=GrammarSettings(**settings))
@@ -71,7 +81,9 @@ class Turn:
         for start in range(0, len(text), step):
             reader.feed(text[start : start + step])
         assert reader.finish(), text
-        return reader.content, [(call.name, call.arguments) for call in reader.calls]
+        plan, validator = plan_for(self.output, self.guide), AnswerValidator(InThisProcess())
+        calls = asyncio.run(settled_calls(reader, plan, validator)) if reader.doubts else reader.calls
+        return reader.content, [(call.name, call.arguments) for call in calls]
 
     def values(self, text, step=1000):
         return [(name, json.loads(arguments)) for name, arguments in self.read(text, step)[1]]
@@ -102,22 +114,22 @@ def test_whatever_the_masks_allow_is_valid_and_can_be_closed(syntax):
 @each_family
 def test_prose_may_come_before_calls_or_instead_and_holds_no_markup(syntax):
     turn, prose = Turn(syntax, required=False), "[See](this) <me> {now}. "
-    header = syntax.preamble or ""
     calls = syntax.write([("do", VALID[0])])
     calls = calls.replace("[", syntax.openings[0], 1) if syntax.bare_opening else calls
-    assert turn.enforcer.writes(header + prose + calls) and turn.enforcer.writes(syntax.write([("do", VALID[1])]))
-    assert turn.read(header + prose + calls, 1)[0] == turn.read(prose, 1)[0] == prose
-    assert turn.enforcer.writes(prose) and not turn.enforcer.writes(prose + syntax.triggers[0])
+    assert turn.enforcer.writes(prose + calls) and turn.enforcer.writes(syntax.write([("do", VALID[1])]))
+    assert turn.read(prose + calls, 1)[0] == turn.read(prose, 1)[0] == prose
+    assert turn.enforcer.writes(prose) and not turn.enforcer.writes(prose + frame_of(turn.output).triggers[0])
     assert not turn.enforcer.writes(syntax.write([("do", INVALID[1])]))
 
 
 @each_family
 def test_a_call_that_is_cut_off_is_not_taken_for_whole_or_for_prose(syntax):
     turn, text = Turn(syntax), syntax.write([("do", VALID[4])])
+    is_whole = turn.enforcer.writes  # a call may lack its last tag
     for end in range(1, len(text)):
         reader = reader_for(turn.output, None, ReaderSettings(argument_types=turn.guide.argument_types))
         reader.feed(text[:end])
-        assert not reader.finish() and not reader.content, text[:end]
+        assert not reader.content and (not reader.finish() or is_whole(text[:end])), text[:end]
 
 
 @each_family
@@ -194,7 +206,10 @@ def test_a_long_count_in_a_raw_string_is_left_to_the_validator():
         ("012", "012"),
         ("[1,\n 2]", [1, 2]),
         ("{'a': None}", {"a": None}),
-        *((each, each) for each in ("[NaN]", "{a=1}", "[INFO] x")),
+        ("""['it\\'s "None"', True]""", ['it\'s "None"', True]),
+        *((each, each) for each in ("[NaN]", "{a=1}", "[INFO] x", "[1] # see note 1", "[0x10]", "[1_000]", "[+1]")),
+        *((each, each) for each in ("[(1, 2)]", "{1: 2}", "['a' 'b']", "[1],", "[1,]", "[1] ", "[.5]", "{'a', 'b'}")),
+        *((each, each) for each in ('{"a": 1, "a": 2}', "['a]", "[r'a']", "[1]\n[2]")),
     ],
 )
 def test_a_value_of_any_type_is_a_string_unless_it_is_json_or_python(text, value):

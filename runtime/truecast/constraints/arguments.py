@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from truecast.constraints.automata.expressions import repetition
 from truecast.constraints.cfg.notations import parse_grammar
@@ -14,7 +14,7 @@ from truecast.constraints.limits import MAX_DROPPED_KEYWORDS, QUICK, TooComplexE
 from truecast.constraints.llguidance.lexer import divide_into_terminals
 from truecast.constraints.markup import Markup, escapes_strings, write_arguments
 from truecast.constraints.options import Options
-from truecast.constraints.schema.cases import Case, Conjunction, Numbers, Objects, conjunction_of
+from truecast.constraints.schema.cases import ANYTHING, Case, Conjunction, Numbers, Objects, conjunction_of
 from truecast.constraints.schema.resolve import resolve
 from truecast.constraints.schema.simplify import Simplifier
 from truecast.constraints.source import Source
@@ -29,23 +29,46 @@ _MAPS_OF_SCHEMAS = {"properties", "patternProperties", "dependentSchemas", "$def
 _LISTS_OF_SCHEMAS = {"allOf", "anyOf", "oneOf", "prefixItems"}
 
 
-def argument_types(schema: Source) -> dict[str, list[str]]:
-    """Map each key of an object to the JSON types that its value may have. It is empty if that is too hard to tell."""
-    simplifier, types = Simplifier(QUICK.branches), dict[str, set[str]]()
+class ArgumentType(NamedTuple):
+    kinds: tuple[str, ...]
+    """The JSON types that the value may have."""
+
+    is_doubtful: bool = False
+    """Whether a text that looks like one of the other types may be valid only as a string."""
+
+
+def argument_types(schema: Source) -> dict[str, ArgumentType]:
+    """Map each key of an object to the types that its value may have. It is empty if that is too hard to tell."""
+    simplifier = Simplifier(QUICK.branches)
     try:
-        for case in simplifier.cases(conjunction_of(resolve(schema.text)[0])):
-            for key, conjunction in _members(case):
-                types.setdefault(key, set()).update(map(_type_of, simplifier.cases(conjunction)))
+        objects = [each for each in simplifier.cases(conjunction_of(resolve(schema.text)[0])) if type(each) is Objects]
+        keys = dict.fromkeys([OTHER_KEYS, *(key for case in objects for key in case.members)])
+        is_exact = not any(case.checked or case.requirements for case in objects)
+        return {key: _in_any([*map(simplifier.cases, _schemas_of(key, objects))], is_exact) for key in keys}
     except (TooComplexError, RecursionError):
         return {}
-    return {key: sorted(each) for key, each in types.items()}
 
 
-def _members(case: Case) -> Iterator[tuple[str, Conjunction]]:
-    if isinstance(case, Objects):
-        yield from case.members.items()
-        for matched in ((), *((pattern,) for pattern in case.patterns())):
-            yield OTHER_KEYS, case.other_member(frozenset(matched))
+def _schemas_of(key: str, objects: list[Objects]) -> Iterator[Conjunction]:
+    for case in objects:
+        if key in case.members:
+            yield case.members[key]
+        elif key == OTHER_KEYS:
+            yield from (case.other_member(frozenset(each)) for each in ((), *zip(case.patterns())))
+        elif case.writes_other_keys or case.matched_by(key):
+            yield case.member(key)
+
+
+def _in_any(branches: list[list[Case]], is_exact: bool) -> ArgumentType:
+    """A type is certain if each branch that allows a string allows all of that type too."""
+    kinds = {_type_of(case) for cases in branches for case in cases}
+    with_strings = [cases for cases in branches if any(case.kind == "string" for case in cases)]
+    whole = ({_type_of(case) for case in cases if is_exact and _is_whole_type(case)} for cases in with_strings)
+    return ArgumentType(tuple(sorted(kinds)), any(kinds - each - {"string"} for each in whole))
+
+
+def _is_whole_type(case: Case) -> bool:
+    return not case.checked and case in (*ANYTHING, Numbers(integer=True))
 
 
 def _type_of(case: Case) -> str:

@@ -89,6 +89,8 @@ MAX_DECIMALS_BEFORE_AN_EXPONENT = 6
 MAX_LINE_BREAKS = 2
 MAX_INDENT_SPACES = 64
 MAX_INDENT_TABS = 16
+MAX_GAP_LENGTH = 10
+"""The whitespace between two tags of a tool call."""
 
 # These keep the members that the server drops from running away.
 MAX_UNDECLARED_MEMBERS = 3

@@ -1,11 +1,23 @@
 """The ways in which models write a tool's arguments, other than JSON."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 PYTHON_WORDS = {"true": "True", "false": "False", "null": "None"}
+
+GAP = "\ue002"
+"""Stands for a little whitespace, or for none."""
+GAP_CHARACTERS = " \t\n"
+
+_BESIDE_A_TAG = re.compile(r"(?:^|(?<=>))(?=<[^|\uff5c])|\n\s*(?=<)|(?<=>)\n\s*(?=\S)")
+
+
+def loosened(text: str) -> str:
+    """The markup with a GAP between its tags, since models do not keep to their templates' line breaks."""
+    return _BESIDE_A_TAG.sub(GAP, text)
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +35,20 @@ class Tags:
     """If this is the same as `before_string`, only the schema tells whether `1` is a string or a number."""
 
     after_value: str
+
+    @property
+    def closing_tag(self) -> str:
+        return self.after_value.lstrip()
+
+    @property
+    def padding(self) -> str:
+        """The whitespace before the closing tag. It is no part of the value, and the model may leave it out."""
+        return self.after_value.removesuffix(self.closing_tag)
+
+    @staticmethod
+    def opening(before_value: str) -> tuple[str, str]:
+        """The markup between a key and its value, and the padding after that."""
+        return loosened(before_value.rstrip()).lstrip(GAP), before_value.removeprefix(before_value.rstrip())
 
     def write(self, arguments: Mapping[str, Any]) -> str:
         members = (
@@ -44,13 +70,32 @@ class Keywords:
     If it is None, the values are Python literals.
     """
 
+    @property
+    def first_part(self) -> str:
+        """A pattern for a key without quotes, up to its first `assignment`."""
+        inner = rf"[^\x00-\x1f{self.assignment}]"
+        return rf"[^\x00-\x20{self.assignment}{self.closing},<'\"](?:{inner}*[^\x00-\x20{self.assignment}])?"
+
+    @property
+    def later_part(self) -> str:
+        """A pattern for what follows each `assignment` within such a key. A value may match, but none follows that."""
+        never = rf"\x00-\x20{self.assignment}{self.closing},<"
+        return rf"""[^{never}\[{{'"][^{never}]*"""
+
+    def is_bare(self, key: str) -> bool:
+        """Whether the key may be written without quotes."""
+        return bool(re.fullmatch(f"{self.first_part}(?:{self.assignment}{self.later_part})*", key))
+
     def write(self, arguments: Mapping[str, Any]) -> str:
-        members = (f"{key}{self.assignment}{self._value(value)}" for key, value in arguments.items())
+        members = (
+            f"{key if self.is_bare(key) else self._value(key)}{self.assignment}{self._value(value)}"
+            for key, value in arguments.items()
+        )
         return ("," if self.raw_quote else ", ").join(members) + self.closing
 
     def _value(self, value: Any) -> str:
         if self.raw_quote is None:
-            return _json(value) if isinstance(value, str) else repr(value)
+            return _python(value)
         if isinstance(value, dict):
             return "{" + self.write(value)
         if isinstance(value, list):
@@ -70,6 +115,14 @@ def write_arguments(markup: Markup | None, arguments: Mapping[str, Any]) -> str:
 
 def escapes_strings(markup: Markup | None) -> bool:
     return markup is None or (isinstance(markup, Keywords) and markup.raw_quote is None)
+
+
+def _python(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_json(key)}: {_python(member)}" for key, member in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_python, value))}]"
+    return PYTHON_WORDS.get(text := _json(value), text)
 
 
 def _json(value: Any) -> str:

@@ -107,6 +107,9 @@ GUIDE_CACHE_BYTES = 64 << 20
 WORKER_GRAMMAR_CACHE_BYTES = 32 << 20
 WORKER_VALIDATOR_CACHE_BYTES = 8 << 20
 
+MAX_TRIED_READINGS = 64
+"""If several arguments of a call may be strings or not, this many ways to read them are validated."""
+
 MAX_TRIED_CORRECTIONS = 8
 """If an answer is invalid with all its misspelt keys corrected, this many are tried one by one."""
 

@@ -1,15 +1,20 @@
 """Builds the grammar of a turn's tool calls, and of the prose that may come before them or in their place."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 
 from truecast.constraints.automata.charset import chars
-from truecast.constraints.automata.expressions import NOTHING, alternation, concatenation, repetition
+from truecast.constraints.automata.expressions import alternation, concatenation, repetition
 from truecast.constraints.cfg.rules import Symbols
 from truecast.constraints.markup import Keywords
 from truecast.constraints.options import Backend, Options
-from truecast.generation.constraint.composition import Composition, part_for, text_argument_part
+from truecast.generation.constraint.composition import Composition, expression_of, part_for, text_argument_part
+from truecast.generation.constraint.frame import frame_of
 from truecast.generation.constraint.spec import ANY_OBJECT, Calls, OutputSpec, Tool
 from truecast.generation.family.syntax import CALL_ID
+
+Passage = Callable[[tuple[str, ...], str], Symbols]
+"""It gives the grammar of a text that has none of some delimiters, and then one of them or nothing."""
 
 _ANY_NAME = repetition(~chars(" \n()[]"), 1)
 
@@ -27,40 +32,88 @@ class CallWriter:
         self._syntax = syntax = calls.syntax
         self._enforced = enforced
         self._composition = composition
-        self._bare_opening = None if output.is_continued else syntax.bare_opening
+        self._frame = frame = frame_of(output)
         names = alternation(tool.name for tool in calls.tools) if calls.tools else _ANY_NAME
-        self._bare_head = concatenation(self._bare_opening or NOTHING, names, syntax.before_arguments[0])
+        self._any_head = concatenation(names, expression_of(syntax.before_arguments))
+        bare_head = concatenation(expression_of(frame.at_start), self._any_head)
+        self._prose: Passage = partial(composition.text_without, start=bare_head)
 
     def prose(self, then: str = "") -> Symbols:
-        return self._composition.text_without(self._syntax.triggers, then, self._bare_head)
+        return self._text(self._prose, self._frame.triggers, self._frame.in_prose, then)
+
+    def thought(self, passage: Passage) -> Symbols:
+        """Thinking through its end."""
+        end = self._output.turn.thinking_end
+        return self._text(passage, (end,), self._frame.in_thinking, end)
+
+    def within_thought(self, passage: Passage) -> list[Symbols]:
+        """Thinking that goes straight on to calls, if the family may do that."""
+        cues, end = self._frame.in_thinking, self._output.turn.thinking_end
+        return [self._through_a_cue(passage, (end,), cues) + self._call_after("") + self._rest] if cues else []
 
     def all_calls(self) -> Symbols:
-        syntax, composition = self._syntax, self._composition
-        arguments = {tool.name: self._arguments(tool) for tool in self._calls.tools}
-        call = composition.one_of(self._head(name) + each for name, each in arguments.items())
-        first = composition.one_of(self._first_calls(call, arguments))
-        if self._calls.parallel and syntax.separators:
-            first += composition.any_number_of(composition.texts(syntax.separators) + call)
-        return first + composition.texts(syntax.closings)
+        return self._composition.one_of(self._first_calls()) + self._rest
 
-    def _first_calls(self, call: Symbols, arguments: dict[str, Symbols]) -> Iterator[Symbols]:
-        syntax, composition, output = self._syntax, self._composition, self._output
-        # An opening that the content or the prose could also begin with is joined to each name, for llguidance's lexer.
-        like_json = [each for each in syntax.openings if output.format is not None and each.startswith("{")]
-        for name, rest in arguments.items():
-            head = name + syntax.before_arguments[0]
+    def _text(self, first: Passage, delimiters: tuple[str, ...], cues: tuple[str, ...], then: str) -> Symbols:
+        """Only llguidance can tell a cue that no tool's name follows. For XGrammar, each one begins a call."""
+        without_cues = first(delimiters + cues, then)
+        if not cues or self._composition.backend != "llguidance":
+            return without_cues
+        rest = self._composition.text_without(delimiters + cues, then, self._any_head)
+        return self._composition.one_of([without_cues, self._through_a_cue(first, delimiters, cues) + rest])
+
+    def _through_a_cue(self, first: Passage, delimiters: tuple[str, ...], cues: tuple[str, ...]) -> Symbols:
+        composition = self._composition
+        through = composition.one_of(first(delimiters + cues, cue) for cue in cues)
+        if composition.backend != "llguidance":
+            return through
+        later = composition.one_of(composition.text_without(delimiters + cues, cue, self._any_head) for cue in cues)
+        return through + composition.any_number_of(later)
+
+    @cached_property
+    def _all_arguments(self) -> dict[str, Symbols]:
+        return {tool.name: self._arguments(tool) for tool in self._calls.tools}
+
+    @cached_property
+    def _call(self) -> Symbols:
+        return self._composition.one_of(self._head(name) + each for name, each in self._all_arguments.items())
+
+    @cached_property
+    def _rest(self) -> Symbols:
+        """What follows the first call's arguments."""
+        composition, frame = self._composition, self._frame
+        closing = composition.texts(frame.closings)
+        if not (self._calls.parallel and frame.separators):
+            return closing
+        return composition.any_number_of(composition.texts(frame.separators) + self._call) + closing
+
+    def _call_after(self, cue: str) -> Symbols:
+        """A call where text could come too. For llguidance's lexer, all before its arguments is one terminal."""
+        composition, texts = self._composition, self._syntax.before_arguments
+        if not cue and len(texts) == 1 and CALL_ID not in texts[0]:
+            return self._call
+        heads = {name: composition.texts(cue + name + each for each in texts) for name in self._all_arguments}
+        return composition.one_of(heads[name] + each for name, each in self._all_arguments.items())
+
+    def _first_calls(self) -> Iterator[Symbols]:
+        frame, composition, output = self._frame, self._composition, self._output
+        # An opening that the content could also begin with is joined to each name, for llguidance's lexer.
+        like_json = [each for each in frame.openings if output.format is not None and each.startswith("{")]
+        for name, rest in self._all_arguments.items():
+            head = name + self._syntax.before_arguments[0]
             yield from (composition.json_literal(opening + head) + rest for opening in like_json)
-            if self._bare_opening:
-                yield composition.literal(self._bare_opening + head) + rest
-        openings = [each for each in syntax.openings if each not in like_json]
-        headers = [syntax.preamble] if syntax.preamble else output.turn.answer_openings
+        yield from map(self._call_after, frame.at_start)
+        openings = [each for each in frame.openings if each not in like_json]
+        headers = [output.turn.preamble] if output.turn.preamble else output.turn.answer_openings
+        header = composition.texts([""] if output.is_continued else headers or [""])
         beginnings = [composition.texts(openings)] if openings and (headers or not output.allows_prose) else []
-        for trigger in syntax.triggers if output.allows_prose else ():
+        for trigger in frame.triggers if output.allows_prose else ():
             if rests := [each.removeprefix(trigger) for each in openings if each.startswith(trigger)]:
-                header = composition.texts([""] if output.is_continued else headers or [""])
                 beginnings.append(header + self.prose(trigger) + composition.texts(rests))
         if beginnings:
-            yield composition.one_of(beginnings) + call
+            yield composition.one_of(beginnings) + self._call
+        if frame.in_prose:
+            yield header + self._through_a_cue(self._prose, frame.triggers, frame.in_prose) + self._call_after("")
 
     def _head(self, name: str) -> Symbols:
         texts = self._syntax.before_arguments

@@ -11,7 +11,9 @@ from truecast.constraints.automata.charset import between, chars, require_unicod
 from truecast.constraints.automata.expressions import NOTHING, Expression, alternation, concatenation, repetition
 from truecast.constraints.cfg.rules import Builder, Grammar, Symbols, doubled, left_recursive, unrolled
 from truecast.constraints.constraint import compile_source
-from truecast.constraints.markup import Markup
+from truecast.constraints.emit.terminals.markup import ANY_GAP
+from truecast.constraints.limits import MAX_GAP_LENGTH
+from truecast.constraints.markup import GAP, GAP_CHARACTERS, Markup
 from truecast.constraints.options import Backend, JsonStyle, Options
 from truecast.constraints.shapes import Shapes
 from truecast.constraints.source import Source, require_size
@@ -26,8 +28,16 @@ from truecast.generation.limits import WORKER_GRAMMAR_CACHE_BYTES
 # A part takes about this many bytes of memory for each character of its text.
 _BYTES_PER_CHARACTER = 12
 _JSON_TERMINAL = re.compile(r'[{,] ?"|: |"?[^"]*"')
-_PIECES = re.compile(f"{CALL_ID}|[^{CALL_ID}]+")
+_PIECES = re.compile(f"{CALL_ID}|{GAP}|[^{CALL_ID}{GAP}]+")
 _IN_CALL_ID = between("a", "z") | between("A", "Z") | between("0", "9") | chars("_-")
+_PLACEHOLDERS = {CALL_ID: repetition(_IN_CALL_ID, 1, MAX_CALL_ID_LENGTH), GAP: ANY_GAP}
+
+
+def expression_of(texts: Iterable[str]) -> Expression:
+    """Any one of these texts of a family's syntax."""
+    return alternation(
+        concatenation(*(_PLACEHOLDERS.get(piece, piece) for piece in _PIECES.findall(text))) for text in texts
+    )
 
 
 class Composition:
@@ -93,9 +103,9 @@ class Composition:
             self._roots[key] = (self._builder.include(text_through(then) if is_search else text_without(delimiters)),)
         return self._roots[key] + self.literal("" if is_search else then)
 
-    def enclosed(self, starts: Iterable[str], end: str) -> Symbols:
-        """One of the starts, and then any text through the first `end`."""
-        return self.texts(starts) + self.text_without((end,), then=end)
+    def enclosed(self, starts: Iterable[str], delimiters: tuple[str, ...], then: str) -> Symbols:
+        """One of the starts, and then what `text_without` allows."""
+        return self.texts(starts) + self.text_without(delimiters, then)
 
     def one_of(self, alternatives: Iterable[Symbols]) -> Symbols:
         rule = list(alternatives)
@@ -119,6 +129,8 @@ class Composition:
         return finish(simplify(grammar))
 
     def _piece(self, piece: str) -> Symbols:
+        if piece == GAP:
+            return unrolled(self._builder, (chars(GAP_CHARACTERS),), 0, MAX_GAP_LENGTH)
         return unrolled(self._builder, (_IN_CALL_ID,), 1, MAX_CALL_ID_LENGTH) if piece == CALL_ID else (piece,)
 
 
@@ -136,20 +148,19 @@ class TerminalComposition(Composition):
 
     def texts(self, texts: Iterable[str]) -> Symbols:
         texts = tuple(texts)
-        if not any(CALL_ID in text for text in texts):
+        if not any(mark in text for text in texts for mark in _PLACEHOLDERS):
             return super().texts(texts)
-        call_id = repetition(_IN_CALL_ID, 1, MAX_CALL_ID_LENGTH)
-        pieces = ([call_id if piece == CALL_ID else piece for piece in _PIECES.findall(text)] for text in texts)
-        return self.one_of((self._builder.terminal("text", concatenation(*each)),) if each else () for each in pieces)
+        return (self._builder.terminal("text", expression_of(texts)),)
 
     def text_without(self, delimiters: tuple[str, ...], then: str = "", start: Expression = NOTHING) -> Symbols:
         """It is one terminal, since the text alone would take in all but the last character of `then`."""
         text = expression_without(delimiters, start)
         return (self._builder.terminal("text", concatenation(text, then)),)
 
-    def enclosed(self, starts: Iterable[str], end: str) -> Symbols:
+    def enclosed(self, starts: Iterable[str], delimiters: tuple[str, ...], then: str) -> Symbols:
         """It is one terminal, since prose would otherwise take in the start."""
-        return (self._builder.terminal("text", concatenation(alternation(starts), expression_without((end,)), end)),)
+        text = concatenation(alternation(starts), expression_without(delimiters), then)
+        return (self._builder.terminal("text", text),)
 
     def any_number_of(self, item: Symbols) -> Symbols:
         return left_recursive(self._builder, item, 0, None)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
-from truecast.constraints.arguments import argument_types, without_faults
+from truecast.constraints.arguments import ArgumentType, argument_types, without_faults
 from truecast.constraints.broken_rules import fields_of_rules
 from truecast.constraints.cfg.recognizer import Recognizer
 from truecast.constraints.cfg.rules import Symbols
@@ -28,10 +28,11 @@ from truecast.generation.constraint.composition import (
     part_for,
     text_argument_part,
 )
+from truecast.generation.constraint.frame import frame_of
 from truecast.generation.constraint.spec import Format, OutputSpec, StructuralTag, Tool
 from truecast.generation.constraint.structural_tags import parse_structural_tag
+from truecast.generation.constraint.turn import preambles, with_thinking
 from truecast.generation.constraint.validation import inline_answer_length
-from truecast.generation.family.syntax import BLANK_LINE
 from truecast.protocol.errors import RefusedConstraintError
 
 _TYPES_BYTES = 200
@@ -60,7 +61,7 @@ class Guide:
     inline_answer_length: int
     """An answer with fewer characters than this is quick to validate, so it needs no worker process."""
 
-    argument_types: dict[str, dict[str, list[str]]] = field(default_factory=dict)
+    argument_types: dict[str, dict[str, ArgumentType]] = field(default_factory=dict)
     """For each tool, the types of its arguments, if their markup does not show them."""
 
     ignored: tuple[str, ...] = ()
@@ -134,7 +135,9 @@ def choose_backend(output: OutputSpec) -> Backend:
         options = Options("auto", settings.content, thorough=content.declared)
         if _part(content.source, options, content.param).backend == "llguidance":
             return "llguidance"
-    cost = Cost()
+    frame, cost = frame_of(output), Cost()
+    if frame.at_start or frame.in_prose or frame.in_thinking:  # only llguidance can tell a cue from the same text
+        return "llguidance"
     for tool in output.calls.tools if output.calls else ():
         if tool.text_format or (output.calls and output.calls.syntax.markup):
             return "llguidance"
@@ -152,7 +155,7 @@ def _part(source: Source, options: Options, param: str) -> Translation:
 
 def _build(output: OutputSpec, enforced: frozenset[Tool], composition: Composition) -> Guide:
     """Raises ConstraintError if the combined grammar is too large."""
-    alternatives, calls = [], output.calls
+    alternatives, calls, writer = [], output.calls, None
     opening = composition.texts(output.turn.answer_openings or [""])
     if output.format is not None:
         alternatives.append(opening + _content(output.format, composition))
@@ -162,7 +165,7 @@ def _build(output: OutputSpec, enforced: frozenset[Tool], composition: Compositi
             alternatives.append(opening + writer.prose())
         if calls.tools:
             alternatives.append(writer.all_calls())
-    root = composition.one_of(alternatives)
+    root = (preambles(output, composition, writer) if writer else ()) + composition.one_of(alternatives)
     whole = composition.finish(root)
     # If the answer itself may begin with a space, the model is not hindered, and the two could not be told apart.
     has_leading_space = (
@@ -173,7 +176,7 @@ def _build(output: OutputSpec, enforced: frozenset[Tool], composition: Compositi
         whole = composition.finish(root)
     rules = answer_rules = whole.grammar.pack()
     if output.thinking:
-        whole = composition.finish(_thinking(output, composition) + root)
+        whole = composition.finish(with_thinking(root, output, composition, writer))
         rules = whole.grammar.pack()
     quotes, checked = has_quotes(whole.grammar), tuple(dict.fromkeys(composition.checked))
     inline_length = inline_answer_length(output)
@@ -216,7 +219,7 @@ def _rule_fields(output: OutputSpec) -> frozenset[str]:
     return frozenset[str]().union(*map(fields_of_rules, sources))
 
 
-def _types(output: OutputSpec) -> dict[str, dict[str, list[str]]]:
+def _types(output: OutputSpec) -> dict[str, dict[str, ArgumentType]]:
     markup = output.calls and output.calls.syntax.markup
     if output.calls and isinstance(markup, Tags) and markup.before_string == markup.before_other:
         return {tool.name: argument_types(tool.parameters) for tool in output.calls.tools}
@@ -228,19 +231,6 @@ def _content(content: Format, composition: Composition) -> Symbols:
         if isinstance(content.source, StructuralTag):
             return parse_structural_tag(content.source).symbols(composition)
         return composition.constraint(content.source, thorough=content.declared, embedded=False)
-
-
-def _thinking(output: OutputSpec, composition: Composition) -> Symbols:
-    # The reader drops the blank line after the thinking. If the answer may itself start with a newline, the reader can
-    # tell the two apart only when that gap is fixed.
-    turn = output.turn
-    gaps = composition.texts(["", "\n", BLANK_LINE] if output.tells_thinking_apart else [turn.after_end])
-    if not output.thinking_is_optional:
-        return composition.text_without((turn.thinking_end,), then=turn.thinking_end) + gaps
-    start = turn.thinking_start
-    starts = dict.fromkeys((start.rstrip(), start.strip(), f"\n{start.strip()}"))
-    # Some models say that they will not think by writing only the end.
-    return composition.one_of([(), composition.enclosed(starts, turn.thinking_end) + gaps, (turn.thinking_end, *gaps)])
 
 
 @contextmanager

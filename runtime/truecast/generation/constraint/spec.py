@@ -12,6 +12,9 @@ from truecast.generation.family.syntax import CallSyntax, TurnSyntax
 TEXT_ARGUMENT = "input"
 """A tool that takes free text is shown to the model as a function with this one argument."""
 
+JSON_STARTS = "{["
+"""A message that begins with one of these is the answer, although it opens like a preamble."""
+
 ANY_OBJECT = Source.json_schema({"type": "object"})
 
 
@@ -112,6 +115,11 @@ class OutputSpec:
     @property
     def allows_prose(self) -> bool:
         return self.format is None and not (self.calls and self.calls.required)
+
+    @property
+    def preamble_is_thinking(self) -> bool:
+        """It is so where the content has no place for prose."""
+        return self.tells_thinking_apart and not self.allows_prose
 
     @property
     def may_quote(self) -> bool:

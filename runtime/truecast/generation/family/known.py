@@ -129,13 +129,12 @@ _FAMILIES = (
         Name.GPT_OSS,
         CallSyntax(
             triggers=("<|end|>", "<|channel|>", _RECIPIENTS[0]),
-            openings=(*_RECIPIENTS, *(_NEXT_MESSAGE + each for each in _RECIPIENTS)),
+            openings=_RECIPIENTS,
             before_arguments=tuple(
                 f"{channel}{kind}<|message|>" for channel in ("<|channel|>commentary", "") for kind in _CONTENT_TYPES
             ),
             separators=(),
             closings=("",),
-            preamble=_COMMENTARY,
         ),
         TurnSyntax(
             "<|channel|>analysis<|message|>",
@@ -145,6 +144,7 @@ _FAMILIES = (
             is_native=True,
             answer_openings=(*(f"<|channel|>final{kind}<|message|>" for kind in reversed(_CONTENT_TYPES)), _COMMENTARY),
             answer_closing="<|end|>",
+            preamble=_COMMENTARY,
         ),
         end_tokens=("<|return|>", "<|call|>"),
         takes_effort=True,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from truecast.constraints.cfg.rules import shared_length
-from truecast.constraints.markup import Markup, write_arguments
+from truecast.constraints.markup import GAP, Markup, write_arguments
 
 CALL_ID = "\ue001"
 """Stands for the id or the number that a model gives its call. The server reads past it, and gives the call its own."""
@@ -35,9 +35,6 @@ class CallSyntax:
 
     bare_opening: str | None = None
     """An opening that is too common in prose to be a trigger. It counts only at the start of a turn, before NAME."""
-
-    preamble: str | None = None
-    """The text before prose that calls follow, if it differs from the one before an answer."""
 
     id_format: str = "call{index:05}"
     """The ids of past calls in a prompt. Mistral's templates insist on nine letters and digits."""
@@ -76,6 +73,12 @@ class TurnSyntax:
     answer_closing: str | None = None
     """Markup that ends an answer, but cannot be an end token because it has other uses too."""
 
+    preamble: str | None = None
+    """The opening of a message after which the turn may go on.
+
+    Such a turn may have any number of these and of thoughts, and each ends with `thinking_end`.
+    """
+
     @property
     def forced_end(self) -> str:
         """The text that the server appends to end the thinking when the model has not ended it."""
@@ -112,4 +115,4 @@ def pattern_of(texts: Iterable[str]) -> str:
     """A regular expression that matches any of these texts of a CallSyntax."""
     call_id = f"[{CALL_ID_CHARACTERS}]{{1,{MAX_CALL_ID_LENGTH}}}"
     patterns = [call_id.join(map(re.escape, text.split(CALL_ID))) for text in sorted(texts, key=len, reverse=True)]
-    return f"(?:{'|'.join(patterns)})" if patterns else "(?!)"
+    return f"(?:{'|'.join(patterns)})".replace(GAP, r"\s*") if patterns else "(?!)"

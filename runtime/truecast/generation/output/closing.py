@@ -9,6 +9,7 @@ from truecast.constraints.cfg.recognizer import PackedProgress
 from truecast.engines.interface import Finish
 from truecast.generation.ending_finder import EndingFinder
 from truecast.generation.events import Answer, Chunk, Events
+from truecast.generation.output.doubts import settled_calls
 from truecast.generation.output.reader import reader_for
 from truecast.generation.output.rewriting import plain_form
 from truecast.generation.plan import Plan
@@ -107,7 +108,8 @@ class Closer:
         if not reader.finish():
             return False
         validator, texts = self._endings.validator, plan.request.user_texts
-        content, calls = await asyncio.to_thread(plain_form, self._guide, reader.content, reader.calls)
+        calls = await settled_calls(reader, plan, validator)
+        content, calls = await asyncio.to_thread(plain_form, self._guide, reader.content, calls)
         return not (await validator.validate(plan.output, self._guide, content, calls, texts)).violation
 
 

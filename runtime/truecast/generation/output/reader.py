@@ -9,9 +9,11 @@ from typing import NamedTuple
 
 import regex
 
+from truecast.constraints.markup import GAP
+from truecast.generation.constraint.frame import frame_of
 from truecast.generation.constraint.spec import Calls, OutputSpec
-from truecast.generation.events import ArgumentsDelta, CallStart, ContentDelta, Emit
-from truecast.generation.family.syntax import NAME_CHARACTERS, CallSyntax, pattern_of
+from truecast.generation.events import ArgumentsDelta, CallStart, ContentDelta, Emit, ReasoningDelta
+from truecast.generation.family.syntax import BLANK_LINE, NAME_CHARACTERS, pattern_of
 from truecast.generation.output.arguments import Types, read_arguments
 from truecast.generation.output.buffer import Buffer, Parser
 from truecast.generation.output.one_line import OneLine
@@ -26,6 +28,18 @@ class ReaderSettings(NamedTuple):
     argument_types: Mapping[str, Types] = MappingProxyType({})
 
 
+class Doubt(NamedTuple):
+    """An argument that was read as another type than a string, which only the validator can confirm."""
+
+    position: int
+    key: str
+    start: int
+    end: int
+    """The span of its JSON in the call's arguments."""
+
+    as_string: str
+
+
 class Reader:
     """Reads content that has no markup and no stop strings. `emit` gets each delta, if any are wanted."""
 
@@ -34,7 +48,12 @@ class Reader:
         self._content: list[str] = []
         self.obeys_stop = True
         self.opening_length = 0
-        """How many characters of markup come before the content."""
+        """How many characters of markup come before the content, or before its latest message."""
+
+        self.reasoning = ""
+        """The thinking that came after some of the content."""
+
+        self.doubts: list[Doubt] = []
 
         self.stopped_at: str | None = None
         """The text at which the answer has ended, although the model would have gone on."""
@@ -46,6 +65,11 @@ class Reader:
     @property
     def calls(self) -> tuple[Call, ...]:
         return ()
+
+    @property
+    def unread(self) -> str:
+        """The text that has been fed, and comes after what the latest delta was made from."""
+        return ""
 
     def feed(self, text: str) -> None:
         if text:
@@ -74,7 +98,9 @@ class MarkupReader(Reader):
         super().__init__(emit)
         self._output = output
         self._settings = settings
+        self._frame = frame_of(output)
         self._source = Buffer()
+        self._fed = 0
         self._started: list[tuple[CallStart, list[str]]] = []
         self._is_well_formed = True
         self._parser = self._read()
@@ -83,8 +109,13 @@ class MarkupReader(Reader):
     def calls(self) -> tuple[Call, ...]:
         return tuple(Call(start.id, start.name, "".join(parts)) for start, parts in self._started)
 
+    @property
+    def unread(self) -> str:
+        return self._source.text
+
     def feed(self, text: str) -> None:
         self._source.text += text
+        self._fed += len(text)
         self._resume()
 
     def finish(self) -> bool:
@@ -99,64 +130,80 @@ class MarkupReader(Reader):
             self._is_well_formed = False
 
     def _read(self) -> Parser[None]:
-        source, output, calls = self._source, self._output, self._output.calls
-        if calls and not output.is_continued and (name := (yield from self._name(_patterns(calls.syntax).first))):
-            yield from self._read_calls(calls, name)
-            return
-        openings = (*output.turn.answer_openings, *filter(None, [calls.syntax.preamble if calls else None]))
-        opening = yield from source.take(*openings)
-        self.opening_length = len(opening or "")
-        if not opening and any(each.startswith(source.text) for each in openings):
+        while (yield from self._read_message()):
+            yield from self._read_thoughts()
+
+    def _read_message(self) -> Parser[bool]:
+        """Return whether another follows."""
+        source, output, calls, turn = self._source, self._output, self._output.calls, self._output.turn
+        openings = (*(GAP + each for each in self._frame.openings), *self._frame.at_start)
+        if not output.is_continued and (yield from self._read_calls(openings)):
+            return False
+        opening = yield from source.take(*turn.answer_openings)
+        if opening and self._content:
+            self._add_content(BLANK_LINE)
+        self.opening_length = self._fed - len(source.text)
+        if not opening and any(each.startswith(source.text) for each in turn.answer_openings):
             source.read()  # the answer was cut off within its opening
         if output.format is not None:
             on_content = self._filter(output.format.is_json)
             yield from source.until((), lambda text: self._add_content(on_content(text)))
         elif calls and source.has_ended and (calls.required or source.text.lstrip().startswith(calls.syntax.triggers)):
             self._is_well_formed = not source.text
-        elif (yield from self._read_prose()) and calls:
-            name = yield from self._name(_patterns(calls.syntax).first)
-            yield from self._read_calls(calls, name)
-
-    def _read_prose(self) -> Parser[bool]:
-        """Return whether a trigger has ended it."""
-        stop, closing, calls = self._settings.stop, self._output.turn.answer_closing, self._output.calls
-        triggers = calls.syntax.triggers if calls else ()
-        delimiters = [*triggers, *stop.strings, *filter(None, [closing])]
-        while (found := (yield from self._source.until(delimiters, self._add_content))) in stop.strings:
-            if self.obeys_stop:
-                break
-            self._add_content(found or "")
-        if found is not None and found in triggers:
-            self._source.text = found + self._source.text
-            return True
-        if stop.is_included and found in stop.strings:
-            self._add_content(found or "")
-        self.stopped_at = found
+        elif end := (yield from self._read_prose()):
+            is_preamble = opening and opening == turn.preamble and end == turn.answer_closing
+            if is_preamble and (yield from source.take(turn.thinking_end.removeprefix(end))):
+                return True
+            self.stopped_at = end
         return False
 
-    def _name(self, head: regex.Pattern[str]) -> Parser[str | None]:
-        """Read the markup up to the arguments, if a call comes next."""
-        found = yield from self._source.match(head)
-        assert self._output.calls
-        if found is None or all(tool.name != found["name"] for tool in self._output.calls.tools):
-            return None
-        self._source.read(found.start("end"))
-        return found["name"]
+    def _read_thoughts(self) -> Parser[None]:
+        turn = self._output.turn
+        while (yield from self._source.take(turn.thinking_start)):
+            self._add_reasoning(BLANK_LINE)
+            yield from self._source.until([turn.thinking_end], self._add_reasoning)
 
-    def _read_calls(self, calls: Calls, name: str | None) -> Parser[None]:
-        source, patterns = self._source, _patterns(calls.syntax)
-        while name:
-            write = self._start_call(name, is_json=calls.syntax.markup is None)
-            yield from read_arguments(source, calls.syntax.markup, self._settings.argument_types.get(name, {}), write)
-            name = yield from self._name(patterns.later)
+    def _add_reasoning(self, text: str) -> None:
+        self.reasoning += text
+        if text and self._emit:
+            self._emit(ReasoningDelta(text))
+
+    def _read_prose(self) -> Parser[str | None]:
+        """Read it and any calls after it. Return the stop string or the closing that has ended it."""
+        source, frame, stop, closing = self._source, self._frame, self._settings.stop, self._output.turn.answer_closing
+        delimiters = [*frame.triggers, *frame.in_prose, *stop.strings, *filter(None, [closing])]
+        while found := (yield from source.until(delimiters, self._add_content)):
+            if found in stop.strings and self.obeys_stop:
+                self._add_content(found if stop.is_included else "")
+                break
+            if found == closing:
+                break
+            source.text = found + source.text
+            if (yield from self._read_calls(frame.openings + frame.in_prose)):
+                return None
+            if found in frame.triggers:
+                self._is_well_formed = False
+                return None
+            self._add_content(source.read(len(found)))
+        return found
+
+    def _read_calls(self, openings: tuple[str, ...]) -> Parser[bool]:
+        """Read the rest of the turn if a call comes next, and return whether one did."""
+        source, calls = self._source, self._output.calls
+        if not calls or not (head := (yield from call_head(source, calls, openings))):
+            return False
+        while head:
+            source.read(head.start("end"))
+            yield from self._read_call(calls, head["name"])
+            head = yield from call_head(source, calls, self._frame.separators)
         while not source.has_ended:
             yield
-        self._is_well_formed = bool(self._started and patterns.closing.fullmatch(source.text))
+        self._is_well_formed = bool(re.fullmatch(pattern_of(self._frame.closings), source.text))
+        return True
 
-    def _start_call(self, name: str, *, is_json: bool) -> Callable[[str], None]:
-        """Return the function that adds text to the call's arguments."""
+    def _read_call(self, calls: Calls, name: str) -> Parser[None]:
         start, parts = CallStart(len(self._started), f"call_{secrets.token_hex(12)}", name), list[str]()
-        emit, on_arguments = self._emit, self._filter(is_json)
+        emit, on_arguments = self._emit, self._filter(calls.syntax.markup is None)
         self._started.append((start, parts))
         if emit:
             emit(start)
@@ -167,29 +214,29 @@ class MarkupReader(Reader):
                 if emit:
                     emit(ArgumentsDelta(start.position, name, text))
 
-        return write
+        def doubt(key: str, value: str, as_string: str) -> None:
+            at = sum(map(len, parts))
+            self.doubts.append(Doubt(start.position, key, at, at + len(value), as_string))
+
+        types = self._settings.argument_types.get(name, {})
+        return read_arguments(self._source, calls.syntax.markup, types, write, doubt)
 
     def _filter(self, is_json: bool) -> Callable[[str], str]:
         return OneLine() if is_json and self._settings.one_line else str
 
 
-class _Patterns(NamedTuple):
-    first: regex.Pattern[str]
-    later: regex.Pattern[str]
-    closing: re.Pattern[str]
+def call_head(source: Buffer, calls: Calls, openings: tuple[str, ...]) -> Parser[regex.Match[str] | None]:
+    """Match all before a call's arguments, if one of the openings and a tool's name come next. Nothing is read."""
+    found = yield from source.match(_head(openings, calls.syntax.before_arguments))
+    return found if found and any(tool.name == found["name"] for tool in calls.tools) else None
 
 
-@lru_cache(maxsize=8)
-def _patterns(syntax: CallSyntax) -> _Patterns:
+@lru_cache(maxsize=64)
+def _head(openings: tuple[str, ...], before_arguments: tuple[str, ...]) -> regex.Pattern[str]:
     # Where nothing marks the end of the name, the next character must show it.
-    lookahead = "" if any(syntax.before_arguments) else f"[^{NAME_CHARACTERS}]"
-    rest = f"(?P<name>[{NAME_CHARACTERS}]{{1,512}}?){pattern_of(syntax.before_arguments)}(?P<end>){lookahead}"
-    bare = pattern_of(filter(None, [syntax.bare_opening]))
-    return _Patterns(
-        regex.compile(rf"(?:\s{{0,8}}{pattern_of(syntax.openings)}|{bare}){rest}"),
-        regex.compile(pattern_of(syntax.separators) + rest),
-        re.compile(pattern_of(syntax.closings)),
-    )
+    lookahead = "" if any(before_arguments) else f"[^{NAME_CHARACTERS}]"
+    name = f"(?P<name>[{NAME_CHARACTERS}]{{1,512}}?)"
+    return regex.compile(f"{pattern_of(openings)}{name}{pattern_of(before_arguments)}(?P<end>){lookahead}")
 
 
 def reader_for(output: OutputSpec, emit: Emit | None, settings: ReaderSettings = ReaderSettings()) -> Reader:  # noqa: B008

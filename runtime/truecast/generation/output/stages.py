@@ -22,7 +22,7 @@ from truecast.generation.output.repairing import Repairer
 from truecast.generation.output.resumption import Resumption
 from truecast.generation.output.rewriting import rewriting
 from truecast.generation.output.scoring import scoring
-from truecast.generation.output.thinking import thinking
+from truecast.generation.output.thinking import Thinker
 from truecast.generation.plan import Plan
 from truecast.generation.tokenizer import Tokenizer
 
@@ -41,7 +41,7 @@ async def sample(
     if kept:
         events: Events = decoder.resume([*answer.thought, *kept.token_ids])
     else:
-        events = thinking(decoder, plan, answer) if plan.output.thinking else decoder.resume(())
+        events = Thinker(decoder, plan, answer, tokenizer).thinking() if plan.output.thinking else decoder.resume(())
         events = _without_leading_space(events) if plan.drops_leading_space else events
     if kept or plan.has_reports:
         transcript = kept or Transcript(plan, tokenizer.spellings)
@@ -50,7 +50,7 @@ async def sample(
         events = Closer(plan, answer, tokenizer, endings).closing(events)
     if request.returns_token_ids:
         events = _noting_tokens(events, answer)
-    events = reading(events, plan, answer, tokenizer)
+    events = reading(events, plan, answer, tokenizer, endings.validator)
     if request.is_scored:
         events = scoring(events, plan, answer, tokenizer)
     if plan.guide and plan.guide.shapes:

@@ -1,11 +1,10 @@
 """A tool's arguments in a model's own markup, for llguidance. The schema means the same as it does for JSON."""
 
 import json
-import re
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 
-from truecast.constraints.automata.charset import ANY, CharSet, chars
+from truecast.constraints.automata.charset import ANY, DIGITS, CharSet, chars
 from truecast.constraints.automata.expressions import (
     ANY_TEXT,
     NOTHING,
@@ -13,27 +12,37 @@ from truecast.constraints.automata.expressions import (
     alternation,
     character_of,
     concatenation,
+    intersection,
+    optional,
     rebuilt,
+    repetition,
 )
 from truecast.constraints.cfg.rules import Rule, Symbols
 from truecast.constraints.emit.context import EmitContext
 from truecast.constraints.emit.spelling import CONTROL, ESCAPABLE, escapes_of, in_one_notation, spellings
 from truecast.constraints.emit.terminals.strings import Quoting, string_expression
 from truecast.constraints.emit.terminals.values import TerminalValues
-from truecast.constraints.markup import PYTHON_WORDS, Keywords, Markup, Tags
+from truecast.constraints.limits import MAX_GAP_LENGTH, Budget
+from truecast.constraints.markup import GAP, GAP_CHARACTERS, PYTHON_WORDS, Keywords, Markup, Tags, loosened
+from truecast.constraints.regex.expression import search_expression
+from truecast.constraints.regex.parser import parse_regex
+from truecast.constraints.regex.syntax import whole
 from truecast.constraints.schema.cases import (
+    ANY_COUNT,
     ANY_OF_KIND,
     Arrays,
     Case,
     Conjunction,
     Constants,
+    Numbers,
     Objects,
     Scalar,
     Strings,
 )
 
-_PUNCTUATION = "\"',:=<>(){}[]"
-_BARE_KEY = re.compile(rf"(?! )[^\x00-\x1f{re.escape(_PUNCTUATION)}]+(?<! )")
+ANY_GAP = repetition(chars(GAP_CHARACTERS), 0, MAX_GAP_LENGTH)
+
+_WORD_START = alternation((DIGITS, "-", *PYTHON_WORDS, *PYTHON_WORDS.values()))
 _OPENING_BRACKETS = {"array": "[", "object": "{"}
 
 
@@ -42,14 +51,15 @@ def arguments_writer(context: EmitContext, markup: Markup) -> TerminalValues:
 
 
 class _Literals(TerminalValues):
-    """Values as JSON or Python writes them, or with `raw_quote` around strings and no quotes around keys.
+    """Values as JSON or Python writes them, or as `keywords` does if that has its own quotes.
 
     A key has its own opening quote here, since there is more than one kind.
     """
 
-    def __init__(self, context: EmitContext, raw_quote: str | None = None) -> None:
+    def __init__(self, context: EmitContext, keywords: Keywords | None = None) -> None:
         super().__init__(context)
-        self._raw_quote = raw_quote
+        self._keywords = keywords
+        self._raw_quote = keywords and keywords.raw_quote
 
     @property
     def quotation_marks(self) -> tuple[str, ...]:
@@ -68,16 +78,24 @@ class _Literals(TerminalValues):
         return self._marks("", ",", "")
 
     def key(self, name: str) -> Symbols:
-        bare = [name] if self._has_bare_keys and _BARE_KEY.fullmatch(name) else []
-        return self._terminal("key", alternation([*bare, *self._spellings(name)]))
+        quoted, keywords = self._terminal("key", alternation(self._spellings(name))), self._keywords
+        if keywords is None or not keywords.is_bare(name):
+            return quoted
+        # The lexer cannot go back, so it must stop at each colon of `og:title`, where a shorter key would end.
+        parts = [text for part in name.split(keywords.assignment) for text in (keywords.assignment, part)]
+        return (self.context.builder.choice("key", tuple(parts[1:]), quoted),)
 
     def other_key(self, case: Strings) -> int:
-        bare = string_expression(self.context, case, _BARE) if self._has_bare_keys else NOTHING
-        return self.context.builder.terminal("key", alternation((bare, self._quoted(case))))
-
-    @property
-    def _has_bare_keys(self) -> bool:
-        return self._raw_quote is not None
+        builder, keywords, quoted = self.context.builder, self._keywords, self._quoted(case)
+        if keywords is None:
+            return builder.terminal("key", quoted)
+        first = string_expression(self.context, case, _bare(_matching(keywords.first_part)))
+        if case.forms or case.length != ANY_COUNT:
+            return builder.terminal("key", alternation((first, quoted)))
+        # Otherwise a number that the schema forbids would be taken for more of its key.
+        part = intersection([_matching(keywords.later_part)], concatenation(_WORD_START, ANY_TEXT))
+        later = self.repeat((keywords.assignment, *self._terminal("key", part)), 0, None)
+        return builder.choice("key", self._terminal("key", first) + later, self._terminal("key", quoted))
 
     def _quoted(self, case: Strings) -> Expression:
         if quote := self._raw_quote:
@@ -98,12 +116,10 @@ class _Literals(TerminalValues):
 class _KeywordArguments(_Literals):
     """Writes only the outermost object."""
 
-    _has_bare_keys = True
-
     def __init__(self, context: EmitContext, markup: Keywords) -> None:
-        super().__init__(context, markup.raw_quote)
+        super().__init__(context, markup)
         self._markup = markup
-        self._inner = _Literals(context, markup.raw_quote)
+        self._inner = _Literals(context, markup if markup.raw_quote else None)
 
     def spaced(self, left: str, right: str) -> Symbols:
         return self._marks("", self._markup.closing) if right == "}" else ()
@@ -124,55 +140,86 @@ class _TaggedArguments(_Literals):
         self._inner = _Literals(context)
 
     def spaced(self, left: str, right: str) -> Symbols:
-        return () if right == "}" else (self._tags.first_key,)
+        return () if right == "}" else self._markup(loosened(self._tags.first_key))
 
     def next_key(self) -> Symbols:
-        return (self._tags.next_key,)
+        return self._markup(loosened(self._tags.next_key))
 
     def key(self, name: str) -> Symbols:
         return (name,) if name else ()
 
     def other_key(self, case: Strings) -> int:
-        return self.context.builder.terminal("key", string_expression(self.context, case, _BARE))
+        inner = ~(CONTROL | chars(self._tags.opening(self._tags.before_string)[0][0]))
+        keys = concatenation(inner - chars(" '\""), optional(repetition(inner), inner - chars(" ")))
+        return self.context.builder.terminal("key", string_expression(self.context, case, _bare(keys)))
 
     def value_after(self, mark: str, conjunction: Conjunction, then: Symbols = ()) -> Symbols:
         cases = self._cases(conjunction)
         return (self.context.builder.rule("argument", tuple(cases), lambda: self._values(cases)), *then)
 
     def _values(self, cases: list[Case]) -> Iterator[Symbols]:
-        tags, end = self._tags, self._tags.after_value
+        tags = self._tags
+        end = concatenation(optional(tags.padding), tags.closing_tag)
         containers: list[Case] = [case for case in cases if isinstance(case, Arrays | Objects)]
+        before_other = self._markup(*(markup for markup, _ in self._openings(tags.before_other)))
         if containers:
-            yield tags.before_other, self._inner._rule_of(containers), end
+            yield *before_other, self._inner._rule_of(containers), *self._terminal("tag", end)
         for case in cases:
             self.context.checked |= case.checked
-            if isinstance(case, Strings):
-                # A string with no keywords may take the place of a container. Any other would cut one short.
-                is_ambiguous = tags.before_string == tags.before_other and case != ANY_OF_KIND["string"]
-                brackets = "".join(_OPENING_BRACKETS[each.kind] for each in containers if is_ambiguous)
-                quoting = _raw(end, not_first=brackets)
-                yield tags.before_string, *self._terminal("string", string_expression(self.context, case, quoting))
+            if case.kind == "string":
+                for markup, not_first in self._openings(tags.before_string):
+                    yield self._markup(markup) + self._terminal("string", self._text(case, containers, not_first))
             elif isinstance(case, Constants):
-                before = tags.before_string if case.kind == "string" else tags.before_other
                 texts = (text for value in in_one_notation(case.values) for text in self._spellings(value))
-                yield before, *self._terminal("constant", concatenation(alternation(texts), end))
-            elif not isinstance(case, Arrays | Objects):
-                yield tags.before_other, *self._terminal("number", concatenation(self._number(case), end))
+                yield before_other + self._terminal("constant", concatenation(alternation(texts), end))
+            elif isinstance(case, Numbers):
+                yield before_other + self._terminal("number", concatenation(self._number(case), end))
 
-    def _spellings(self, value: Scalar) -> list[str]:
-        if isinstance(value, str):
-            return [] if self._tags.after_value in value else [value]
-        return super()._spellings(value)
+    def _openings(self, before_value: str) -> list[tuple[str, tuple[str, ...]]]:
+        """Each markup before a value, and what a string must not begin with after it."""
+        markup, padding = self._tags.opening(before_value)
+        return [(markup + padding, ()), (markup, (padding,))] if padding else [(markup, ())]
+
+    def _text(self, case: Case, containers: list[Case], not_first: tuple[str, ...]) -> Expression:
+        """A string through its closing tag."""
+        tags, tag, padding = self._tags, self._tags.closing_tag, self._tags.padding
+        if isinstance(case, Constants):
+            values = [str(value) for value in case.values if tag not in str(value)]
+            texts = [each + padding for each in values] + [each for each in values if not each.endswith(padding)]
+            return concatenation(alternation(each for each in texts if not each.startswith(not_first)), tag)
+        assert isinstance(case, Strings)
+        if case == ANY_OF_KIND["string"]:
+            return string_expression(self.context, case, _raw(tag, not_first))
+        # A string with no keywords may take the place of a container. Any other would cut one short.
+        if tags.before_string == tags.before_other:
+            not_first += tuple(_OPENING_BRACKETS[each.kind] for each in containers)
+        raw = _raw(tag, not_first)
+        unpadded = raw._replace(forbidden=alternation((raw.forbidden, concatenation(ANY_TEXT, padding, tag))))
+        quotings = (raw._replace(end=padding + tag), unpadded) if padding else (raw,)
+        return alternation(string_expression(self.context, case, each) for each in quotings)
+
+    def _markup(self, *texts: str) -> Symbols:
+        pieces = ([each for piece in text.split(GAP) for each in (ANY_GAP, piece)][1:] for text in texts)
+        return self._terminal("tag", alternation(concatenation(*each) for each in pieces))
 
 
 def _unchanged(expression: Expression) -> Expression:
     return expression
 
 
-def _raw(end: str, not_first: str = "") -> Quoting:
+def _raw(end: str, not_first: tuple[str, ...] = ()) -> Quoting:
     goes_past_the_end = concatenation(ANY_TEXT, end, ANY, ANY_TEXT)
-    starts_wrongly = concatenation(character_of(chars(not_first)), ANY_TEXT)
+    starts_wrongly = concatenation(alternation(not_first), ANY_TEXT)
     return Quoting(ANY, _unchanged, end, alternation((goes_past_the_end, starts_wrongly)))
+
+
+def _bare(keys: Expression) -> Quoting:
+    return Quoting(ANY, _unchanged, "", intersection([ANY_TEXT], keys))
+
+
+@cache
+def _matching(pattern: str) -> Expression:
+    return search_expression(whole(parse_regex(pattern)), Budget(0)).expression
 
 
 @lru_cache(maxsize=4096)
@@ -186,16 +233,3 @@ def _in_single_quotes(expression: Expression) -> Expression:
 
 
 _SINGLE = Quoting(_in_single_quotes(ANY), _in_single_quotes, "'")
-_BARE = Quoting(
-    ANY,
-    _unchanged,
-    "",
-    alternation(
-        (
-            "",
-            concatenation(" ", ANY_TEXT),
-            concatenation(ANY_TEXT, " "),
-            concatenation(ANY_TEXT, CONTROL | chars(_PUNCTUATION), ANY_TEXT),
-        )
-    ),
-)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
-from truecast.constraints.markup import Tags
+from truecast.constraints.markup import Keywords, Tags
 from truecast.constraints.outline import UNKNOWN, Outline, Places, Range
 from truecast.constraints.schema.nodes import child_pointer
 from truecast.generation.constraint.spec import OutputSpec
@@ -125,7 +125,12 @@ class FieldFinder:
     @property
     def short_value_since(self) -> int | None:
         """The lead of the value that is being written, unless that may be free text."""
-        return None if self._slot is None or self._slot.range.has_free_text else self._slot.lead
+        if self._slot:
+            return None if self._slot.range.has_free_text else self._slot.lead
+        # After a key without quotes, the reader waits to see whether a value follows, or more of the key.
+        mark = self._markup.assignment.encode() if self._open and isinstance(self._markup, Keywords) else None
+        at = self.text.rfind(mark, self._read_to) if mark and not self._is_verbatim else -1
+        return at if at >= 0 else None
 
     @property
     def pointer(self) -> str:
@@ -162,6 +167,7 @@ class FieldFinder:
         self._in_string = self._in_word = False
         self._key = self._escape = b""
         self._key_span = 0, 0
+        self._read_to = 0
 
     def _root(self, start: int) -> _Slot:
         return _Slot(self._prefix, (0,), self._outline.range((0,)), start, start)
@@ -192,7 +198,8 @@ class FieldFinder:
                     return
                 at += 1
             # The reader passes JSON on as it is. What it makes of other markup has only the place where it was made.
-            after = len(self.text) - (len(data) - at if self._is_verbatim else 0)
+            unread = len(data) - at if self._is_verbatim else len(self._reader.unread.encode())
+            self._read_to = after = len(self.text) - unread
             if self._in_string:
                 self._end_string(after)
             elif found["word"]:
@@ -260,8 +267,9 @@ class FieldFinder:
         if self._slot is None:
             self._key_span = self._key_span[0], after
             return
-        closing = self._markup.after_value.encode() if self.tool and isinstance(self._markup, Tags) else b""
-        self._report(Kind.STRING, after - len(closing) if self.text.endswith(closing) else after)
+        tags = self._markup if self.tool and isinstance(self._markup, Tags) else None
+        closings = [each.encode() for each in (tags.after_value, tags.closing_tag)] if tags else []
+        self._report(Kind.STRING, after - next((len(each) for each in closings if self.text.endswith(each, 0, after)), 0))
         self._slot = None
 
     def _end_word(self) -> None:
