@@ -22,7 +22,9 @@ ROPE = ("find_stock", {"item": "rope"})
 BARE = "<function=find_stock>\n<parameter=item>\nrope\n</parameter>\n</function>"
 CALL = f"<tool_call>\n{BARE}\n</tool_call>"
 ONE_LINE = CALL.replace("rope\n</parameter>", "rope</parameter>\n<parameter=bay>\n4\n</parameter>")
-SEND = "<tool_call>\n<function=send>\n<parameter=n>\n1\n</parameter>\n<parameter=code>\n90210\n</parameter>\n</function>"
+SEND = (
+    "<tool_call>\n<function=send>\n<parameter=n>\n1\n</parameter>\n<parameter=code>\n90210\n</parameter>\n</function>"
+)
 SENT = ("send", {"n": 1, "code": "90210"})
 KIMI = '<|tool_call_begin|>functions.find_stock:0<|tool_call_argument_begin|>{"item": "rope"}<|tool_call_end|>'
 SECTION = f"<|tool_calls_section_begin|>{KIMI}<|tool_calls_section_end|>"
@@ -70,6 +72,7 @@ def server_of(tmp_path_factory):
             turn, folder = TURNS[family], tmp_path_factory.mktemp("model")
             source = templates.source_of("Kimi-K2-Thinking" if family == "kimi-k2" else turn.template)
             tokenizer = write_tokenizer(folder, source, turn.controls.split(), turn.tokenizer_end or turn.end)
+            (folder / "config.json").write_text("{}")
             started[family] = stack.enter_context(ThreadedServer({"model": str(folder)})), tokenizer
         started[family][0].engine.reset()
         return started[family]

@@ -14,7 +14,22 @@ from truecast.generation.family.probes import TAG
 
 KEYS = ["a", "a:b", "og:title", "tags[]", "x y", "é", "it's", "f(x)", "k=v", "$ref", "a.b/c~", "1", "true", "a,b", "{}"]
 DECLARED_KEYS = [*KEYS, "a>b", "12:30", "a:true", 'a"b', "a: b"]
-TEXTS = ["", " ", "\n", "\n\n", "\t", "90210", "1.50", "true", "None", "null", "[1] # note", "[0x10]", "{'a': 1}", "é😀"]
+TEXTS = [
+    "",
+    " ",
+    "\n",
+    "\n\n",
+    "\t",
+    "90210",
+    "1.50",
+    "true",
+    "None",
+    "null",
+    "[1] # note",
+    "[0x10]",
+    "{'a': 1}",
+    "é😀",
+]
 TEXTS += ['"', "'", "\\", "\\n", ",", ":", "}", ")", "]", "<", ">", "</", "<b>", "&amp;", "\x00", "\r\n", "word"]
 SCALARS = [("integer", 0), ("integer", -12), ("integer", 10**20), ("number", 2.5), ("number", -1e-07)]
 SCALARS += [("boolean", True), ("boolean", False), ("null", None)]
@@ -86,6 +101,14 @@ def test_a_value_has_the_type_of_its_own_branch_wherever_the_tag_is(syntax):
         assert_read(turn, syntax.write([call]), [call])
 
 
+@pytest.mark.parametrize(
+    ("schema", "waits"),
+    [({"anyOf": [STRING, {"type": "null"}]}, False), ({}, False), ({"anyOf": [STRING, INTEGER]}, True)],
+)
+def test_a_stream_waits_for_the_validator_only_where_the_schema_leaves_a_doubt(schema, waits):
+    assert Turn(QWEN, (tool("do", exactly(a=schema)),)).guide.argument_types["do"]["a"].is_doubtful == waits
+
+
 @pytest.mark.parametrize("schema", [{"type": "object"}, exactly(**{"a:b": STRING, "og:title": {}, "tags[]": {}})])
 def test_gemma_writes_keys_without_quotes_whatever_is_in_them(schema):
     text = '<|tool_call>call:do{a:b:<|"|>c<|"|>,og:title:true,tags[]:[{xml:lang:null,n:1}]}<tool_call|>'
@@ -115,12 +138,24 @@ def test_a_forbidden_value_does_not_become_part_of_its_key(text):
 )
 def test_the_line_breaks_around_a_value_are_optional_and_no_part_of_it(schema, written, value):
     turn = Turn(QWEN, (tool("do", exactly(a=schema, b=INTEGER)),))
-    call = f"<tool_call>\n<function=do>\n<parameter=a>{written}</parameter>\n<parameter=b>\n4\n</parameter>\n</function>"
+    call = (
+        f"<tool_call>\n<function=do>\n<parameter=a>{written}</parameter>\n<parameter=b>\n4\n</parameter>\n</function>"
+    )
     text = f"{call}\n</tool_call>\n{call}\n</tool_call>"
     if value is None:
         assert not turn.enforcer.writes(text)
     else:
         assert_read(turn, text, [("do", {"a": value, "b": 4})] * 2)
+
+
+@pytest.mark.parametrize("required", [[], ["b"]])
+@pytest.mark.parametrize("name", ["QwenCoder", "GLM", "MiniMax"])
+def test_a_string_without_its_closing_tag_ends_at_the_next_argument(name, required):
+    syntax, tags = FAMILIES[name].calls, FAMILIES[name].calls.markup
+    turn = Turn(syntax, (tool("do", exactly(a=STRING, b=INTEGER) | {"required": required}),))
+    value = {"a": f"x{tags.next_key}c{tags.before_string}y", "b": 4}
+    arguments = tags.write(value).replace(tags.after_value, "", 1) + tags.write({"b": 4}) * len(required)
+    assert_read(turn, syntax.write([("do", arguments)]), [("do", value)])
 
 
 def assert_loose_calls_are_read(syntax):

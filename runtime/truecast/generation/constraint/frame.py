@@ -55,11 +55,12 @@ def _frame(syntax: CallSyntax, thinking_end: str, allows_prose: bool) -> Frame:
         elif allows_prose:
             at_start.append(short)
             in_prose += [BLANK_LINE + short] if short else []
+    leads = [each.removesuffix(each.lstrip("\n")) for each in syntax.openings]
     again = [before + GAP + after for before in closings for after in (opening, short) if after]
     last = [*closings, *(each + GAP + thinking_end for each in closings if thinking_end)]
     return Frame(
         triggers,
-        _distinct(loosened(each).lstrip(GAP) if each == each.lstrip() else each for each in openings),
+        _distinct(lead + loosened(each.lstrip("\n")).lstrip(GAP) for lead in leads for each in openings),
         _distinct(map(_loose, [*syntax.separators, *again])) if syntax.separators else (),
         _distinct(_loose(each + GAP) for each in last),
         tuple(at_start),

@@ -162,7 +162,8 @@ def _build(output: OutputSpec, enforced: frozenset[Tool], composition: Compositi
     if calls is not None:
         writer = CallWriter(output, calls, enforced, composition)
         if output.allows_prose or not calls.tools:
-            alternatives.append(opening + writer.prose())
+            ends = ["", *filter(None, [output.turn.preamble and output.turn.answer_closing])]
+            alternatives.append(opening + composition.one_of(map(writer.prose, ends)))
         if calls.tools:
             alternatives.append(writer.all_calls())
     root = (preambles(output, composition, writer) if writer else ()) + composition.one_of(alternatives)

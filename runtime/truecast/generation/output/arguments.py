@@ -80,7 +80,7 @@ def _read_literals(source: Buffer, keywords: Keywords | None, write: Write, open
             if not opened:
                 return
         elif raw_quote and (yield from source.take(raw_quote)):
-            yield from _read_raw_string(source, [raw_quote], write)
+            yield from _read_raw_string(source, raw_quote, write)
         elif character in "\"'":
             yield from _read_escaped_string(source, write)
         elif keywords and expects_key:
@@ -106,9 +106,9 @@ def _bare_key(source: Buffer, keywords: Keywords) -> Parser[str]:
     return key.rstrip(_WHITESPACE)
 
 
-def _read_raw_string(source: Buffer, ends: list[str], write: Write) -> Parser[None]:
+def _read_raw_string(source: Buffer, end: str, write: Write) -> Parser[None]:
     write('"')
-    if not (yield from source.until(ends, lambda text: write(_quoted(text)[1:-1]))):
+    if not (yield from source.until([end], lambda text: write(_quoted(text)[1:-1]))):
         raise EOFError
     write('"')
 
@@ -131,9 +131,14 @@ def _read_escaped_string(source: Buffer, write: Write) -> Parser[None]:
 def _read_tagged(source: Buffer, tags: Tags, types: Types, write: Write, doubt: OnDoubt) -> Parser[None]:
     write("{")
     before_key, comma, ends = tags.first_key, "", [tags.after_value, tags.closing_tag]
+    unwritten, in_a_string = types.keys() - {OTHER_KEYS}, set[str]()
     while found := (yield from source.match(_compiled(pattern_of([loosened(before_key)])))):
         source.read(found.end())
         key, before_value = yield from _tagged_key(source, tags, types)
+        if key in in_a_string and key not in unwritten:  # the grammar had not seen it, and asked for it again
+            yield from source.text_until(*ends)
+            continue
+        unwritten.discard(key)
         write(f"{comma}{_quoted(key)}: ")
         if padding := tags.opening(before_value)[1]:
             yield from source.take(padding)
@@ -149,12 +154,29 @@ def _read_tagged(source: Buffer, tags: Tags, types: Types, write: Write, doubt: 
             if (other := _as_json(text)) and is_doubtful:
                 doubt(key, other, _quoted(text))
             write(other or _quoted(text))
-        else:
-            yield from _read_raw_string(source, ends, write)
+        elif following := (yield from _read_tagged_string(source, tags, unwritten, write)):
+            in_a_string.add(following)
         before_key, comma = tags.next_key, ", "
     if source.has_ended:  # a call has markup after its arguments
         raise EOFError
     write("}")
+
+
+def _read_tagged_string(source: Buffer, tags: Tags, unwritten: set[str], write: Write) -> Parser[str | None]:
+    """If the model forgets the closing tag and goes on to one of the unwritten keys, stop there and return that key."""
+    ends, after_key = [tags.after_value, tags.closing_tag, tags.next_key], tags.before_string.rstrip()
+    write('"')
+    while (end := (yield from source.until(ends, lambda text: write(_quoted(text)[1:-1])))) == tags.next_key:
+        head = yield from source.take(*(key + after_key for key in unwritten))
+        if head:
+            source.text = tags.next_key + head + source.text
+            write('"')
+            return head.removesuffix(after_key)
+        write(_quoted(end)[1:-1])
+    if end is None:
+        raise EOFError
+    write('"')
+    return None
 
 
 def _tagged_key(source: Buffer, tags: Tags, types: Types) -> Parser[tuple[str, str]]:

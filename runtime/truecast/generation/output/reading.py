@@ -14,7 +14,9 @@ from truecast.generation.request import Call
 from truecast.generation.tokenizer import Tokenizer
 
 
-async def reading(events: Events, plan: Plan, answer: Answer, tokenizer: Tokenizer, validator: AnswerValidator) -> Events:
+async def reading(
+    events: Events, plan: Plan, answer: Answer, tokenizer: Tokenizer, validator: AnswerValidator
+) -> Events:
     """Yield deltas if anything needs them. For scoring, each chunk is passed on before its deltas."""
     request, is_scored, min_tokens = plan.request, plan.request.is_scored, plan.sampling.min_tokens
     keeps_chunks = request.confidence or (plan.guide and not request.is_streamed)  # to score it, or to resume it

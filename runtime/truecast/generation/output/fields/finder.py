@@ -269,7 +269,9 @@ class FieldFinder:
             return
         tags = self._markup if self.tool and isinstance(self._markup, Tags) else None
         closings = [each.encode() for each in (tags.after_value, tags.closing_tag)] if tags else []
-        self._report(Kind.STRING, after - next((len(each) for each in closings if self.text.endswith(each, 0, after)), 0))
+        self._report(
+            Kind.STRING, after - next((len(each) for each in closings if self.text.endswith(each, 0, after)), 0)
+        )
         self._slot = None
 
     def _end_word(self) -> None:
