@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from truecast.api.choices import ChoicesReply
 from truecast.api.fields.base import JsonText, Lenient, few_parts
 from truecast.api.fields.common import ChoicesBody, TokenLimit, TopLogprobs
-from truecast.api.fields.content import Content, images_in, joined
+from truecast.api.fields.content import Content, message_of, or_left_out
 from truecast.api.fields.thinking import ThinkingFields
 from truecast.api.fields.tools import Function, ListedTool, NestedTool, ToolFields, text_arguments, text_of
 from truecast.api.reply import Json, Reply, ResponseContext, StreamedUsage, answer_fields, logprob_object
@@ -54,16 +54,18 @@ class _Message(Lenient):
     tool_calls: list[_PastCall] = Field(default_factory=list, max_length=MAX_TOOLS, fail_fast=True)
     function_call: _CalledFunction | None = None
     tool_call_id: str | None = None
+    name: Any = None
     reasoning_content: str | None = None
     reasoning: str | None = None
 
     @model_validator(mode="before")
     @classmethod
-    def _with_thinking_apart(cls, given: Any) -> Any:
-        """Some clients send past thinking as the first part of the content."""
+    def _with_readable_content(cls, given: Any) -> Any:
         match given:
-            case {"content": [{"type": "thinking", "thinking": str(text)}, *rest]}:
+            case {"content": [{"type": "thinking", "thinking": str(text)}, *rest]}:  # as some clients send it
                 return given | {"content": rest, "reasoning": text}
+            case {"role": "tool" | "function", "content": list(parts)}:
+                return given | {"content": list(map(or_left_out, parts))}
         return given
 
     def message(self) -> Message:
@@ -72,7 +74,10 @@ class _Message(Lenient):
             calls.append(Call("", self.function_call.name, self.function_call.arguments))
         role = _ROLES.get(self.role, self.role)
         reasoning = self.reasoning_content or self.reasoning
-        return Message(role, joined(self.content), tuple(calls), self.tool_call_id, reasoning, images_in(self.content))
+        name = self.name if isinstance(self.name, str) else ""
+        return message_of(
+            role, self.content, calls=tuple(calls), tool_call_id=self.tool_call_id, reasoning=reasoning, name=name
+        )
 
 
 Messages = Annotated[list[_Message], Field(max_length=MAX_MESSAGES, fail_fast=True), BeforeValidator(few_parts)]
@@ -83,7 +88,7 @@ class ChatBody(ChoicesBody, ToolFields, ThinkingFields):
         "modalities": ((["text"],), _ONLY_TEXT),
         "audio": ((), _ONLY_TEXT),
         "web_search_options": ((), "this server cannot search the web"),
-        "chat_template": ((), "the model's own template is always used"),
+        "chat_template": ((), "a request cannot bring a template; set serving.chatTemplateRef"),
         "documents": (([],), "put them in a message, or in chat_template_kwargs if the template takes them"),
         "add_special_tokens": ((False,), "the chat template adds them"),
     }

@@ -44,6 +44,7 @@ class ResponseContext:
         others = {
             "ignored_keywords": tools.ignored + (guide.ignored if guide else ()),
             "ignored_tools": tools.hosted,
+            "ignored_content": self._request.left_out,
             "schema_digest": content and content.digest,
         }
         checked = {"checked_keywords": guide.checked} if guide else {}

@@ -8,6 +8,7 @@ from truecast.constraints.limits import THOROUGH, TooComplexError
 from truecast.constraints.mistakes import closest, meant_keyword
 from truecast.constraints.options import KeyOrder
 from truecast.constraints.schema.cases import QUOTE, Constants, Objects, Strings, conjunction_of
+from truecast.constraints.schema.contradictions import unwritable_parts
 from truecast.constraints.schema.drafts import BOUNDS, COUNTS, KEYWORDS
 from truecast.constraints.schema.extensions import EXTENSIONS
 from truecast.constraints.schema.formats import FORMATS
@@ -92,6 +93,11 @@ def _misspelt_required(node: Node, _: _AdviceContext) -> Iterator[Advice]:
         if name not in declared and (meant := closest(name, unrequired)):
             message = f"`{name}` is not in `properties`, so it is written with any value. Did you mean `{meant}`?"
             yield Advice("misspelt-property", node.at("required"), message)
+
+
+def _unwritable(node: Node, context: _AdviceContext) -> Iterator[Advice]:
+    for part in unwritable_parts(node, context.simplifier):
+        yield Advice("unwritable", part.pointer, "These keywords contradict each other, so no value is ever written.")
 
 
 def _answer_before_reasoning(node: Node, context: _AdviceContext) -> Iterator[Advice]:
@@ -200,6 +206,7 @@ def _words(name: str) -> set[str]:
 _RULES: tuple[Callable[[Node, _AdviceContext], Iterator[Advice]], ...] = (
     _ignored_keywords,
     _misspelt_required,
+    _unwritable,
     _answer_before_reasoning,
     _no_discriminator,
     _number_as_text,

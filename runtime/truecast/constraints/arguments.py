@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from truecast.constraints.automata.expressions import repetition
@@ -15,6 +16,7 @@ from truecast.constraints.llguidance.lexer import divide_into_terminals
 from truecast.constraints.markup import Markup, escapes_strings, write_arguments
 from truecast.constraints.options import Options
 from truecast.constraints.schema.cases import ANYTHING, Case, Conjunction, Numbers, Objects, conjunction_of
+from truecast.constraints.schema.contradictions import unwritable_parts
 from truecast.constraints.schema.resolve import resolve
 from truecast.constraints.schema.simplify import Simplifier
 from truecast.constraints.source import Source
@@ -106,6 +108,15 @@ def _escaped(builder: Builder, sequence: Symbols) -> Symbols:
         else builder.terminal("text", spelt(repetition(each.members) if isinstance(each, Star) else each))
         for each in sequence
     )
+
+
+def require_writable(schema: Source) -> None:
+    """Raise ConstraintError if the model could never write one of the arguments, even an optional one."""
+    simplifier = Simplifier(QUICK.branches)
+    with suppress(TooComplexError, RecursionError):
+        for node in resolve(schema.text):
+            for part in unwritable_parts(node, simplifier):
+                raise ConstraintError("no value satisfies this subschema", part.pointer, "Its keywords contradict.")
 
 
 def without_faults(schema: Source, check: Callable[[Source], object]) -> tuple[Source, list[str]]:

@@ -36,6 +36,10 @@ class ImageReader:
     def close(self) -> None:
         self._thread.shutdown(wait=False, cancel_futures=True)
 
+    @property
+    def max_count(self) -> int:
+        return self._settings.max_count if self._processor else 0
+
     def check(self, count: int) -> None:
         """Raise RequestError unless a request may have this many images."""
         if self._processor is None:

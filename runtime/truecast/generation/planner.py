@@ -20,6 +20,7 @@ from truecast.generation.limits import (
 )
 from truecast.generation.output.reader import ReaderSettings
 from truecast.generation.plan import Plan, prompt_logprobs_in
+from truecast.generation.prompt.parts import with_at_most
 from truecast.generation.prompt.writer import PromptWriter
 from truecast.generation.prompt_encoder import PromptEncoder
 from truecast.generation.request import Conversation, OutputOptions, RawPrompt, Request, Thinking
@@ -53,16 +54,18 @@ class Planner:
         self._endings = endings
         self._end_of_thinking = tokenizer.encode_markup(writer.family.turn.forced_end) if writer else []
         images = ImageReader(serving.images, capabilities.image_processor)
+        self._max_images = images.max_count
         self._encoder = PromptEncoder(serving, tokenizer, writer, images)
         self.close = self._encoder.close
 
     async def count(self, request: Request, reservation: Reservation) -> list[int]:
         """The tokens of the request's only prompt. They may be more than the context holds."""
-        most = max(self.context_length, MAX_COUNTED_TOKENS)
+        request, most = with_at_most(self._max_images, request), max(self.context_length, MAX_COUNTED_TOKENS)
         return (await self._encoder.encode(request, self._output(request), most, reservation)).prompts[0]
 
     async def plan(self, request: Request, reservation: Reservation) -> list[Plan]:
         """One plan for each prompt. Raises RequestError."""
+        request = with_at_most(self._max_images, request)
         output = self._output(request)
         self._check(request)
         _check_fit_with_constraint(request, output)

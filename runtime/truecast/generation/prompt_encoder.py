@@ -84,7 +84,7 @@ class PromptEncoder:
                 prompts.append(_fitting(self._tokens(prompt, request, context, has_start_token), context))
         except ContextLengthError as error:
             if isinstance(request.prompts[0], tuple) and output.format and shows_format:
-                raise ContextLengthError(f"{error}; it includes the constraint (see serving.schemaInPrompt)") from None
+                raise error.noting("That includes the constraint (see serving.schemaInPrompt).") from None
             raise
         return Encoded(prompts, output)
 
@@ -99,10 +99,7 @@ class PromptEncoder:
                     prompt, limit=limit, with_start_token=has_start_token, cache_salt=request.cache_salt
                 )
             except TooManyTokensError:
-                raise ContextLengthError(
-                    f"the prompt has more than the {limit} tokens that the model's context holds "
-                    f"({len(prompt)} characters)"
-                ) from None
+                raise ContextLengthError.of(None, context) from None
         if not tokens:
             raise RequestError("the prompt is empty", "prompt")
         # Text prompts are checked too, since some tokenizers have more tokens than their model. On a GPU, such a token
@@ -114,9 +111,7 @@ class PromptEncoder:
 
 def _fitting(tokens: list[int], context: int) -> list[int]:
     if len(tokens) >= context:
-        raise ContextLengthError(
-            f"the prompt has {len(tokens)} tokens, and the model's context holds {context}, answer included"
-        )
+        raise ContextLengthError.of(len(tokens), context)
     return tokens
 
 
@@ -132,7 +127,7 @@ def _characters(request: Request, output: OutputSpec) -> int:
             continue
         for message in prompt:
             size += _TURN_CHARACTERS + len(message.content) + len(message.reasoning or "")
-            size += len(message.tool_call_id or "")
+            size += len(message.tool_call_id or "") + len(message.name)
             size += sum(
                 _TOOL_CHARACTERS + len(call.id) + len(call.name) + len(call.arguments) for call in message.calls
             )

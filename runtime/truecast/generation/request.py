@@ -33,9 +33,19 @@ class Message:
     images: tuple[str, ...] = ()
     """The URL of each image. `content` has IMAGE_MARK in its place."""
 
+    name: str = ""
+    """Who speaks, where several share a role."""
+
+    left_out: tuple[str, ...] = ()
+    """The kind of each part that the model cannot read. `content` has a note in its place."""
+
     def __post_init__(self) -> None:
         if self.images and self.role not in ("user", "tool"):
             raise RequestError("only a user's message or a tool's result may have images", "messages")
+
+
+def left_out_note(kind: str) -> str:
+    return f"[{kind} left out: the model cannot read it]"
 
 
 class UserText(NamedTuple):
@@ -157,6 +167,9 @@ class Request(NamedTuple):
 
     image_urls: tuple[str, ...] = ()
     """Those of all its messages, in their order."""
+
+    left_out: tuple[str, ...] = ()
+    """Those of all its messages."""
 
     adapter: LoraAdapter | None = None
     schema_label: str = ""

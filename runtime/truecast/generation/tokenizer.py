@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ _TOKENS_PER_CUT = 32
 _WORD_CHARACTERS = 16
 _CACHED_WORDS = 4096
 _CACHED_CHUNKS = 1 << 15
+_ANCHOR = "\ue000"  # a character that no token joins with another
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -49,6 +51,7 @@ class Tokenizer:
         self._max_token_bytes = max(map(len, vocabulary.tokens))
         self.starts_with_space = vocabulary.add_prefix_space
         self._encoder = Encoder(tokenizer)
+        self._anchor = self._encoder.encode(_ANCHOR) if self.starts_with_space else []
         controls = [token.content for token in tokenizer.added_tokens_decoder.values() if token.special]
         self._control = re.compile("|".join(re.escape(text) for text in controls if len(text) > 1) or "(?!)")
         # A template may put brackets around a key or a name, and so complete a control token.
@@ -100,7 +103,10 @@ class Tokenizer:
             return self._encoder.encode_with_start_token(text, limit)
         tokens: list[int] = []
         for part in text.split(self._split_marker):
-            tokens += self._encoder.encode(part, cache_salt, limit - len(tokens))
+            # SentencePiece puts a space before each text, so a later part is encoded after a character that takes it.
+            anchor = self._anchor if tokens else []
+            encoded = self._encoder.encode(_ANCHOR + part if anchor else part, cache_salt, limit - len(tokens))
+            tokens += encoded[len(anchor) :]
         return tokens
 
 
@@ -135,6 +141,8 @@ class Encoder:
             ENCODED_CACHE_BYTES, getsizeof=lambda entry: entry[1]
         )
         self._lock = threading.Lock()
+        framed, plain = self._encode("a", adds_start_token=True), self._encode("a")
+        self._start = list(takewhile(lambda token: token not in plain, framed))
 
     def encode(self, text: str, cache_salt: str | None = None, limit: int = sys.maxsize) -> list[int]:
         """Encode without a start token. The cache is keyed by salt, or timing would reveal other clients' prompts."""
@@ -149,8 +157,10 @@ class Encoder:
         return tokens
 
     def encode_with_start_token(self, text: str, limit: int = sys.maxsize) -> list[int]:
+        """A text that begins with the start token, as one that a chat template has written does, gets no second."""
         self._check_length(text, limit)
-        return self._encode(text, adds_start_token=True)
+        tokens, count = self._encode(text, adds_start_token=True), len(self._start)
+        return tokens[count:] if tokens[count : 2 * count] == self._start else tokens
 
     def _check_length(self, text: str, limit: int) -> None:
         """Encoding takes hundreds of bytes for each token, so a text that may be far too long is counted first."""

@@ -1,7 +1,7 @@
 """The errors of the API, in OpenAI's format and in Anthropic's. Every message is safe to show to the client."""
 
 import math
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 _ANTHROPIC_TYPES = {404: "not_found_error", 413: "request_too_large", 504: "timeout_error"}
@@ -48,13 +48,31 @@ class RefusedConstraintError(RequestError):
 
 
 class ContextLengthError(RequestError):
+    """Agents shorten a conversation when they read the words that OpenAI, vLLM or Anthropic use for this."""
+
     code = "context_length_exceeded"
+
+    def __init__(self, cause: str, counts: str = "") -> None:
+        advice = "The input exceeds the context window. Please reduce the length of the messages."
+        super().__init__(f"{cause} {advice}", "messages")
+        self.args = (cause, counts)
+        self._anthropic_message = f"prompt is too long: {counts}{cause}"
+
+    @classmethod
+    def of(cls, tokens: int | None, context: int) -> Self:
+        """`tokens` is None if they were too many to count."""
+        count = f"more than {context}" if tokens is None else tokens
+        cause = f"This model's maximum context length is {context} tokens. However, your request has {count} input tokens."
+        return cls(cause, f"{tokens or context + 1} tokens > {context - 1} maximum. ")
+
+    def noting(self, remark: str) -> Self:
+        cause, counts = self.args
+        return type(self)(f"{cause} {remark}", counts)
 
     @property
     def anthropic_body(self) -> dict[str, Any]:
-        """Claude Code shortens its conversation when it reads these words."""
         body = super().anthropic_body
-        body["error"]["message"] = f"prompt is too long: {body['error']['message']}"
+        body["error"]["message"] = self._anthropic_message
         return body
 
 

@@ -137,7 +137,7 @@ def _describe(problem: pydantic_core.ErrorDetails, document: object) -> tuple[st
     return f"{param or 'the body'}: {cause}", param
 
 
-def one_or_many(value: object) -> object:
+def one_or_many(value: object) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 

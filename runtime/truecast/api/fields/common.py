@@ -219,6 +219,7 @@ class RequestBody(FormatFields):
             logit_bias=self.logit_bias,
         )
         content, tool_settings = single_format([*filter(None, [declared]), *self.formats()]), self.tool_settings()
+        messages = [message for each in prompts if isinstance(each, tuple) for message in each]
         return Request(
             prompts=prompts,
             sampling=sampling,
@@ -239,9 +240,8 @@ class RequestBody(FormatFields):
             returns_token_ids=self.returns_token_ids(),
             confidence=bool(self.structured_outputs and self.structured_outputs.confidence),
             user_texts=self._quotable(may_quote(content, tool_settings.callable)),
-            image_urls=tuple(
-                url for each in prompts if isinstance(each, tuple) for turn in each for url in turn.images
-            ),
+            image_urls=tuple(url for message in messages for url in message.images),
+            left_out=tuple(kind for message in messages for kind in message.left_out),
             prediction=_predicted_text(self.prediction),
             priority=FLEX if self.service_tier == "flex" else 0,
             adapter=adapter,

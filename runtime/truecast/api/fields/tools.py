@@ -1,7 +1,7 @@
 """The fields `tools` and `tool_choice`. Chat nests a tool's fields under its type; the Responses API does not."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Discriminator, Field, Tag
 
 from truecast.api.fields.base import Lenient, Strict, Tolerant, small_json
 from truecast.constraints.mistakes import why_no_schema
+from truecast.constraints.schema.drafts import from_gemini
 from truecast.constraints.source import Source
 from truecast.generation.constraint.spec import TEXT_ARGUMENT, Tool
 from truecast.generation.family.syntax import NAME_CHARACTERS
@@ -91,7 +92,7 @@ class Function(_Described):
             full_name(namespace, self.name),
             f"{at}.{type(self).model_fields['parameters'].alias or 'parameters'}",
         )
-        kind = self.parameters.get("type", "object")
+        kind = from_gemini(self.parameters).get("type", "object")
         is_object = kind == "object" or (isinstance(kind, list) and "object" in kind)
         if self.strict and not is_object:
             raise RequestError(f"{param}: the type must be object", param, "/type")
@@ -210,21 +211,24 @@ class ToolFields(Tolerant):
         """The path of each tool in the request, and the tool."""
         return ((f"tools[{index}]", tool) for index, tool in enumerate(getattr(self, "tools", ())))
 
+    def found_tools(self) -> Iterable[tuple[str, Any]]:
+        """The same for the tools that searches in the history found. These may repeat any tool."""
+        return ()
+
     @cached_property
     def listed_tools(self) -> dict[str, ListedTool]:
         """The tools, by the names that the model sees."""
         by_name: dict[str, ListedTool] = {}
-        for at, given in self.given_tools():
-            listed: Callable[[str], Iterator[ListedTool]] = given.listed
-            for each in listed(at):
-                if by_name.setdefault(each.tool.name, each) is not each:
+        for tools, may_repeat in ((self.given_tools(), False), (self.found_tools(), True)):
+            for each in (each for at, given in tools for each in given.listed(at)):
+                if by_name.setdefault(each.tool.name, each) is not each and not may_repeat:
                     raise RequestError(f"tools: two tools are named {each.tool.name}", "tools")
                 if len(by_name) > MAX_TOOLS:
                     raise RequestError(f"tools: a request may have {MAX_TOOLS} tools at most", "tools")
         return by_name
 
     def settings_for(self, choice: Any, parallel: bool) -> ToolSettings:
-        if choice == "auto" and not any(self.given_tools()):
+        if choice == "auto" and not any(self.given_tools()) and not any(self.found_tools()):
             return _NO_TOOLS
         listed = self.listed_tools
         tools = tuple(each.tool for each in listed.values())

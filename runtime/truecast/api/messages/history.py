@@ -2,14 +2,14 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import groupby
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
 from truecast.api.fields.base import Lenient, one_or_many
-from truecast.api.fields.content import Part, images_in, joined
-from truecast.generation.limits import MAX_CONTENT_PARTS
+from truecast.api.fields.content import FEW_PARTS, Part, as_text, left_out, message_of, or_left_out
 from truecast.generation.request import Call, Conversation, Message, UserText
 
 # Claude Code starts its system prompt with this line, which differs in each conversation and would defeat the cache.
@@ -17,20 +17,50 @@ _BILLING_LINE = "x-anthropic-billing-header:"
 
 
 def _typed(block: object) -> object:
+    """The blocks of Anthropic's own tools become those of the client's, and all that holds text becomes a part."""
     match block:
-        case str():
-            return {"type": "text", "text": block}
-        case {"type": "document", "source": {"type": "text", "data": text}, **others}:
-            return {"type": "document", "text": text, "title": others.get("title")}
-        case {"type": "document"}:
-            raise ValueError("only text and images are supported")
-        case {"type": "tool_reference", "tool_name": name}:
-            return {"type": "text", "text": name}
+        case str(text) | {"type": "tool_reference", "tool_name": text} | {"type": "compaction", "content": str(text)}:
+            return {"type": "text", "text": text}
+        case {"type": "document", "source": {"type": "text", "data": text} | {"type": "content", "content": text}}:
+            return _document(text, block.get("title"), block.get("context"))
+        case {"type": "search_result", "content": text}:
+            return _document(text, block.get("title"), block.get("source"))
+        case {"type": "server_tool_use" | "mcp_tool_use"}:
+            return block | {"type": "tool_use"}
+        case {"type": "mcp_tool_result"}:
+            return block | {"type": "tool_result"}
+        case {"type": str(kind), "content": result} if kind.endswith("_tool_result"):
+            return block | {"type": "tool_result", "content": as_text(result)}
+        case {"type": "browser_state"}:
+            return {"type": "text", "text": as_text(block)}
+        case {"type": "container_upload"}:
+            return left_out("file")
+        case {"type": "compaction" | "fallback" | "mcp_tool_listing"}:  # these hold nothing that was said
+            return {"type": "redacted_thinking"}
     return block
 
 
-_PARTS = Field(max_length=MAX_CONTENT_PARTS, fail_fast=True)
-Parts = Annotated[list[Annotated[Part, BeforeValidator(_typed)]], _PARTS, BeforeValidator(one_or_many)]
+def _document(content: object, *headings: object) -> object:
+    texts = [each.get("text") if isinstance(each, dict) else each for each in one_or_many(content)]
+    text = "\n".join(each for each in texts if isinstance(each, str))
+    return {"type": "document", "text": text, "title": "\n".join(str(each) for each in headings if each)}
+
+
+def _blocks(content: object, *, are_results: bool = False) -> list[object]:
+    """The images of a document follow it. What a tool returned may also come beside its result."""
+    blocks = []
+    for block in one_or_many(content):
+        blocks.append(_typed(block))
+        match block:
+            case {"type": "document", "source": {"content": list(inner)}}:
+                blocks += [each for each in inner if isinstance(each, dict) and each.get("type") == "image"]
+            case {"type": "tool_result"}:
+                are_results = True
+    return list(map(or_left_out, blocks)) if are_results else blocks
+
+
+Parts = Annotated[list[Part], FEW_PARTS, BeforeValidator(_blocks)]
+_ResultParts = Annotated[list[Part], FEW_PARTS, BeforeValidator(lambda content: _blocks(content, are_results=True))]
 
 
 class _Thinking(Lenient):
@@ -48,16 +78,16 @@ class _ToolUse(Lenient):
 class _ToolResult(Lenient):
     type: Literal["tool_result"]
     tool_use_id: str
-    content: Parts = Field(default_factory=list)
+    content: _ResultParts = Field(default_factory=list)
     is_error: bool = False
 
 
-_Block = Annotated[Part | _Thinking | _ToolUse | _ToolResult, Field(discriminator="type"), BeforeValidator(_typed)]
+_Block = Annotated[Part | _Thinking | _ToolUse | _ToolResult, Field(discriminator="type")]
 
 
 class Turn(Lenient):
     role: Literal["user", "assistant", "system"]
-    content: Annotated[list[_Block], _PARTS, BeforeValidator(one_or_many)]
+    content: Annotated[list[_Block], FEW_PARTS, BeforeValidator(_blocks)]
 
     def user_texts(self, at: int) -> Iterator[UserText]:
         for index, block in enumerate(self.content if self.role == "user" else ()):
@@ -74,13 +104,13 @@ class Turn(Lenient):
                 yield _message(self.role, blocks)
             for block in blocks:
                 if isinstance(block, _ToolResult):
-                    text = "Error: " * block.is_error + joined(block.content)
-                    yield Message("tool", text, tool_call_id=block.tool_use_id, images=images_in(block.content))
+                    result = message_of("tool", block.content, tool_call_id=block.tool_use_id)
+                    yield replace(result, content=f"Error: {result.content}") if block.is_error else result
 
 
 def conversation(system: list[Part], turns: list[Turn]) -> Conversation:
-    instructions = joined([block for block in system if not block.text.startswith(_BILLING_LINE)])
-    messages = [Message("system", instructions, images=images_in(system))] if instructions else []
+    instructions = message_of("system", [block for block in system if not block.text.startswith(_BILLING_LINE)])
+    messages = [instructions] if instructions.content else []
     return (*messages, *(message for turn in turns for message in turn.messages()))
 
 
@@ -89,4 +119,4 @@ def _message(role: Literal["user", "assistant", "system"], blocks: list[_Block])
     calls = tuple(Call(use.id, use.name, json.dumps(use.input, ensure_ascii=False)) for use in uses)
     reasoning = "\n".join(block.thinking for block in blocks if isinstance(block, _Thinking) and block.thinking)
     parts = [block for block in blocks if isinstance(block, Part)]
-    return Message(role, joined(parts), calls, reasoning=reasoning or None, images=images_in(parts))
+    return message_of(role, parts, calls=calls, reasoning=reasoning or None)

@@ -39,7 +39,7 @@ class _OutputConfig(Tolerant):
 
 
 class MessagesBody(RequestBody, ToolFields, ThinkingFields):
-    ignored = RequestBody.ignored | {"cache_control", "context_management"}
+    ignored = RequestBody.ignored | {"cache_control", "context_management", "speed"}
     unsupported: ClassVar = RequestBody.unsupported | {
         "mcp_servers": (([],), "this server calls no MCP servers; list their tools in tools"),
         "container": ((), "this server runs no code"),

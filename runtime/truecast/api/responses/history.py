@@ -6,8 +6,9 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 from truecast.api.fields.base import JsonText, Lenient
-from truecast.api.fields.content import Content, Text, images_in, joined
+from truecast.api.fields.content import Content, ResultContent, Text, images_in, joined, message_of
 from truecast.api.fields.tools import FlatTool, full_name, text_arguments
+from truecast.api.responses.built_in import NOTHING, as_plain_item
 from truecast.api.responses.items import ReasoningItem, unsealed
 from truecast.generation.limits import MAX_TOOLS
 from truecast.generation.request import Call, Conversation, Message
@@ -39,6 +40,7 @@ class _CallItem(Lenient):
     namespace: str | None = None
     arguments: JsonText = "{}"
     input: str = ""
+    own_output: ResultContent | None = None
 
     @property
     def call(self) -> Call:
@@ -48,8 +50,10 @@ class _CallItem(Lenient):
 
 class ResultItem(Lenient):
     type: Literal["function_call_output", "custom_tool_call_output"]
-    call_id: str
-    output: Content
+    call_id: str = ""
+    output: ResultContent
+    found_tools: list[FlatTool] = Field(default_factory=list, max_length=MAX_TOOLS, fail_fast=True)
+    """Those that a search for tools returned, which the model may call from then on."""
 
 
 class ToolsItem(Lenient):
@@ -64,13 +68,11 @@ def _typed(item: object) -> object:
         case str():
             return {"type": "message", "role": "user", "content": item}
         case {"type": "item_reference", "id": str(name)} if name.startswith(ReasoningItem.id_prefix):
-            return {"type": "reasoning"}  # the conversation is whole without its past thinking
-        case {"type": "web_search_call" | "file_search_call" | "tool_search_call"}:
-            return {"type": "reasoning"}  # nor does another provider's search hold any text of the conversation
+            return NOTHING  # the conversation is whole without its past thinking
         case {"type": "item_reference"}:
             raise ValueError(f"{STATELESS} (in Vercel's AI SDK, providerOptions: {{ openai: {{ store: false }} }})")
         case dict():
-            return item | {"type": item.get("type") or "message"}
+            return as_plain_item(item | {"type": item.get("type") or "message"})
     return item
 
 
@@ -88,9 +90,7 @@ def conversation(instructions: str | None, items: list[Item]) -> Conversation:
         turn = messages[-1] if messages and messages[-1].role == "assistant" else None
         match item:
             case ResultItem():
-                messages.append(
-                    Message("tool", joined(item.output), tool_call_id=item.call_id, images=images_in(item.output))
-                )
+                messages.append(message_of("tool", item.output, tool_call_id=item.call_id))
             case _ReasoningItem():
                 messages += [Message("assistant", "", reasoning=text) for text in [item.text] if text]
             case _CallItem() if turn:
@@ -101,5 +101,7 @@ def conversation(instructions: str | None, items: list[Item]) -> Conversation:
                 messages[-1] = replace(turn, content=joined(item.content))
             case MessageItem():
                 role = "system" if item.role == "developer" else item.role
-                messages.append(Message(role, joined(item.content), images=images_in(item.content)))
+                messages.append(message_of(role, item.content))
+        if isinstance(item, _CallItem) and item.own_output is not None:
+            messages.append(message_of("tool", item.own_output, tool_call_id=item.call_id))
     return tuple(messages)

@@ -98,6 +98,11 @@ class ResponsesBody(RequestBody, ToolFields, ThinkingFields):
             if isinstance(item, ToolsItem):
                 yield from ((f"input[{at}].tools[{index}]", tool) for index, tool in enumerate(item.tools))
 
+    def found_tools(self) -> Iterator[tuple[str, Any]]:
+        for at, item in enumerate(self.input):
+            if isinstance(item, ResultItem):
+                yield from ((f"input[{at}].tools[{index}]", tool) for index, tool in enumerate(item.found_tools))
+
     def tool_settings(self) -> ToolSettings:
         return self.settings_for(self.tool_choice, self.parallel_tool_calls)
 

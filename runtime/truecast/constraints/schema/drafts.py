@@ -3,6 +3,7 @@
 import re
 from collections.abc import Container
 from enum import IntEnum
+from typing import Any
 
 
 class Draft(IntEnum):
@@ -12,7 +13,7 @@ class Draft(IntEnum):
     V2019 = 2019
     V2020 = 2020
     UNDECLARED = 9999
-    """2020-12, with the older spellings and OpenAPI's `nullable`."""
+    """2020-12, with the older spellings."""
 
 
 ONE_SCHEMA = frozenset(
@@ -43,12 +44,32 @@ _NEW_IN = {
     Draft.V2020: {"$dynamicRef", "prefixItems"},
 }
 _KNOWN = {draft: KEYWORDS.difference(*(new for since, new in _NEW_IN.items() if since > draft)) for draft in Draft}
+_GEMINI_TYPES = (*(name.upper() for name in TYPES), "TYPE_UNSPECIFIED")
 _DECLARATION = re.compile(r"https?://json-schema\.org/draft[-/]0?(4|6|7|2019|2020)\b")
 
 
 def draft_of(schema: object) -> Draft:
     declared = _DECLARATION.match(str(schema.get("$schema"))) if isinstance(schema, dict) else None
     return Draft(int(declared[1])) if declared else Draft.UNDECLARED
+
+
+def from_gemini(schema: dict[str, Any]) -> dict[str, Any]:
+    """A type in upper case marks Gemini's dialect, in which counts are strings and `nullable` also holds for `enum`."""
+    written = schema.get("type")
+    names = written if isinstance(written, list) else [written]
+    if not any(name in _GEMINI_TYPES for name in names):
+        return schema
+    types = [name.lower() if name in _GEMINI_TYPES else name for name in names]
+    result = {keyword: value for keyword, value in schema.items() if value is not None or keyword == "const"}
+    result["type"] = types if isinstance(written, list) else types[0]
+    if written == _GEMINI_TYPES[-1]:
+        del result["type"]
+    for keyword in COUNTS.intersection(result):
+        if isinstance(result[keyword], str) and re.fullmatch("[0-9]{1,19}", result[keyword]):
+            result[keyword] = int(result[keyword])
+    if result.get("nullable") is True and isinstance(result.get("enum"), list) and None not in result["enum"]:
+        result["enum"] = [*result["enum"], None]
+    return result
 
 
 def keywords_in_force(schema: dict[str, object], draft: Draft, ours: Container[str]) -> list[str]:

@@ -11,7 +11,7 @@ from truecast.constraints.mistakes import meant_extension
 from truecast.constraints.regex.engine import matcher
 from truecast.constraints.schema import drafts
 from truecast.constraints.schema.assertions import expect, read_assertion
-from truecast.constraints.schema.drafts import Draft
+from truecast.constraints.schema.discriminators import require_tags
 from truecast.constraints.schema.extensions import EXTENSIONS
 from truecast.constraints.schema.nodes import Node, child_pointer
 from truecast.constraints.schema.references import RECURSIVE_ANCHOR, Location, References
@@ -27,6 +27,7 @@ def resolve(text: str) -> list[Node]:
     counts: dict[Node, int] = {}
     for node in nodes:
         _count_applied(node, counts, [])
+    require_tags(nodes)
     for name, extension in EXTENSIONS.items():
         users = [node for node in nodes if name in node.keywords]
         extension.check_size([node.keywords[name] for node in users])
@@ -85,6 +86,7 @@ class _Resolver:
             if meant := meant_extension(key, value):
                 pointer = child_pointer(node.pointer, key)
                 raise ConstraintError(f"`{key}` is not a keyword", pointer, f"Did you mean `{meant}`?")
+        schema = drafts.from_gemini(schema)
         for written in drafts.keywords_in_force(schema, self.draft, EXTENSIONS):
             pointer = f"{node.pointer}/{written}"
             try:
@@ -94,7 +96,7 @@ class _Resolver:
                         node.older_names[keyword] = written
             except ConstraintError as error:
                 raise ConstraintError(error.reason, error.pointer or pointer, error.hint) from None
-        if self.draft is Draft.UNDECLARED and schema.get("nullable") is True:
+        if schema.get("nullable") is True:
             self._admit_null(node)
 
     def _value(self, keyword: str, location: Location, scope: Scope) -> Any:
@@ -135,7 +137,7 @@ class _Resolver:
         return target
 
     def _admit_null(self, node: Node) -> None:
-        """Apply `nullable: true`.
+        """Apply `nullable: true`, which generators write beside any `$schema`.
 
         As in OpenAPI 3.0.3, an `enum` must still list null. Next to a reference or a combinator, null becomes an
         alternative, which is what authors intend.

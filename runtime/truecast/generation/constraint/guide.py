@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
-from truecast.constraints.arguments import ArgumentType, argument_types, without_faults
+from truecast.constraints.arguments import ArgumentType, argument_types, require_writable, without_faults
 from truecast.constraints.broken_rules import fields_of_rules
 from truecast.constraints.cfg.recognizer import Recognizer
 from truecast.constraints.cfg.rules import Symbols
@@ -98,7 +98,12 @@ def build_guide(output: OutputSpec) -> Guide:
         if all(tool.param != error.param for tool in lenient):
             raise
     options = argument_options(output, "llguidance" if output.settings.has_llguidance else "xgrammar")
-    results = {tool.name: without_faults(tool.parameters, lambda each: part_for(each, options)) for tool in lenient}
+
+    def check(parameters: Source) -> None:
+        part_for(parameters, options)
+        require_writable(parameters)
+
+    results = {tool.name: without_faults(tool.parameters, check) for tool in lenient}
     repaired = {name: source.text for name, (source, dropped) in results.items() if dropped}
     ignored = tuple(f"{name}#{pointer}" for name, (_, dropped) in results.items() for pointer in dropped)
     return replace(_build_largest(output.with_parameters(repaired)), ignored=ignored, repaired=repaired)
@@ -114,6 +119,9 @@ def _build_largest(output: OutputSpec) -> Guide:
             with _as_request_error(tool.param):
                 _ = text_argument_part(tool.text_format, output.calls.syntax.markup).text
     enforced = sorted(tools, key=lambda tool: len(_part(tool.parameters, options, tool.param).text))
+    for tool in tools:
+        with _as_request_error(tool.param):
+            require_writable(tool.parameters)
     while enforced:
         try:
             return _build(output, frozenset(enforced), kind(output.settings.content))

@@ -29,6 +29,9 @@ class TemplateCapabilities:
     has_system_role: bool = False
     keeps_later_system_messages: bool = False
     allows_repeated_roles: bool = False
+    named_roles: frozenset[str] = frozenset()
+    """The roles for which it shows a message's name."""
+
     lists_tools: bool = False
     call_style: CallStyle | None = None
     """None if it does not render past calls in the family's syntax, which the grammar enforces."""
@@ -52,13 +55,22 @@ def find_capabilities(probe: Probe, family: Family) -> TemplateCapabilities:
     def keeps_roles(roles: str) -> bool:
         return keeps(*(says(role, number) for number, role in enumerate(roles.split())))
 
+    def shows_name(role: str) -> bool:
+        turns = [says(each, 0) for each in ("system", "user", "assistant", "user")]
+        return keeps(*(each | {"name": NAMES[0]} if each["role"] == role else each for each in turns), also=NAMES[:1])
+
+    keeps_later_system_messages = keeps_roles("system system user assistant system user")
+    allows_repeated_roles = keeps_roles("assistant user user assistant assistant user")
+    # Messages that have to be joined could keep only one name.
+    roles = ("system", "user", "assistant") if keeps_later_system_messages and allows_repeated_roles else ()
     unset, on, off = (probe.render([USER], **each) for each in ({}, thinking_switch(True), thinking_switch(False)))
     turn, style, one = family.turn, find_call_style(probe, family.calls), {KEY: VALUE}
     has_switch = on != off and not family.takes_effort
     return TemplateCapabilities(
         has_system_role=keeps_roles("system user"),
-        keeps_later_system_messages=keeps_roles("system system user assistant system user"),
-        allows_repeated_roles=keeps_roles("assistant user user assistant assistant user"),
+        keeps_later_system_messages=keeps_later_system_messages,
+        allows_repeated_roles=allows_repeated_roles,
+        named_roles=frozenset(filter(shows_name, roles)),
         lists_tools=style is not None and keeps(USER, also=(DESCRIPTION,), tools=TOOLS),
         call_style=style,
         keeps_parallel_calls=style is not None

@@ -22,14 +22,39 @@ def with_instructions(messages: Conversation, instructions: list[str]) -> Conver
         return messages
     if not messages or messages[0].role != "system":
         return (Message("system", _paragraphs(*instructions)), *messages)
-    return (Message("system", _paragraphs(messages[0].content, *instructions)), *messages[1:])
+    return (replace(messages[0], content=_paragraphs(messages[0].content, *instructions)), *messages[1:])
+
+
+def with_names(messages: Conversation, template: TemplateCapabilities) -> Conversation:
+    """Put each name that the template would drop before its message's text.
+
+    A model would copy that into its answer, so if the assistant has only one name, the system message gives it.
+    """
+    unseen = [each for each in messages if each.name and each.role != "tool" and each.role not in template.named_roles]
+    if not unseen:
+        return messages
+    assistants = {each.name for each in unseen if each.role == "assistant"}
+
+    def named(message: Message) -> Message:
+        if message.role == "tool" or message.role in template.named_roles:
+            return message
+        is_said = message.name and message.content and (message.role != "assistant" or len(assistants) > 1)
+        return replace(message, name="", content=f"{message.name}: {message.content}" if is_said else message.content)
+
+    notes = [f"The assistant's earlier messages are by {name}." for name in assistants if len(assistants) == 1]
+    return with_instructions(tuple(map(named, messages)), notes)
 
 
 def escaped(messages: Conversation, escape: Escape) -> Conversation:
     """It leaves the calls as they are, since their arguments can be escaped only once they are parsed."""
     return tuple(
         Message(
-            each.role, escape(each.content), each.calls, each.tool_call_id, each.reasoning and escape(each.reasoning)
+            each.role,
+            escape(each.content),
+            each.calls,
+            each.tool_call_id,
+            each.reasoning and escape(each.reasoning),
+            name=each.name and escape(each.name),
         )
         for each in messages
     )
@@ -72,7 +97,8 @@ def _with_new_ids(messages: Conversation, syntax: CallSyntax) -> Conversation:
                 latest.popleft()
             # Some clients send no ids, and then the results are in the order of the calls.
             ids = unanswered.get(message.tool_call_id or "", unanswered[latest[0]] if latest else None)
-            message = replace(message, tool_call_id=ids.popleft()) if ids else _result_as_text(message, "the call")
+            name = message.name or "the call"
+            message = replace(message, tool_call_id=ids.popleft()) if ids else _result_as_text(message, name)
         renamed.append(message)
     return tuple(renamed)
 
@@ -94,7 +120,7 @@ def _as_text(message: Message, syntax: CallSyntax, names: dict[str, str], escape
     if not message.calls:
         return message
     written = syntax.write((names[call.id], escape(_arguments(call))) for call in message.calls)
-    return Message("assistant", message.content + written, reasoning=message.reasoning)
+    return replace(message, content=message.content + written, calls=())
 
 
 def _result_as_text(message: Message, name: str) -> Message:
@@ -111,7 +137,7 @@ def _with_separate_calls(messages: Conversation, template: TemplateCapabilities)
         is_at_risk = message.calls and message.content and not template.keeps_text_beside_calls
         if is_at_risk and at > settled and template.keeps_text_beside_latest_calls:
             # As a message of its own, the text would end the turn, and the template would drop the turn's thinking.
-            message = Message("assistant", _paragraphs(message.reasoning or "", message.content), message.calls)
+            message = replace(message, content=_paragraphs(message.reasoning or "", message.content), reasoning=None)
         elif is_at_risk:
             yield replace(message, calls=())
             message = Message("assistant", "", message.calls)
@@ -149,7 +175,7 @@ def _merged(messages: list[Message], roles: set[str], *, into_calls: bool = Fals
         last = groups[-1][-1] if groups else None
         if (
             last
-            and last.role == message.role
+            and (last.role, last.name) == (message.role, message.name)
             and last.role in roles
             and not last.calls
             and (into_calls or not message.calls)
@@ -177,6 +203,8 @@ def _fields(message: Message, template: TemplateCapabilities, names: dict[str, s
         fields[REASONING_FIELDS[0]] = ""
     if message.role == "tool":
         fields |= {"tool_call_id": message.tool_call_id, "name": names[message.tool_call_id or ""]}
+    elif message.name:
+        fields["name"] = message.name
     if message.calls and (style := template.call_style):
         fields["content"] = message.content or style.no_content
         fields["tool_calls"] = []

@@ -10,9 +10,28 @@ from dataclasses import replace
 from typing import Any
 
 from truecast.generation.family.probes import Render
-from truecast.generation.request import IMAGE_MARK, Conversation, Message
+from truecast.generation.request import IMAGE_MARK, Conversation, Message, Request, left_out_note
 
 _IMAGE = re.compile(rf"\n?({IMAGE_MARK})\n?")
+
+
+def with_at_most(count: int, request: Request) -> Request:
+    """Leave out the oldest images, or one that an agent has in its history would fail every later request too.
+
+    Those that the user is asking about now are kept, even if the request then fails.
+    """
+    conversation, excess = request.prompts[0], len(request.image_urls) - count
+    if excess <= 0 or not isinstance(conversation, tuple):
+        return request
+    # Some agents send a tool's images as the user's, just after its result.
+    turns = (at + 1 + (each.role == "tool") for at, each in enumerate(conversation) if each.role in ("assistant", "tool"))
+    messages, dropped = list(conversation), 0
+    for at, message in enumerate(conversation[: max(turns, default=0)]):
+        if number := min(len(message.images), excess - dropped):
+            content = message.content.replace(IMAGE_MARK, left_out_note("image"), number)
+            messages[at], dropped = replace(message, content=content, images=message.images[number:]), dropped + number
+    left_out = (*request.left_out, *["image"] * dropped)
+    return request._replace(prompts=(tuple(messages),), image_urls=request.image_urls[dropped:], left_out=left_out)
 
 
 def with_images_from_the_user(messages: Conversation) -> Conversation:

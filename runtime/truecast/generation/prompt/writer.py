@@ -10,6 +10,7 @@ from truecast.generation.family.syntax import Family
 from truecast.generation.prompt import history
 from truecast.generation.prompt.capabilities import TemplateCapabilities, find_capabilities, find_message_limit
 from truecast.generation.prompt.instructions import ask_to_think, describe_format, describe_tools, function_of
+from truecast.generation.prompt.tools import ToolFitter
 from truecast.generation.request import Conversation, PromptOptions, Thinking
 from truecast.protocol.errors import ContextLengthError, RequestError
 from truecast.spec.serving import ReasoningMode
@@ -39,6 +40,7 @@ class PromptWriter:
         self._no_tools = probe.no_tools
         self._escape = escape
         self._template = template = find_capabilities(probe, family)
+        self._tools = ToolFitter(probe)
         self._max_messages = find_message_limit(probe, template.call_style)
         self._default = None if mode is ReasoningMode.AUTO else mode is ReasoningMode.ENABLED
         self.thinks_by_default = template.thinks_by_default if self._default is None else self._default
@@ -58,8 +60,7 @@ class PromptWriter:
 
     def write(self, messages: Conversation, output: OutputSpec, settings: PromptSettings) -> Prompt:
         if len(messages) > self._max_messages:
-            cause = f"this model's chat template is too slow for more than {self._max_messages} messages"
-            raise ContextLengthError(cause, "messages")
+            raise ContextLengthError(f"This model's chat template is too slow for over {self._max_messages} messages.")
         wanted = False if settings.options.continues else self.wants_thinking(output, settings.thinking)
         switch = {} if wanted is None else thinking_switch(wanted)
         effort = {"reasoning_effort": settings.thinking.level} if self.family.takes_effort else {}
@@ -89,13 +90,15 @@ class PromptWriter:
             ask_to_think(self.family.turn) if thinks and not self._template.can_think else "",
             escape(describe_format(output.format)) if output.format and settings.shows_format else "",
         ]
-        functions = escape([function_of(tool) for tool in settings.tools])
+        functions = [function_of(tool) for tool in settings.tools]
         failures = []
         for template in self._attempts:
-            listed = [{"type": "function", "function": each} for each in functions if template.lists_tools]
-            described = describe_tools(functions, calls) if functions and not listed else ""
-            instructed = history.with_instructions(messages, list(filter(None, (described, *instructions))))
+            described = describe_tools(escape(functions), calls) if functions and not template.lists_tools else ""
+            named = history.with_names(messages, template)
+            instructed = history.with_instructions(named, list(filter(None, (described, *instructions))))
             try:
+                fitted = map(self._tools.fit, functions if template.lists_tools else ())
+                listed = [{"type": "function", "function": escape(each)} for each in fitted]
                 turns = history.template_messages(instructed, template, calls, escape)
                 return self._render(turns, tools=listed or self._no_tools, **variables)
             except Exception as error:  # a template is a program, and may fail in any way
