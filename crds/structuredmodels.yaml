@@ -855,6 +855,24 @@ spec:
                       spec.schemas, or that sends its own constraint or tools.
                     type: boolean
                     default: false
+                  chatTemplateRef:
+                    description: A chat template to use in place of the model's own. An edit of its text is rolled out
+                      as a new revision.
+                    required:
+                    - name
+                    - key
+                    type: object
+                    properties:
+                      name:
+                        description: The ConfigMap's name.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                      key:
+                        description: The key that holds the template, in Jinja.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
                   toolSyntax:
                     description: The format in which the model writes tool calls. Auto detects it from the chat
                       template, and status.toolSyntax shows the result.
@@ -1756,6 +1774,9 @@ spec:
               image:
                 description: The runtime image that new pods use.
                 type: string
+              contextLength:
+                description: How many tokens a prompt and its answer may have together, as the pods last reported it.
+                type: integer
               toolSyntax:
                 description: The syntax in which the model writes tool calls, as a ready pod last reported it. Derived
                   means one that was read from the chat template and has no name. Generic means that the template shows
@@ -1826,7 +1847,7 @@ spec:
                 description: True from a change of the schemas until every ready pod has confirmed that it has them.
                 type: boolean
               observedConfigMaps:
-                description: For each ConfigMap that a schema refers to, the metadata.resourceVersion that this status
+                description: For each ConfigMap that the spec refers to, the metadata.resourceVersion that this status
                   describes.
                 type: object
                 additionalProperties:

@@ -1,6 +1,7 @@
 """What today's clients and agents send is served, and nothing that would change the answer is ignored."""
 
 import json
+import re
 import socket
 from pathlib import Path
 
@@ -278,3 +279,57 @@ def test_a_limit_too_small_for_an_answer_goes_to_the_thinking(server):
 def test_parameters_as_careless_clients_send_them(server, parameters, ignored):
     response = post(server, tools=[api.tool("odd", parameters, description=5)])
     assert (response.status_code, response.json().get("ignored_keywords")) == (200, ignored)
+
+
+STRINGS = {"type": "array", "items": {"type": "string"}}
+
+
+@pytest.mark.parametrize(
+    ("argument", "below"),
+    [
+        (STRINGS | {"enum": ["weight", "age"]}, ""),
+        ({"type": "integer", "minimum": 2, "maximum": 1}, ""),
+        ({"anyOf": [STRINGS | {"enum": ["age"]}, {"type": "null"}]}, ""),
+        ({"type": "array", "items": {"type": "integer", "enum": ["1"]}}, "/items"),
+        ({"type": "object", "properties": {"by": {"type": "string", "const": 1}}}, "/properties/by"),
+    ],
+)
+def test_an_optional_argument_that_could_never_be_written_is_reported(server, argument, below):
+    parameters = {"type": "object", "properties": {"sort": argument, "never": False, "nor": {"not": {}}}}
+    reply = post(server, tools=[api.tool("list_crates", parameters)]).json()
+    assert reply["ignored_keywords"] == [f"list_crates#/properties/sort{below}"]
+    strict = post(server, tools=[api.tool("list_crates", parameters, strict=True)])
+    assert refusal(strict)["pointer"] == f"/properties/sort{below}"
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_geminis_types_are_enforced(server, strict):
+    server.engine.add_scripts(call("track", parcel=4471))
+    parameters = {"type": "OBJECT", "properties": {"parcel": {"type": "STRING"}}, "required": ["parcel"]}
+    reply = post(server, tools=[api.tool("track", parameters, strict=strict)]).json()
+    arguments = json.loads(reply["choices"][0]["message"]["tool_calls"][0]["function"]["arguments"])
+    assert isinstance(arguments["parcel"], str) and "ignored_keywords" not in reply
+
+
+def test_models_have_their_context_length(server):
+    listed, one = (client.get(f"{server.url}/v1/models{name}").json() for name in ("", "/orders"))
+    assert {each["max_model_len"] for each in (*listed["data"], one)} == {server.engine.capabilities.context_length}
+
+
+@pytest.mark.parametrize("times", [1, 100], ids=["counted", "too long to count"])
+@pytest.mark.parametrize(
+    ("path", "words"),
+    [
+        (api.CHAT, r"^This model's maximum context length is LENGTH tokens\. .*reduce the length of the messages"),
+        (api.COMPLETIONS, "^This model's maximum context length is LENGTH tokens"),
+        (api.RESPONSES, "input exceeds the context window"),
+        ("/v1/messages", r"^prompt is too long: \d+ tokens > \d+ maximum"),
+    ],
+)
+def test_an_overflow_has_the_words_that_agents_look_for(server, path, words, times):
+    length = server.engine.capabilities.context_length
+    text = "7" * length * times
+    fields = {api.COMPLETIONS: {"prompt": text}, api.RESPONSES: {"input": text}}.get(path, {"messages": said(text)})
+    error = refusal(client.post(server.url + path, json={"model": "orders/order", **fields}))
+    assert error["code"] == "context_length_exceeded"
+    assert re.search(words.replace("LENGTH", str(length)), error["message"])

@@ -91,6 +91,7 @@ ADVICE = {
     ),
     "no-discriminator": ({"oneOf": [keyed(a=SHORT), keyed(b=SHORT)]}, "/oneOf", {"oneOf": [tagged(1), tagged(2)]}),
     "number-as-text": ({"anyOf": [{"type": "number"}, {"type": "string"}]}, "/anyOf/1", {"type": "number"}),
+    "unwritable": (keyed(a=SHORT | {"enum": [1]}), "/properties/a", keyed(a=False)),
     "unbounded-string": ({"type": "string"}, "", SHORT),
     "forced-guess": (
         keyed("email", email=SHORT),

@@ -31,6 +31,28 @@ EXACT = {
     "draft 4's exclusive bound": (DRAFT_4 | INT | {"minimum": 2, "exclusiveMinimum": True}, [3], [2]),
     "draft 7's tuple": (DRAFT_7 | {"type": "array", "items": [INT], "additionalItems": TEXT}, [[1, ""]], [[1, 1]]),
     "nullable": (INT | {"nullable": True}, [None, 1], [""]),
+    "nullable beside a draft's reference": (
+        DRAFT_7 | {"$ref": "#/definitions/n", "nullable": True, "definitions": {"n": INT}},
+        [None, 1],
+        [""],
+    ),
+    "Gemini's dialect": (
+        {
+            "type": "ARRAY",
+            "maxItems": "2",
+            "items": {"type": "STRING", "enum": ["a"], "nullable": True, "format": None},
+        },
+        [["a", None]],
+        [["b"], ["a"] * 3, "a"],
+    ),
+    "a discriminator's tag keeps its place": (
+        {
+            "anyOf": [closed(["n"], n=INT, kind={"const": "a"}), closed(kind={"const": "b"}), {"type": "null"}],
+            "discriminator": {"propertyName": "kind"},
+        },
+        [{"n": 1, "kind": "a"}, {"kind": "b"}, None],
+        [{"n": 1}, {}],
+    ),
     "annotations": (INT | {"title": "n", "default": "x", "x-unit": {"type": "nonsense"}}, [1], ["x"]),
     "allOf": ({"allOf": [INT, {"minimum": 2}, {"maximum": 3}]}, [2, 3], [1, 4]),
     "keyword beside anyOf": ({"maxLength": 1, "anyOf": [TEXT, INT]}, ["a", 10], ["ab", None]),

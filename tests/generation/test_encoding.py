@@ -3,7 +3,7 @@
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tokenizers import AddedToken, Tokenizer, models, pre_tokenizers, trainers
+from tokenizers import AddedToken, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 from tests.support.model import model_folder
@@ -80,3 +80,31 @@ def test_a_template_cannot_complete_a_control_token_around_a_clients_text(before
     tokenizer = generation.Tokenizer(pretrained, read_vocabulary(pretrained))
     tokens = tokenizer.encode(before + tokenizer.escape_control_tokens(text) + after)
     assert pretrained.eos_token_id not in tokens and tokenizer.decode(tokens) == before + text + after
+
+
+@pytest.fixture(params=["first", "always", "legacy"])
+def sentencepiece(request):
+    """Each way in which Transformers converts a SentencePiece model, such as Llama 2's or Mistral's."""
+    pieces = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256)), *"▁<>/abs", "▁a", "▁s"]
+    vocabulary = {piece: token for token, piece in enumerate(pieces)}
+    backend = Tokenizer(models.BPE(vocabulary, [("▁", "a"), ("▁", "s")], unk_token="<unk>", byte_fallback=True))
+    if request.param == "legacy":
+        backend.normalizer = normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")])
+    else:
+        backend.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme=request.param, split=False)
+    backend.decoder = decoders.Sequence([decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()])
+    backend.post_processor = processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", 1)])
+    pretrained = PreTrainedTokenizerFast(tokenizer_object=backend, bos_token="<s>", eos_token="</s>")
+    return generation.Tokenizer(pretrained, read_vocabulary(pretrained))
+
+
+@pytest.mark.parametrize("text", ["a <s>b</s> a", "<s><s>", "a </s", "é<s>\ue000 <s> a"])
+def test_sentencepiece_puts_no_space_into_a_clients_control_token(sentencepiece, text):
+    tokens = sentencepiece.encode(f"a{sentencepiece.escape_control_tokens(text)} b</s>")
+    assert sentencepiece.decode(tokens) == f" a{text} b</s>" and (tokens.count(1), tokens.count(2)) == (0, 1)
+
+
+@pytest.mark.parametrize(("text", "count"), [("a", 1), ("<s>a", 1), ("<s>", 1), ("a<s>", 2), ("<s><s>a", 2)])
+def test_a_start_token_is_added_only_to_a_text_that_has_none(sentencepiece, text, count):
+    tokens = sentencepiece.encode(text, with_start_token=True)
+    assert (tokens[0], tokens.count(1)) == (1, count)

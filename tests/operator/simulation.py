@@ -254,6 +254,7 @@ class Simulation:
             weights={pod.model: pod.weights},
             acceptance=pod.result,
             reads_prompts=True,
+            context_length=4096,
             schemas_digest=hashlib.sha256(self.schemas.encode()).hexdigest(),
             private_metrics=self._revision_file(pod).private_metrics,
         )

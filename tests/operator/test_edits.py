@@ -489,3 +489,32 @@ async def test_a_stored_setting_without_an_effect_is_named_and_still_served(star
     world = await started(model="s3://bucket/model", revision="v2")
     assert (world.reason("Ready"), world.reason("Reconciled")) == ("Serving", "SettingIgnored")
     assert "revision has an effect only" in world.message("Reconciled")
+
+
+async def test_a_chat_template_is_part_of_its_revision(started):
+    def store(text):
+        item = {"metadata": {"name": "templates", "resourceVersion": "1"}, "data": {"fixed.jinja": text}}
+        world.objects[kinds.CONFIG_MAP, Key(KEY.namespace, "templates")] = item
+
+    def served():
+        return [pod.template["metadata"]["annotations"].get("truecast.dev/chat-template") for pod in world.serving]
+
+    world = await started()
+    world.edit(serving={"chatTemplateRef": {"name": "templates", "key": "fixed.jinja"}})
+    assert (await world.settle(), served()) == ("ConfigMapMissing", [None])
+    assert "ConfigMap templates with the key fixed.jinja" in world.message("RolledOut")
+    for text in ("one", "two"):
+        store(text)
+        assert (await world.settle(), served()) == ("RolledOut", [text])
+    assert len({each["name"] for each in world.status["revisions"]}) == 3
+    store("long" * 20_000)
+    assert (await world.settle(), served()) == ("ChatTemplateTooLarge", ["two"])
+    del world.objects[kinds.CONFIG_MAP, Key(KEY.namespace, "templates")]
+    world.evict(world.serving[0])
+    assert (await world.settle(), served()) == ("ConfigMapMissing", ["two"])
+
+
+async def test_the_activator_knows_the_context_length_of_an_idle_model(started):
+    world = await idle(await started(**FROM_ZERO))
+    [activator] = world.pods
+    assert (world.status["contextLength"], activator.annotations["truecast.dev/context-length"]) == (4096, "4096")

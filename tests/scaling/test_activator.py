@@ -215,6 +215,14 @@ async def test_probes_model_lists_and_wrong_routes_do_not_wake_the_model(activat
     assert await activator.reading() == NO_LOAD
 
 
+async def test_models_have_their_context_length_once_it_is_known(tmp_path):
+    (length := tmp_path / "length").write_text("")
+    async with Activator(context_length=length, models="orders").running() as activator:
+        assert "max_model_len" not in (await activator.client.get("/v1/models/orders")).json()
+        length.write_text("4096")
+        assert (await activator.client.get("/v1/models")).json()["data"][0]["max_model_len"] == 4096
+
+
 @pytest.mark.parametrize("keys", ["right\n", ""], ids=["some keys", "an empty Secret"])
 @pytest.mark.parametrize("headers", [{}, {"Authorization": "Bearer wrong"}, {"Authorization": "Bearer"}])
 async def test_a_client_without_a_valid_key_wakes_nothing(tmp_path, keys, headers):

@@ -64,6 +64,7 @@ class Proxy:
     hub_id: str
     schemas: Path | None = None
     adapters: tuple[str, ...] = ()
+    context_length: Path | None = None
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         request_id = http.choose_request_id(request.headers.get(http.REQUEST_ID_HEADER, ""))
@@ -75,11 +76,8 @@ class Proxy:
             check_route(request)  # before the key, as a pod does
             if self.keys is not None:
                 self.keys.authorize(Credentials.from_headers(request.headers))
-            if (listing := _answer_without_a_pod(request, self.models, self.adapters, self.hub_id)) is not None:
-                outcome = "answered"
-                if (name := listing.get("id")) in self.models and self.schemas:
-                    owners = (self.models[0].partition("/")[0], *self.adapters)
-                    listing |= await asyncio.to_thread(_declared, self.schemas, name, owners)
+            if request.path not in http.POST_PATHS:  # gateways poll the list of models, and that must not start a pod
+                listing, outcome = await asyncio.to_thread(self._listing, request.path), "answered"
                 return with_common_headers(web.json_response(listing), request_id)
             async with self.held.admit(request) as body, await self._forward(request, body, request_id) as pod_response:
                 outcome = "forwarded"
@@ -92,6 +90,17 @@ class Proxy:
             raise
         finally:
             self.metrics.requests.labels(outcome).inc()
+
+    def _listing(self, path: str) -> dict[str, Any]:
+        """Returns the response to a /v1/models request. It blocks."""
+        length = int(self.context_length.read_text() or 0) if self.context_length else None
+        if path == http.MODELS_PATH:
+            return http.model_list(self.models, self.adapters, length)
+        name = path.removeprefix(f"{http.MODELS_PATH}/")
+        if name not in (*self.models, self.hub_id or None):
+            raise http.unknown_model(name, self.models)
+        owners = (self.models[0].partition("/")[0], *self.adapters) if name in self.models else ()
+        return http.model_object(name, length) | (_declared(self.schemas, name, owners) if self.schemas else {})
 
     async def _forward(self, request: web.BaseRequest, body: bytearray, request_id: str) -> aiohttp.ClientResponse:
         deadline = asyncio.get_running_loop().time() + self.hold_seconds
@@ -111,23 +120,6 @@ class Proxy:
                     await self.upstream.wait_for_a_pod()
         except TimeoutError:
             raise HoldTimeoutError(f"no pod of the model became ready within {self.hold_seconds:g} s") from None
-
-
-def _answer_without_a_pod(
-    request: web.BaseRequest, models: Sequence[str], adapters: Sequence[str], hub_id: str
-) -> dict[str, Any] | None:
-    """Returns the response to a /v1/models request, or None if the request needs a pod.
-
-    Gateways poll the list of models, and that must not start a pod.
-    """
-    if request.path in http.POST_PATHS:
-        return None
-    if request.path == http.MODELS_PATH:
-        return http.model_list(models, adapters)
-    name = request.path.removeprefix(f"{http.MODELS_PATH}/")
-    if name not in (*models, hub_id or None):
-        raise http.unknown_model(name, models)
-    return http.model_object(name)
 
 
 def _declared(file: Path, model: str, owners: Sequence[str]) -> dict[str, Any]:

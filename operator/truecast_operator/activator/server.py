@@ -44,6 +44,7 @@ async def serving(settings: ActivatorSettings) -> AsyncIterator[None]:
             settings.hub_id,
             settings.schemas,
             tuple(settings.adapters.split()),
+            settings.context_length,
         )
         tls = certificate.context if certificate else None
         async with listening(proxy.handle, settings, registry, settings.hold_seconds + settings.answer_seconds, tls):

@@ -27,6 +27,9 @@ class ActivatorSettings(ProxySettings):
     cannot_start: Path | None = None
     """A file that is empty unless the operator knows why the model's pods cannot start."""
 
+    context_length: Path | None = None
+    """A file with the model's context length. It is empty until a pod has reported that."""
+
     hold_seconds: float
     max_held_requests: int
     api_keys: Path | None = None

@@ -8,7 +8,7 @@ from truecast_operator.children.model import Model, child, pod_selector
 from truecast_operator.children.networking import wanted_scheme
 from truecast_operator.children.pod import SHUTDOWN_DELAY_SECONDS
 from truecast_operator.children.proxy import inherited_fields, longest_answer_seconds, models_proxy, proxy_pod
-from truecast_operator.children.volumes import SCHEMAS_FILE, SCHEMAS_FOLDER, Volume, access_volumes
+from truecast_operator.children.volumes import SCHEMAS_FILE, SCHEMAS_FOLDER, Volume, access_volumes, from_annotations
 from truecast_operator.kube.kinds import Object
 from truecast_operator.names import ACTIVATOR_COMPONENT, API_PORT
 from truecast_operator.settings import Settings
@@ -18,17 +18,15 @@ RESOURCES = {"requests": {"cpu": "10m", "memory": "64Mi"}, "limits": {"cpu": "1"
 CANNOT_START_ANNOTATION = "truecast.dev/cannot-start"
 """On an activator's pod: the reason why the model's pods cannot start. While it is set, no request is held."""
 
-_OBSTACLE = Volume(
-    "obstacle",
-    "/etc/truecast/obstacle",
-    {
-        "downwardAPI": {
-            "items": [
-                {"path": "reason", "fieldRef": {"fieldPath": f"metadata.annotations['{CANNOT_START_ANNOTATION}']"}}
-            ]
-        }
-    },
-    variables={"TRUECAST_CANNOT_START": "/etc/truecast/obstacle/reason"},
+CONTEXT_LENGTH_ANNOTATION = "truecast.dev/context-length"
+"""On an activator's pod, for its list of models. A variable would restart it while it holds the first request."""
+
+_NEWS_FOLDER = "/etc/truecast/news"
+_NEWS = Volume(
+    "news",
+    _NEWS_FOLDER,
+    from_annotations({"reason": CANNOT_START_ANNOTATION, "length": CONTEXT_LENGTH_ANNOTATION}),
+    variables={"TRUECAST_CANNOT_START": f"{_NEWS_FOLDER}/reason", "TRUECAST_CONTEXT_LENGTH": f"{_NEWS_FOLDER}/length"},
 )
 
 
@@ -36,7 +34,7 @@ def activator(model: Model, spec: Autoscaling, settings: Settings) -> Object:
     name = model.key.name
     schemas = {"configMap": {"name": name, "optional": True}}
     path = {"TRUECAST_SCHEMAS": f"{SCHEMAS_FOLDER}/{SCHEMAS_FILE}"}
-    mounted = [*access_volumes(model), Volume("schemas", SCHEMAS_FOLDER, schemas, variables=path), _OBSTACLE]
+    mounted = [*access_volumes(model), Volume("schemas", SCHEMAS_FOLDER, schemas, variables=path), _NEWS]
     answer_seconds = longest_answer_seconds(model)
     scheme = wanted_scheme(model)
     variables: dict[str, object] = {

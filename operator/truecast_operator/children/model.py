@@ -34,6 +34,9 @@ class Model:
     promoted: str | None = None
     aborted: str | None = None
 
+    chat_template: str | None = None
+    """The text that serving.chatTemplateRef names."""
+
     is_gated: bool | None = None
     """If set, it replaces `tests_releases`, to describe pods that were made before the tests were turned on or off."""
 

@@ -13,6 +13,7 @@ from truecast_operator.children.labels import for_pods, istio_annotations
 from truecast_operator.children.model import Model, labels, omit_empty
 from truecast_operator.children.networking import wanted_scheme
 from truecast_operator.children.volumes import (
+    CHAT_TEMPLATE_ANNOTATION,
     MANIFEST_ANNOTATION,
     MANIFEST_FILE,
     MANIFEST_FOLDER,
@@ -66,7 +67,8 @@ def inputs_digest(model: Model) -> str:
     fields = model.spec.model_dump(mode="json", by_alias=True, include=_POD_FIELDS, exclude_defaults=True)
     lora = [] if model.adapter_claims is None else [model.adapter_claims]
     settings = {name: value for name, value in fields.items() if value != {}}
-    return digest([settings, model.upgrade_request, *lora])
+    chat_template = [] if model.chat_template is None else [model.chat_template]
+    return digest([settings, model.upgrade_request, *lora, *chat_template])
 
 
 def earlier_inputs_digest(model: Model) -> str:
@@ -120,6 +122,8 @@ def _unnamed_template(model: Model, settings: Settings) -> Object:
     annotations = {MANIFEST_ANNOTATION: _manifest(model), INPUTS_ANNOTATION: inputs_digest(model)}
     if model.adapter_claims is not None:
         annotations[ADAPTER_CLAIMS_ANNOTATION] = " ".join(model.adapter_claims)
+    if model.chat_template is not None:
+        annotations[CHAT_TEMPLATE_ANNOTATION] = model.chat_template
     return {
         "metadata": {
             "labels": for_pods(model.labels) | pod.labels | labels(model.key.name),

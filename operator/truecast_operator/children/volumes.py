@@ -25,6 +25,8 @@ MAX_BYTES = 1 << 20
 MANIFEST_ANNOTATION = "truecast.dev/manifest"
 MANIFEST_FOLDER = "/etc/truecast/manifest"
 MANIFEST_FILE = "model.json"
+CHAT_TEMPLATE_ANNOTATION = "truecast.dev/chat-template"
+CHAT_TEMPLATE_FILE = "chat_template.jinja"
 SCHEMAS_FOLDER = "/etc/truecast/schemas"
 KEYS_VOLUME, TLS_VOLUME = "api-keys", "tls"
 RELEASE_VOLUME = "release"
@@ -72,10 +74,21 @@ class Volume:
         return omit_empty(name=self.name, mountPath=self.path, readOnly=not self.writable or None)
 
 
+def from_annotations(files: Mapping[str, str]) -> Object:
+    """Returns the source of a volume in which each of these files holds one of the pod's annotations."""
+    items = [
+        {"path": path, "fieldRef": {"fieldPath": f"metadata.annotations['{name}']"}} for path, name in files.items()
+    ]
+    return {"downwardAPI": {"items": items}}
+
+
 def volumes(model: Model) -> Iterator[Volume]:
     # The manifest is an annotation of the pod, so that an old pod never reads settings meant for a new image.
-    manifest = {"path": MANIFEST_FILE, "fieldRef": {"fieldPath": f"metadata.annotations['{MANIFEST_ANNOTATION}']"}}
-    yield Volume("manifest", MANIFEST_FOLDER, {"downwardAPI": {"items": [manifest]}})
+    files, variables = {MANIFEST_FILE: MANIFEST_ANNOTATION}, {}
+    if model.chat_template is not None:
+        files[CHAT_TEMPLATE_FILE] = CHAT_TEMPLATE_ANNOTATION
+        variables["TRUECAST_CHAT_TEMPLATE"] = f"{MANIFEST_FOLDER}/{CHAT_TEMPLATE_FILE}"
+    yield Volume("manifest", MANIFEST_FOLDER, from_annotations(files), variables=variables)
     yield Volume("schemas", SCHEMAS_FOLDER, {"configMap": {"name": model.key.name}})
     authority = {"secretName": TENANT_SECRET, "optional": True, "items": [{"key": CA_KEY, "path": CA_KEY}]}
     yield Volume("cache", CA_FOLDER, {"secret": authority})

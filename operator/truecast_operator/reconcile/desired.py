@@ -28,6 +28,7 @@ from truecast_operator.kube.kinds import Object
 from truecast_operator.reconcile.policy import forbidden_pod, permitted_exposure
 from truecast_operator.reconcile.routes import route_children
 from truecast_operator.reconcile.traffic import traffic_children
+from truecast_operator.rollout.chat_template import unusable_chat_template
 from truecast_operator.rollout.criteria import Criteria, release_config
 from truecast_operator.rollout.files import adapter_lists, revision_files
 from truecast_operator.rollout.history import History, history_config
@@ -99,7 +100,7 @@ def desired_state(
     if invalid and not (history.released or observed.workload):
         return Desired(pod_blocker=invalid)
 
-    refusal = invalid or forbidden_pod(model, settings)
+    refusal = invalid or forbidden_pod(model, settings) or unusable_chat_template(model)
     rollout = (
         blocked(history, observed, now) if refusal else decide(model, observed, history, found, criteria, settings, now)
     )

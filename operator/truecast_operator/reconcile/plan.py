@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from truecast_operator.children.activator import CANNOT_START_ANNOTATION
+from truecast_operator.children.activator import CANNOT_START_ANNOTATION, CONTEXT_LENGTH_ANNOTATION
 from truecast_operator.children.keys import (
     CONFIG_MAP,
     HTTP_ROUTE,
@@ -95,8 +95,11 @@ def _pod_annotations(desired: Desired, observed: Observed) -> Iterator[tuple[Obj
         yield pod.item, annotations | secrets
     if router:
         yield from ((pod, {CONFIG_ANNOTATION: digest(router["data"])} | secrets) for pod in observed.routers)
-    cause = {CANNOT_START_ANNOTATION: _why_no_pod_starts(desired, observed)}
-    yield from ((pod, cause | secrets) for pod in observed.activators)
+    news = {
+        CANNOT_START_ANNOTATION: _why_no_pod_starts(desired, observed),
+        CONTEXT_LENGTH_ANNOTATION: str(observed.context_length or ""),
+    }
+    yield from ((pod, news | secrets) for pod in observed.activators)
 
 
 def _why_no_pod_starts(desired: Desired, observed: Observed) -> str:

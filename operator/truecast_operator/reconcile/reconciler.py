@@ -39,6 +39,7 @@ from truecast_operator.reconcile.observe import observe, other_routes, secret_ve
 from truecast_operator.reconcile.plan import plan
 from truecast_operator.reconcile.routes import claims_more, route_verdict
 from truecast_operator.reconcile.shared_endpoint import reconcile_shared_endpoint
+from truecast_operator.rollout.chat_template import with_chat_template
 from truecast_operator.rollout.criteria import criteria
 from truecast_operator.rollout.history import History, read_history
 from truecast_operator.scaling.autoscaler import Target, target
@@ -131,6 +132,7 @@ class Reconciler:
         now = _now()
         history = read_history(model, observed, now)
         observed, config_maps = await self._read_references(model, observed, history)
+        model = with_chat_template(model, config_maps)
         schemas = [resolved(schema, config_maps) for schema in model.spec.schemas]
         statuses, selection = ((), Selection(None, invalid)) if invalid else self._select(model, schemas, observed)
         secret = await self.api.get(SECRET.kind, SECRET.of(model.key))
@@ -193,6 +195,8 @@ class Reconciler:
         config_maps = referenced_names(model.spec.schemas)
         if acceptance := model.spec.acceptance:
             config_maps.add(acceptance.cases_ref.name)
+        if chat_template := model.spec.serving.chat_template_ref:
+            config_maps.add(chat_template.name)
         secrets = needed_secrets(template) if template and self.settings.watch_secrets else set()
         references = [
             *(Reference(kinds.CONFIG_MAP, namespace, name) for name in config_maps),

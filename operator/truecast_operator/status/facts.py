@@ -89,6 +89,12 @@ class Observed:
         return [pod for pod in self.pods if pod.state is state]
 
     @property
+    def context_length(self) -> int | None:
+        """The shortest of the pods'. It is kept while none reports."""
+        reported = (each.context_length for each in self.reports if each and each.context_length)
+        return min(reported, default=self.status.context_length)
+
+    @property
     def reports(self) -> list[PodReport | None]:
         """One for each ready pod."""
         return [pod.report for pod in self.ready_pods]

@@ -50,6 +50,7 @@ def report(observed: Observed, outcome: Outcome, now: str) -> Report:
         adapters=outcome.adapters or None,
         selector=pod_selector_text(key_of(resource).name),
         image=deployment["spec"]["template"]["spec"]["containers"][0]["image"] if deployment else None,
+        contextLength=observed.context_length,
         toolSyntax=_tool_syntax(observed),
         overrideDetection=_override_detection(observed),
         schemas=tuple(_schema_status(schema, outcome) for schema in outcome.schemas) or None,

@@ -72,14 +72,15 @@ def api_app(state: ServerState, probes: list[Route]) -> ASGIApp:
 def _model_routes(state: ServerState) -> list[Route]:
     async def all_models(request: Request) -> Response:
         state.authorize(Credentials.from_headers(request.headers))
-        return json_response(http.model_list(state.models.names, state.models.adapters))
+        return json_response(http.model_list(state.models.names, state.models.adapters, state.context_length))
 
     async def one_model(request: Request) -> Response:
         state.authorize(Credentials.from_headers(request.headers))
         name = request.path_params["name"]
         schema = state.models.schema_named_in(name)
         fields = state.models.schemas[schema].described() if schema else {}
-        return Response(json.dumps(http.model_object(name) | fields), media_type="application/json")
+        model = http.model_object(name, state.context_length)
+        return Response(json.dumps(model | fields), media_type="application/json")
 
     return [Route(http.MODELS_PATH, all_models), Route(http.MODELS_PATH + "/{name:path}", one_model)]
 

@@ -103,6 +103,10 @@ class ServerState:
         """The client's API key, or None if the server needs none. Raises UnauthorizedError."""
         return None if self.keys is None else self.keys.authorize(credentials)
 
+    @property
+    def context_length(self) -> int | None:
+        return self.pipeline.planner.context_length if self.pipeline else None
+
     def loaded(self) -> Pipeline:
         if self.pipeline is None:
             raise NotReadyError("the model is still loading")

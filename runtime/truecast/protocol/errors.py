@@ -62,7 +62,9 @@ class ContextLengthError(RequestError):
     def of(cls, tokens: int | None, context: int) -> Self:
         """`tokens` is None if they were too many to count."""
         count = f"more than {context}" if tokens is None else tokens
-        cause = f"This model's maximum context length is {context} tokens. However, your request has {count} input tokens."
+        cause = (
+            f"This model's maximum context length is {context} tokens. However, your request has {count} input tokens."
+        )
         return cls(cause, f"{tokens or context + 1} tokens > {context - 1} maximum. ")
 
     def noting(self, remark: str) -> Self:

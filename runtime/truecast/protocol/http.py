@@ -111,15 +111,18 @@ def schema_named_in(model: str, names: Collection[str], schemas: Collection[str]
     return None
 
 
-def model_object(name: str) -> dict[str, Any]:
-    return {"id": name, "object": "model", "created": _STARTED, "owned_by": "truecast"}
+def model_object(name: str, context_length: int | None) -> dict[str, Any]:
+    """The length is None until a pod has loaded the model. Its field has vLLM's name, which agents look for."""
+    length = {"max_model_len": context_length} if context_length else {}
+    return {"id": name, "object": "model", "created": _STARTED, "owned_by": "truecast", **length}
 
 
-def model_list(names: Sequence[str], adapters: Collection[str] = ()) -> dict[str, Any]:
+def model_list(names: Sequence[str], adapters: Collection[str], context_length: int | None) -> dict[str, Any]:
     """`names` come from `model_names`."""
     own = names[0].partition("/")[0] if names else ""
 
     def relation(name: str) -> dict[str, str]:
         return {} if name == own else {"parent": own} if name in adapters else {"alias_of": own}
 
-    return {"object": "list", "data": [model_object(name) | relation(name.partition("/")[0]) for name in names]}
+    models = [model_object(name, context_length) | relation(name.partition("/")[0]) for name in names]
+    return {"object": "list", "data": models}

@@ -39,6 +39,7 @@ class PodReport(Exchanged):
     """Why the pod serves without drafts, although it should have them."""
 
     kv_cache_usage: float | None = None
+    context_length: int | None = None
     tool_syntax: str | None = None
 
     reports_masks: bool | None = None

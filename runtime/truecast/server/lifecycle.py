@@ -119,6 +119,7 @@ class Server:
             weights=self._weights.versions,
             adapter_weights=self._adapters.versions if self._adapters else {},
             private_metrics=private_metrics,
+            context_length=model.engine.capabilities.context_length,
             tool_syntax=model.writer.family.name if model.writer else None,
             reports_masks=model.engine.capabilities.reports_masks,
             masks_problem=model.engine.masks_problem,
@@ -140,7 +141,14 @@ class Server:
                 if secret is not None:
                     stack.callback(tasks.keep_running(name, secret.follow).cancel)
             model = await stack.enter_async_context(
-                open_model(self._spec, self._make_engine, settings.nodes, self._weights, self._on_downloaded)
+                open_model(
+                    self._spec,
+                    self._make_engine,
+                    settings.nodes,
+                    self._weights,
+                    self._on_downloaded,
+                    settings.chat_template,
+                )
             )
             await self._load_adapters(stack, model)
             self._phase = Phase.COMPILING

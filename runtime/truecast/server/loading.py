@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from truecast.engines.interface import DraftsError, Engine, EngineConfig, EngineError, EngineRequest, Nodes, Sampling
 from truecast.engines.pretrained import load_tokenizer
 from truecast.generation.family.detection import read_family
+from truecast.generation.family.probes import QUESTION, USER, Probe, Render
 from truecast.generation.prompt.parts import with_content_parts
 from truecast.generation.prompt.writer import PromptWriter
 from truecast.generation.tokenizer import Tokenizer, configured_end_tokens
@@ -22,6 +23,7 @@ from truecast.spec.resource import ModelSpec
 from truecast.spec.tuning import Speculation, SpeculationMethod
 
 EngineFactory = Callable[[EngineConfig], Engine]
+_Load = Callable[[EngineConfig], "LoadedModel"]
 
 logger = logging.getLogger(__name__)
 
@@ -45,6 +47,7 @@ async def open_model(
     nodes: Nodes | None = None,
     weights: Weights | None = None,
     on_downloaded: Callable[[], None] = lambda: None,
+    chat_template: str | None = None,
 ) -> AsyncIterator[LoadedModel]:
     """Load the model and generate one token as a check. `make_engine` replaces the spec's engine. Raises StartError."""
     config = await asyncio.to_thread(
@@ -52,7 +55,8 @@ async def open_model(
     )
     on_downloaded()
     try:
-        model = await _start_or_do_without_drafts(spec, config, make_engine)
+        load = functools.partial(_load_model, spec, chat_template, make_engine)
+        model = await _start_or_do_without_drafts(spec, config, load)
     except EngineError as error:
         raise StartError(Reason.MODEL_LOAD_FAILED, str(error)) from None
     try:
@@ -61,11 +65,9 @@ async def open_model(
         await model.engine.close()
 
 
-async def _start_or_do_without_drafts(
-    spec: ModelSpec, config: EngineConfig, make_engine: EngineFactory | None
-) -> LoadedModel:
+async def _start_or_do_without_drafts(spec: ModelSpec, config: EngineConfig, load: _Load) -> LoadedModel:
     try:
-        model = await _start(spec, config, make_engine)
+        model = await _start(config, load)
     except DraftsError as error:
         problem = str(error)
     else:
@@ -75,11 +77,11 @@ async def _start_or_do_without_drafts(
         return model
     logger.warning("drafts failed their test, so the model is loaded again without them", extra={"cause": problem})
     tuning = config.tuning.model_copy(update={"speculation": Speculation(method=SpeculationMethod.DISABLED)})
-    return replace(await _start(spec, replace(config, tuning=tuning), make_engine), drafts_problem=problem)
+    return replace(await _start(replace(config, tuning=tuning), load), drafts_problem=problem)
 
 
-async def _start(spec: ModelSpec, config: EngineConfig, make_engine: EngineFactory | None) -> LoadedModel:
-    model = await asyncio.to_thread(_load_model, spec, config, make_engine)
+async def _start(config: EngineConfig, load: _Load) -> LoadedModel:
+    model = await asyncio.to_thread(load, config)
     try:
         ignored = model.engine.capabilities.ignored_sampling
         sampling = await asyncio.to_thread(default_sampling, config.model, spec.serving.sampling, ignored)
@@ -111,20 +113,26 @@ def engine_config(spec: ModelSpec, nodes: Nodes, weights: Weights, *, needs_engi
     )
 
 
-def _load_model(spec: ModelSpec, config: EngineConfig, make_engine: EngineFactory | None) -> LoadedModel:
+def _load_model(
+    spec: ModelSpec, chat_template: str | None, make_engine: EngineFactory | None, config: EngineConfig
+) -> LoadedModel:
     folder = config.model
     try:
         pretrained = load_tokenizer(folder, trust_remote_code=spec.trust_remote_code)
         if not pretrained.chat_template and (processor_file := folder / "chat_template.json").exists():
             pretrained.chat_template = json.loads(processor_file.read_bytes())["chat_template"]
+        if chat_template is not None:
+            pretrained.chat_template = chat_template
         render = with_content_parts(functools.partial(pretrained.apply_chat_template, tokenize=False))
+        if chat_template is not None:
+            _check_chat_template(render)
         family, ends = read_family(pretrained, render, configured_end_tokens(folder), spec.serving.tool_syntax)
         controls = tuple(each for each in ends if each in pretrained.added_tokens_decoder)
         engine = (make_engine or pkgutil.resolve_name(spec.profile.engine_class))(replace(config, end_tokens=controls))
         tokenizer = Tokenizer(pretrained, engine.vocabulary, ends)
         mode = spec.serving.reasoning.mode
         writer = PromptWriter(render, family, mode, tokenizer.escape_control_tokens) if family else None
-    except EngineError:
+    except (EngineError, StartError):
         raise
     except Exception as error:
         logger.exception("the model did not load")
@@ -132,3 +140,14 @@ def _load_model(spec: ModelSpec, config: EngineConfig, make_engine: EngineFactor
     capabilities = {"tool_syntax": writer.family.name, "thinks": writer.thinks_by_default} if writer else {}
     logger.info("loaded the model", extra={"context_length": engine.capabilities.context_length, **capabilities})
     return LoadedModel(engine, tokenizer, writer)
+
+
+def _check_chat_template(render: Render) -> None:
+    """A pod with a broken template would otherwise become ready, and fail every request."""
+    try:
+        if QUESTION in render([USER], tools=Probe(render).no_tools, add_generation_prompt=True):
+            return
+        cause = "it does not show the user's message"
+    except Exception as error:  # a template is a program, and may fail in any way
+        cause = f"line {error.lineno}: {error}" if hasattr(error, "lineno") else str(error)
+    raise StartError(Reason.CONFIG_INVALID, f"the chat template of serving.chatTemplateRef does not work: {cause}")

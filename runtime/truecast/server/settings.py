@@ -12,10 +12,11 @@ from truecast.protocol.api_keys import ApiKeys
 from truecast.protocol.tls import RotatingCertificate
 from truecast.server.failures import Reason, StartError
 from truecast.spec.declarations import Declaration
-from truecast.spec.documents import DocumentError
-from truecast.spec.manifest import declarations_in, load_manifest
+from truecast.spec.documents import DocumentError, read_text
+from truecast.spec.manifest import chat_template_in, declarations_in, load_manifest
 from truecast.spec.release import revision_file
 from truecast.spec.resource import StructuredModel
+from truecast.spec.serving import ChatTemplateRef
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,9 @@ class ServerSettings:
 
     manifest: Path | None = None
     """The file that `resource` came from. Unless there is a schemas file, it is polled for changes to its schemas."""
+
+    chat_template: str | None = None
+    """The text that replaces the model's own template."""
 
     cache: CacheSettings = field(default_factory=CacheSettings)
     keys: ApiKeys | None = None
@@ -51,6 +55,7 @@ class ServerSettings:
 class _ServerVariables(Variables):
     api_keys: Path | None = None
     tls_dir: Path | None = None
+    chat_template: Path | None = None
     revision: str = ""
     node_rank: NonNegativeInt | None = None
     leader_address: str | None = None
@@ -70,6 +75,7 @@ def read_settings(
             resource=resource,
             schemas=schemas or (declarations_in(manifest) if manifest else {}),
             manifest=manifest,
+            chat_template=_chat_template(resource.spec.serving.chat_template_ref, manifest, given.chat_template),
             cache=CacheSettings.from_environment(redis_url),
             keys=_keys(given.api_keys) if given.api_keys else None,
             certificate=_certificate(given.tls_dir) if given.tls_dir else None,
@@ -82,6 +88,13 @@ def read_settings(
     except (DocumentError, SettingsError) as error:
         raise StartError(Reason.CONFIG_INVALID, str(error)) from None
     return settings
+
+
+def _chat_template(reference: ChatTemplateRef | None, manifest: Path, file: Path | None) -> str | None:
+    """The operator gives a pod the referenced text as a file. Elsewhere the ConfigMap is in the manifest."""
+    if file:
+        return read_text(file)
+    return chat_template_in(manifest, reference) if reference else None
 
 
 def _nodes(count: int, given: _ServerVariables) -> Nodes:

@@ -21,8 +21,8 @@ from truecast.spec.resource import (
     NAME_RULE,
     StructuredModel,
 )
-from truecast.spec.schemas import DeclaredSchema, declarations_by_name
-from truecast.spec.serving import Serving
+from truecast.spec.schemas import ConfigMapKeyRef, DeclaredSchema, declarations_by_name
+from truecast.spec.serving import ChatTemplateRef, Serving
 
 _CONTAINER_SECURITY = {"allowPrivilegeEscalation", "capabilities", "privileged", "procMount", "readOnlyRootFilesystem"}
 
@@ -30,6 +30,10 @@ _CONTAINER_SECURITY = {"allowPrivilegeEscalation", "capabilities", "privileged",
 def load_manifest(path: Path) -> StructuredModel:
     """Return the file's only StructuredModel. Documents of other Kubernetes kinds are ignored."""
     return _only_model(path, _read_documents(path))
+
+
+def chat_template_in(path: Path, reference: ChatTemplateRef) -> str:
+    return _referenced_text(f"{path}: spec.serving.chatTemplateRef", reference, _read_documents(path))
 
 
 def load_all_models(path: Path) -> list[StructuredModel]:
@@ -140,12 +144,17 @@ def _resolve_config_map(schema: DeclaredSchema, documents: list[Any]) -> Declare
     reference = schema.config_map_key_ref
     if reference is None:
         return schema
+    text = _referenced_text(f"schema {schema.name}", reference, documents)
+    return schema.model_copy(update={"json_schema": text, "config_map_key_ref": None})
+
+
+def _referenced_text(owner: str, reference: ConfigMapKeyRef | ChatTemplateRef, documents: list[Any]) -> str:
     for document in documents:
         match document:
             case {"kind": "ConfigMap", "metadata": {"name": reference.name}, "data": {reference.key: str(text)}}:
-                return schema.model_copy(update={"json_schema": text, "config_map_key_ref": None})
+                return text
     raise DocumentError(
-        f"schema {schema.name} refers to key {reference.key} of ConfigMap {reference.name}, which is not in the file; "
+        f"{owner} refers to key {reference.key} of ConfigMap {reference.name}, which is not in the file; "
         "add the ConfigMap as another document"
     )
 

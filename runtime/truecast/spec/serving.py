@@ -7,7 +7,7 @@ from pydantic import Field, field_validator
 
 from truecast.constraints import options
 from truecast.spec.base import Pattern, SpecPart
-from truecast.spec.pod import KEY_ADVICE
+from truecast.spec.pod import KEY_ADVICE, ObjectName
 
 _HOST = Pattern(
     r"^(\*\.)?[a-z0-9]([a-z0-9.-]*[a-z0-9])?(:[0-9]{1,5})?$",
@@ -126,6 +126,16 @@ class Images(SpecPart):
     *.example.com or minio.storage.svc:9000. Without any, a request must contain its images as data URLs."""
 
 
+class ChatTemplateRef(SpecPart):
+    """A key of a ConfigMap in the resource's namespace."""
+
+    name: ObjectName
+    """The ConfigMap's name."""
+
+    key: str = Field(min_length=1, max_length=253)
+    """The key that holds the template, in Jinja."""
+
+
 class KeyLimit(SpecPart):
     """Limits for the API keys of one name. Each pod applies them by itself."""
 
@@ -201,6 +211,9 @@ class Serving(SpecPart):
     declared_schemas_only: bool = False
     """When true, the server refuses any request that does not select a schema from spec.schemas, or that sends its own
     constraint or tools."""
+
+    chat_template_ref: ChatTemplateRef | None = None
+    """A chat template to use in place of the model's own. An edit of its text is rolled out as a new revision."""
 
     tool_syntax: ToolSyntaxName = ToolSyntaxName.AUTO
     """The format in which the model writes tool calls. Auto detects it from the chat template, and status.toolSyntax

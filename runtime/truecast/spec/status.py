@@ -237,6 +237,9 @@ class ModelStatus(StatusPart):
     image: str | None = None
     """The runtime image that new pods use."""
 
+    context_length: int | None = None
+    """How many tokens a prompt and its answer may have together, as the pods last reported it."""
+
     tool_syntax: str | None = None
     """The syntax in which the model writes tool calls, as a ready pod last reported it. Derived means one that was read
     from the chat template and has no name. Generic means that the template shows none, so the model is asked for a
@@ -258,4 +261,4 @@ class ModelStatus(StatusPart):
     """True from a change of the schemas until every ready pod has confirmed that it has them."""
 
     observed_config_maps: dict[str, str] | None = None
-    """For each ConfigMap that a schema refers to, the metadata.resourceVersion that this status describes."""
+    """For each ConfigMap that the spec refers to, the metadata.resourceVersion that this status describes."""

@@ -30,14 +30,18 @@ class Part(Lenient):
             return {"type": "text", "text": given}
         if not isinstance(given, dict):
             raise ValueError('must be a string, or parts such as {"type": "text", "text": "Hello"}')
+        require_readable(given)
         if (kind := str(given.get("type"))) in _IMAGE_TYPES:
-            if (url := _url_of(given)) is None:
-                raise ValueError("an image needs its data or its URL, since this server stores no files")
-            return {"type": "image", "url": url}
-        if _unreadable_medium(given):
-            raise ValueError("only text and images are supported")
+            return {"type": "image", "url": _url_of(given)}
         fields = ("type", "text", "title" if kind == "document" else "refusal")
         return {name: given[name] for name in fields if given.get(name) is not None}
+
+
+def require_readable(part: object) -> object:
+    if isinstance(part, dict) and (medium := _unreadable_medium(part)):
+        no_image = "an image needs its data or its URL, since this server stores no files"
+        raise ValueError(no_image if medium == "image" else "only text and images are supported")
+    return part
 
 
 def left_out(kind: str) -> dict[str, str]:

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from truecast.api.fields.base import Lenient, one_or_many
-from truecast.api.fields.content import FEW_PARTS, Part, as_text, left_out, message_of, or_left_out
+from truecast.api.fields.content import FEW_PARTS, Part, as_text, left_out, message_of, or_left_out, require_readable
 from truecast.generation.request import Call, Conversation, Message, UserText
 
 # Claude Code starts its system prompt with this line, which differs in each conversation and would defeat the cache.
@@ -82,7 +82,9 @@ class _ToolResult(Lenient):
     is_error: bool = False
 
 
-_Block = Annotated[Part | _Thinking | _ToolUse | _ToolResult, Field(discriminator="type")]
+_Block = Annotated[
+    Part | _Thinking | _ToolUse | _ToolResult, Field(discriminator="type"), BeforeValidator(require_readable)
+]
 
 
 class Turn(Lenient):
