@@ -222,3 +222,10 @@ def test_a_value_of_any_type_is_a_string_unless_it_is_json_or_python(text, value
 def test_only_a_tools_name_at_the_very_start_begins_a_bare_call(prose):
     turn = Turn(FAMILIES["Llama4"].calls, required=False)
     assert turn.enforcer.writes(prose) and turn.read(prose, 1) == (prose, [])
+
+
+@each_family
+def test_geminis_types_decide_how_an_argument_is_read(syntax):
+    schema = {"type": "OBJECT", "properties": {"parcel": {"type": "STRING"}, "n": {"type": "INTEGER"}}}
+    calls = [("track", {"parcel": "4471", "n": 2})]
+    assert Turn(syntax, (tool("track", schema, strict=False),)).values(syntax.write(calls)) == calls

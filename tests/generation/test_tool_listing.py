@@ -101,6 +101,7 @@ def test_a_template_shows_what_it_can_in_its_own_notation_and_nothing_twice(temp
     text = listing(template, holding(to={"$ref": "#/$defs/Place"}, size=size) | {"$defs": definitions})
     assert native in text and "postcode" in text and "$" not in text
     assert (text.count("Five figures"), text.count("luton")) == (1, 1)
+    assert listing(template, SCHEMAS["pydantic"]).count("see_in_kilos") == 1
     assert not any("You can call these tools" in listing(template, each) for each in SCHEMAS.values())
 
 

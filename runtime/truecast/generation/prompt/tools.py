@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from truecast.constraints.errors import ConstraintError
 from truecast.constraints.schema import drafts
-from truecast.constraints.schema.references import References
+from truecast.constraints.schema.references import Location, References
 from truecast.generation.family.probes import DESCRIPTION, NAMES, USER, Probe
 
 Schema = dict[str, Any]
@@ -128,12 +128,17 @@ class _Flattener:
         self._document = document
         self._references = References(document, drafts.draft_of(document))
         self._room = _MAX_GROWTH * len(json.dumps(document))
-        self._needs_definitions = False
+        self._kept: list[Location] = []
+        """The targets of the references that stay, such as recursive ones."""
 
     def run(self) -> Schema:
         flat: Schema = self._flat(self._document, ("",))
-        kept = (name for name in _DEFINITIONS if self._needs_definitions and name in self._document)
-        return flat | {name: self._document[name] for name in kept}
+        definitions: Schema = {}
+        for schema, pointer, _ in self._kept:  # the list grows meanwhile
+            if pointer and pointer not in definitions:
+                definitions[pointer] = self._flat(schema, ("", pointer))
+        named = {pointer.split("/", 2)[-1]: each for pointer, each in definitions.items()}
+        return flat | {"$defs": named} if named else flat
 
     def _flat(self, schema: Any, entered: tuple[str, ...]) -> Any:
         """`entered` has the pointers of the targets that this subschema is within."""
@@ -157,14 +162,15 @@ class _Flattener:
 
     def _target(self, reference: object, entered: tuple[str, ...]) -> Schema | None:
         try:
-            schema, pointer, _ = self._references.look_up(str(reference), self._references.root.base, "")
+            location = self._references.look_up(str(reference), self._references.root.base, "")
         except ConstraintError:
-            schema, pointer = None, ""
+            return None
+        schema, pointer, _ = location
         if self._room > 0 and pointer not in entered and isinstance(schema, dict):
             self._room -= len(json.dumps(schema))
             flat: Schema = self._flat(schema, (*entered, pointer))
             return flat
-        self._needs_definitions = True
+        self._kept.append(location)
         return None
 
 
