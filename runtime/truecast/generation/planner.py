@@ -132,7 +132,7 @@ class Planner:
         if is_raw:
             return OutputSpec(request.format, settings=settings)
         if self._writer is None:
-            raise RequestError("the model has no chat template; use /v1/completions")
+            raise RequestError("the model has no chat template; set serving.chatTemplateRef, or use /v1/completions")
         family = self._writer.family
         # If tools are listed but none may be called, a grammar keeps the call syntax out of the prose.
         has_calls = tools.callable or (tools.tools and request.format is None)

@@ -67,7 +67,7 @@ async def open_model(
 
 async def _start_or_do_without_drafts(spec: ModelSpec, config: EngineConfig, load: _Load) -> LoadedModel:
     try:
-        model = await _start(config, load)
+        model = await _start(spec, config, load)
     except DraftsError as error:
         problem = str(error)
     else:
@@ -77,10 +77,10 @@ async def _start_or_do_without_drafts(spec: ModelSpec, config: EngineConfig, loa
         return model
     logger.warning("drafts failed their test, so the model is loaded again without them", extra={"cause": problem})
     tuning = config.tuning.model_copy(update={"speculation": Speculation(method=SpeculationMethod.DISABLED)})
-    return replace(await _start(replace(config, tuning=tuning), load), drafts_problem=problem)
+    return replace(await _start(spec, replace(config, tuning=tuning), load), drafts_problem=problem)
 
 
-async def _start(config: EngineConfig, load: _Load) -> LoadedModel:
+async def _start(spec: ModelSpec, config: EngineConfig, load: _Load) -> LoadedModel:
     model = await asyncio.to_thread(load, config)
     try:
         ignored = model.engine.capabilities.ignored_sampling
@@ -119,10 +119,10 @@ def _load_model(
     folder = config.model
     try:
         pretrained = load_tokenizer(folder, trust_remote_code=spec.trust_remote_code)
-        if not pretrained.chat_template and (processor_file := folder / "chat_template.json").exists():
-            pretrained.chat_template = json.loads(processor_file.read_bytes())["chat_template"]
         if chat_template is not None:
             pretrained.chat_template = chat_template
+        elif not pretrained.chat_template and (processor_file := folder / "chat_template.json").exists():
+            pretrained.chat_template = json.loads(processor_file.read_bytes())["chat_template"]
         render = with_content_parts(functools.partial(pretrained.apply_chat_template, tokenize=False))
         if chat_template is not None:
             _check_chat_template(render)
