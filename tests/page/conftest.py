@@ -32,7 +32,7 @@ def browser():
 
 @pytest.fixture
 def visit(browser):
-    """Open a server's page. The test fails on an uncaught error, a breach of its policy or a request to another host."""
+    """Open a server's page. An uncaught error, a breach of its policy or a request to another host fails the test."""
     problems, contexts = [], []
 
     def visit(url, width=1280):

@@ -1,4 +1,4 @@
-"""The page in which people try a model. A pod and the proxies before it all serve these files, and need no key for it."""
+"""The page in which people try a model. A pod and the proxies before it all serve these files without a key."""
 
 from importlib import resources
 from pathlib import PurePath

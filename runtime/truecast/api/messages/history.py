@@ -16,7 +16,7 @@ from truecast.generation.request import Call, Conversation, Message, UserText
 _BILLING_LINE = "x-anthropic-billing-header:"
 
 
-def _typed(block: object) -> object:
+def _typed(block: Any) -> Any:
     """The blocks of Anthropic's own tools become those of the client's, and all that holds text becomes a part."""
     match block:
         case str(text) | {"type": "tool_reference", "tool_name": text} | {"type": "compaction", "content": str(text)}:

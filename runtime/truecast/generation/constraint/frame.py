@@ -1,7 +1,7 @@
 """All the markup that a model may write around its calls, which is more than its template shows.
 
-Models change the whitespace between tags, leave out the outermost ones, and begin a call before they end their thinking.
-The grammar and the reader both work from this record.
+Models change the whitespace between tags, leave out the outermost ones, and begin a call before they end their
+thinking. The grammar and the reader both work from this record.
 """
 
 import re

@@ -7,7 +7,6 @@ from functools import cache, lru_cache
 from truecast.constraints.automata.charset import ANY, DIGITS, CharSet, chars
 from truecast.constraints.automata.expressions import (
     ANY_TEXT,
-    NOTHING,
     Expression,
     alternation,
     character_of,
