@@ -90,11 +90,11 @@ def read_settings(
     return settings
 
 
-def _chat_template(reference: ChatTemplateRef | None, manifest: Path, file: Path | None) -> str | None:
+def _chat_template(reference: ChatTemplateRef | None, manifest: Path | None, file: Path | None) -> str | None:
     """The operator gives a pod the referenced text as a file. Elsewhere the ConfigMap is in the manifest."""
     if file:
         return read_text(file)
-    return chat_template_in(manifest, reference) if reference else None
+    return chat_template_in(manifest, reference) if manifest and reference else None
 
 
 def _nodes(count: int, given: _ServerVariables) -> Nodes:

@@ -88,7 +88,8 @@ class ToolFitter:
             return True
         if keyword == "required":
             return self._shows_subschema((*path, _Step(kind, _NAME)))
-        return self._shows_keyword(path, kind, keyword if keyword in _KNOWN else "x-probe", type(value))
+        form: type = type(value)
+        return self._shows_keyword(path, kind, keyword if keyword in _KNOWN else "x-probe", form)
 
     def _probe_keyword(self, path: _Path, kind: str, keyword: str, form: type) -> bool:
         if form in _SAMPLES:

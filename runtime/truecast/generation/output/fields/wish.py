@@ -37,5 +37,5 @@ class Wish:
 
     def _likeness(self, candidate: Candidate) -> float:
         transcript, field = candidate
-        texts = self._value["text"], bytes(transcript.text[field.start + 1 : field.end - 1])
-        return SequenceMatcher(None, *map(quoted_letters, texts), autojunk=False).ratio()
+        wanted, written = self._value["text"], bytes(transcript.text[field.start + 1 : field.end - 1])
+        return SequenceMatcher(None, quoted_letters(wanted), quoted_letters(written), autojunk=False).ratio()
