@@ -115,8 +115,9 @@ class ChatBody(ChoicesBody, ToolFields, ThinkingFields):
         return len(self.messages)
 
     def prompt_options(self) -> PromptOptions:
-        last, continues = self.messages[-1], self.continue_final_message
-        if continues and (last.role != "assistant" or last.tool_calls or self.add_generation_prompt):
+        continues = self.continue_final_message
+        ends_in_text = any(last.role == "assistant" and not last.tool_calls for last in self.messages[-1:])
+        if continues and (not ends_in_text or self.add_generation_prompt):
             cause = "it needs a last message of the assistant's text, and no add_generation_prompt"
             raise RequestError(f"continue_final_message: {cause}", "continue_final_message")
         opens_turn = continues or self.add_generation_prompt is not False
