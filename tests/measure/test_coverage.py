@@ -4,7 +4,8 @@ from random import Random
 import pytest
 
 from truecast.measure.quality.coverage import confidence_curve
-from truecast.measure.quality.scoring import confidence_by_field, mistakes
+from truecast.measure.quality.grading import confidence_by_field, grade_fields
+from truecast.measure.spelling import Comparison
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -31,7 +32,8 @@ def test_a_few_right_fields_recommend_nothing():
 def test_mistakes_are_told_apart():
     expected = {"a": 1, "b": 1, "c": None, "d": None, "e": 0, "f": [], "g": ["x"], "h": None, "i": False, "j": None}
     answer = {"b": None, "c": "x", "d": {"deep": 0}, "e": 2, "f": ["x"], "g": [], "i": True, "j": False}
-    assert mistakes(expected, answer) == {
+    assert grade_fields(expected, answer, Comparison()) == {
+        "/h": None,
         **dict.fromkeys(("/a", "/b", "/g"), "missed"),
         **dict.fromkeys(("/c", "/d", "/f", "/j"), "invented"),
         **dict.fromkeys(("/e", "/i"), "wrong"),
