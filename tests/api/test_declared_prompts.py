@@ -133,9 +133,10 @@ def test_every_way_of_an_evaluation_has_the_file_s_prompt_once(server, tmp_path,
     monkeypatch.setattr(Planner, "plan", noting)
     (cases := tmp_path / "cases.jsonl").write_text('{"prompt": "Paid at Zenith.", "expected": {"shop": "Zenith"}}')
     file = save(tmp_path / "m.json", RECEIPT | {"instructions": instructions})
-    result = truecast("eval", cases, "--schema", file, "--way", "prompt", "--way", "constrained", "--url", server.url)
+    result = truecast("eval", cases, "--schema", file, "--url", server.url)
     asked = [each for each in server.engine.requests if "Paid at Zenith." in each.prompt]
     assert result.exit_code == 0 and {each.constrained for each in asked} == {False, True}
+    assert any("That is not valid" in each.prompt for each in asked) and any("<think>" in each.prompt for each in asked)
     assert all(each.prompt.count(instructions) == each.prompt.count(EXAMPLE["input"]) == 1 for each in asked)
     assert ("another version" in result.output) == (instructions != "Name the shop.")
     assert "Paid at Zenith." in quotable and EXAMPLE["input"] not in quotable

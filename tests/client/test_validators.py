@@ -11,9 +11,8 @@ from pydantic import AfterValidator, BaseModel, Field, PastDate, TypeAdapter, fi
 
 from truecast.client.class_process import class_only_checks
 from truecast.client.errors import ClientError
-from truecast.client.requests import constrained_by, messages
-from truecast.client.validators import RETRIES, class_validator, follow_up
-from truecast.constraints.source import Source
+from truecast.client.requests import messages
+from truecast.client.validators import RETRIES, class_validator
 
 MODULE = """
 import os, pydantic
@@ -96,9 +95,3 @@ async def test_a_rejected_answer_is_asked_for_again_with_the_message(tmp_path):
         assert (await validator.objection('{"n": 0}')).startswith("ZeroDivisionError")
         with pytest.raises(ClientError, match="ended its process"):
             await validator.objection('{"n": 99}')
-
-
-def test_a_correction_cannot_be_quoted():
-    request = {"messages": messages("Acme", "Extract.")} | constrained_by(Source.json_schema({"x-quote": True}))
-    again = follow_up(follow_up(request, '"A"', "wrong"), '"B"', "wrong")
-    assert (len(again["messages"]), again["structured_outputs"]) == (6, {"quote_from": [1]})

@@ -19,6 +19,7 @@ Json = dict[str, Any]
 
 _OURS = "structured_outputs"
 _QUOTABLE = ["user", "tool"]
+_CORRECTION = "That is not valid: {fault}. Answer again, with only the JSON."
 
 
 @dataclass(frozen=True)
@@ -84,20 +85,41 @@ def with_prompt(request: Json, prompt: SchemaPrompt) -> Json:
 
 
 def with_declaration(request: Json, declaration: Declaration) -> Json:
-    """The request with the constraint and its prompt. Only the request's own messages can be quoted."""
-    prompted = with_prompt(merged(request, constrained_by(declaration.source)), declaration.prompt)
-    if not (declaration.prompt.examples and Quote.may_be_in(declaration.source)):
+    """The request with the constraint and its prompt. Raises DocumentError."""
+    constrained = merged(request, constrained_by(declaration.source))
+    prompted = with_prompt(constrained, declaration.prompt)
+    if not (declaration.prompt.examples or (declaration.prompt and _quote_sources(request))):
         return prompted
-    own, options = request["messages"], request.get(_OURS)
-    named = options.get("quote_from", _QUOTABLE) if isinstance(options, dict) else _QUOTABLE
-    named = named if isinstance(named, list) else [named]
-    added = len(prompted["messages"]) - len(own)
-    indexes = [
-        at + added
-        for at, each in enumerate(own)
-        if each.get("role") in _QUOTABLE and any(name in named for name in (each["role"], at, at - len(own)))
+    return _quoting_as(constrained, prompted, len(prompted["messages"]) - len(request["messages"]))
+
+
+def follow_up(request: Json, answer: str, fault: str) -> Json:
+    """The chat request that tells the model what was wrong with its answer."""
+    correction = [
+        {"role": "assistant", "content": answer},
+        {"role": "user", "content": _CORRECTION.format(fault=fault.removesuffix("."))},
     ]
-    return merged(prompted, {_OURS: {"quote_from": indexes}})
+    return _quoting_as(request, request | {"messages": [*request["messages"], *correction]}, 0)
+
+
+def _quoting_as(original: Json, extended: Json, added_before: int) -> Json:
+    """Let the extended request quote only what the original could, and so neither an example nor a correction."""
+    if f'"{Quote.name}": true' not in json.dumps(original.get("response_format")):
+        return extended
+    own, sources = original["messages"], _quote_sources(original) or _QUOTABLE
+    indexes = [
+        at + added_before
+        for at, each in enumerate(own)
+        if each.get("role") in _QUOTABLE and any(name in sources for name in (each["role"], at, at - len(own)))
+    ]
+    return merged(extended, {_OURS: {"quote_from": indexes}})
+
+
+def _quote_sources(request: Json) -> list[Any]:
+    """The roles and indexes that its `quote_from` names."""
+    options = request.get(_OURS)
+    named = options.get("quote_from") if isinstance(options, dict) else None
+    return [] if named is None else named if isinstance(named, list) else [named]
 
 
 def constrained_by(source: Source) -> Json:

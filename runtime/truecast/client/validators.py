@@ -8,14 +8,11 @@ from typing import TypeVar
 
 from truecast.client.classes import class_command, names_a_class
 from truecast.client.errors import ClientError
-from truecast.client.requests import Json
-from truecast.constraints.schema.cases import QUOTE
+from truecast.client.requests import Json, follow_up
 from truecast.protocol.http import MAX_BODY_BYTES
 
 RETRIES = 2
 """How often the model is asked again after its answer was rejected."""
-
-_CORRECTION = "That is not valid: {fault}. Answer again, with only the JSON."
 
 _Reply = TypeVar("_Reply")
 
@@ -76,17 +73,3 @@ async def class_validator(schema: str | None) -> AsyncIterator[ClassValidator | 
         with contextlib.suppress(ProcessLookupError):
             process.kill()
         await process.communicate()
-
-
-def follow_up(request: Json, answer: str, fault: str) -> Json:
-    """The chat request that tells the model what was wrong with its answer."""
-    correction = [
-        {"role": "assistant", "content": answer},
-        {"role": "user", "content": _CORRECTION.format(fault=fault.removesuffix("."))},
-    ]
-    changes: Json = {"messages": [*request["messages"], *correction]}
-    if f'"{QUOTE}": true' in json.dumps(request.get("response_format")):
-        # The correction may repeat a wrong value, which must not become a quote.
-        documents = [index for index, each in enumerate(request["messages"]) if each.get("role") in ("user", "tool")]
-        changes["structured_outputs"] = {"quote_from": documents} | request.get("structured_outputs", {})
-    return request | changes

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from truecast.constraints.schema.nodes import Node
+from truecast.constraints.schema.subschemas import binding_nodes, item_nodes, member_names, member_nodes, possible_nodes
 from truecast.constraints.source import refuse_constant
 from truecast.inputs import columns
 from truecast.inputs.records import Record, spelling_in
 from truecast.inputs.tables import DELIMITED, read_records
 from truecast.inputs.values import as_text
-from truecast.measure.schema import Schema, binding_nodes, item_nodes, member_nodes, possible_nodes
+from truecast.measure.schema import Schema
 from truecast.measure.spelling import read_amount
 from truecast.spec.documents import DocumentError
 
@@ -50,7 +51,7 @@ class LabelTable:
         """
         possible = possible_nodes(nodes)
         required = {name for node in binding_nodes(nodes) for name in node.keywords.get("required", ())}
-        for key in dict.fromkeys(name for node in possible for name in node.keywords.get("properties", {})):
+        for key in member_names(possible):
             inner, column = member_nodes(possible, key), spelling_in(row.fields, columns.field_name((*keys, key)))
             has_members = any(name.casefold().startswith(f"{column}.".casefold()) for name in row.fields)
             members = dict(self._labels(row, inner, sheet, (*keys, key))) if has_members else {}

@@ -68,7 +68,7 @@ class RequestBuilder:
         return Origin(url=self.client.url, model=self.declared[1] if self.declared else self.model, notice=self.notice)
 
     def unconstrained(self, case: Case, schema: Schema) -> Json:
-        return with_prompt(self._request(case, schema), schema.declaration.prompt)
+        return with_prompt(self._request(case, schema), schema.prompt)
 
     def constrained(self, case: Case, schema: Schema) -> Json:
         if self.declared and schema is self.declared[0]:

@@ -2,9 +2,10 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import jsonschema_rs
 
@@ -25,21 +26,27 @@ from truecast.spec.documents import DocumentError
 _OPENING = re.compile(r"[{\[]")
 
 
+@dataclass(frozen=True, eq=False)
 class Schema:
     """A JSON Schema. Its validators are built on first use, so that --unique-schemas does not slow the timed part."""
 
-    def __init__(self, document: dict[str, Any], declared_as: str | None = None, reference: str | None = None) -> None:
-        self.reference = reference
-        self.declared_as = declared_as
-        self.document = document
-        self.source = Source.json_schema(document)
-        self.declaration = Declaration(self.source)
-        self._node_validators: dict[Node, jsonschema_rs.Draft202012Validator] = {}
+    document: dict[str, Any]
+    declared_as: str | None = None
+    """Its name, if it comes from a manifest."""
 
-    def with_prompt(self, prompt: SchemaPrompt) -> Self:
-        """Give it the instructions and examples that its requests carry."""
-        self.declaration = Declaration(self.source, prompt)
-        return self
+    reference: str | None = None
+    """The value of --schema, which may name a Pydantic class."""
+
+    prompt: SchemaPrompt = field(default_factory=SchemaPrompt)
+    _node_validators: dict[Node, jsonschema_rs.Draft202012Validator] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def source(self) -> Source:
+        return Source.json_schema(self.document)
+
+    @cached_property
+    def declaration(self) -> Declaration:
+        return Declaration(self.source, self.prompt)
 
     @cached_property
     def nodes(self) -> list[Node]:
@@ -94,31 +101,6 @@ def _broken_rule(node: Node, value: Any) -> BrokenRule | None:
         return None
 
 
-def possible_nodes(nodes: list[Node]) -> list[Node]:
-    """The subschemas that may apply to the value that these describe."""
-    return _closure(nodes, Node.applied_in_place)
-
-
-def binding_nodes(nodes: list[Node]) -> list[Node]:
-    """Those of them that always do."""
-    return _closure(nodes, lambda node: [*filter(None, [node.keywords.get("$ref")]), *node.keywords.get("allOf", ())])
-
-
-def member_nodes(nodes: list[Node], key: str) -> list[Node]:
-    return [node.keywords["properties"][key] for node in nodes if key in node.keywords.get("properties", {})]
-
-
-def item_nodes(nodes: list[Node]) -> list[Node]:
-    return [node.keywords["items"] for node in nodes if "items" in node.keywords]
-
-
-def _closure(nodes: list[Node], step: Callable[[Node], Iterable[Node]]) -> list[Node]:
-    found = list(nodes)
-    for node in found:
-        found += [inner for inner in step(node) if inner not in found]
-    return found
-
-
 def read_schema(reference: str) -> Schema:
     declaration = read_declaration(reference)
     source = declaration.source
@@ -129,7 +111,7 @@ def read_schema(reference: str) -> Schema:
         validator_for(source)
     except ConstraintError as error:
         raise DocumentError(f"{reference}: {error}") from None
-    return Schema(document, declared_name(reference), reference).with_prompt(declaration.prompt)
+    return Schema(document, declared_name(reference), reference, declaration.prompt)
 
 
 def extract_json(answer: str) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from truecast.constraints.schema.nodes import Node
+from truecast.constraints.schema.subschemas import item_nodes, member_names, member_nodes, possible_nodes
 
 MAX_DEPTH = 5
 MAX_MEMBERS = 1000
@@ -66,25 +67,10 @@ def declared_shape(schema: Node) -> Shape:
 
 
 def _shape_of(nodes: list[Node], above: tuple[frozenset[Node], ...]) -> Shape:
-    applied = dict.fromkeys(each for node in nodes for each in _applied(node))
     if len(above) > MAX_DEPTH or frozenset(nodes) in above:
         return Shape(is_one_cell=True)
     above += (frozenset(nodes),)
-    members: dict[str, list[Node]] = {}
-    for node in applied:
-        for key, member in node.keywords.get("properties", {}).items():
-            members.setdefault(key, []).append(member)
-    item_nodes = [node.keywords["items"] for node in applied if "items" in node.keywords]
-    items = _shape_of(item_nodes, above) if item_nodes else Shape()
-    return Shape(
-        {key: _shape_of(each, above) for key, each in members.items()},
-        items if items.members else None,
-        is_one_cell=not (members or items.members),
-    )
-
-
-def _applied(node: Node) -> Iterator[Node]:
-    yield node
-    for inner in node.applied_in_place():
-        if inner not in (node.keywords.get("not"), node.keywords.get("if")):
-            yield from _applied(inner)
+    possible = possible_nodes(nodes)
+    members = {key: _shape_of(member_nodes(possible, key), above) for key in member_names(possible)}
+    items = _shape_of(inner, above) if (inner := item_nodes(possible)) else Shape()
+    return Shape(members, items if items.members else None, is_one_cell=not (members or items.members))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from truecast.batch.table.review import Reason, summary
 from truecast.batch.table.shape import Keys, Shape, is_list_of_objects
 from truecast.client.requests import Json
-from truecast.constraints.schema.nodes import child_pointer
+from truecast.constraints.schema.nodes import child_pointer, is_within
 from truecast.inputs import columns
 
 
@@ -53,7 +53,7 @@ class Layout:
             cells |= {keys: len(items) for keys, items in lists.items()}
             if place:
                 first = [*key, place[0] if len(place) == 1 else "/".join(map(str, place))]
-                reasons = [each for each in entry.reasons if each.pointer is None or _is_in(each.pointer, pointer)]
+                reasons = [each for each in entry.reasons if each.pointer is None or is_within(each.pointer, pointer)]
             else:
                 first, reasons = [entry.cells.get(name) for name in self._inputs], entry.reasons
             yield sheet, [*first, *map(cells.get, sheet.fields), summary(reasons)]
@@ -82,7 +82,3 @@ def _claim(name: str, taken: set[str], fold: Callable[[str], str] = str) -> str:
     free = next(each for each in candidates if fold(each) not in taken)
     taken.add(fold(free))
     return free
-
-
-def _is_in(pointer: str, outer: str) -> bool:
-    return f"{pointer}/".startswith(f"{outer}/")

@@ -57,5 +57,5 @@ class Workload:
     def _variant(self, tag: str) -> Schema:
         """The schema with one more optional property, which changes the grammar but hardly changes an answer."""
         document = self.schema.document
-        variant = Schema(document | {"properties": document["properties"] | {f"tag_{tag}": {"type": "null"}}})
-        return variant.with_prompt(self.schema.declaration.prompt)
+        properties = document["properties"] | {f"tag_{tag}": {"type": "null"}}
+        return Schema(document | {"properties": properties}, prompt=self.schema.prompt)

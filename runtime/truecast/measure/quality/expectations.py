@@ -7,9 +7,10 @@ from typing import Any
 
 from truecast.constraints.schema.cases import QUOTE
 from truecast.constraints.schema.nodes import Node
+from truecast.constraints.schema.subschemas import binding_nodes, item_nodes, member_names, member_nodes, possible_nodes
 from truecast.constraints.spans import exact_spans
 from truecast.measure.cases import Case
-from truecast.measure.schema import Schema, binding_nodes, item_nodes, member_nodes, possible_nodes
+from truecast.measure.schema import Schema
 from truecast.measure.spelling import Comparison, Difference
 from truecast.spec.documents import DocumentError
 
@@ -42,7 +43,7 @@ class _Checker:
         """
         if isinstance(value, dict):
             possible = possible_nodes(nodes)
-            names = [name for node in possible for name in node.keywords.get("properties", {})]
+            names = member_names(possible)
             for key, member in value.items():
                 if names and key not in names and not any(map(_allows_other_keys, possible)):
                     hint = "".join(f" (did you mean {name}?)" for name in difflib.get_close_matches(key, names, n=1))

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from truecast.client.thresholds import field_of
-from truecast.constraints.schema.nodes import child_pointer, leaves
+from truecast.constraints.schema.nodes import child_pointer, is_within, leaves
 from truecast.measure.quality.result import ItemGrade, Mistake
 from truecast.measure.spelling import Comparison
 
@@ -20,10 +20,6 @@ def fields(value: Any, pointer: str = "") -> Iterator[tuple[str, Any]]:
             yield from fields(member, child_pointer(pointer, key))
     else:
         yield pointer, value
-
-
-def is_within(pointer: str, outer: str) -> bool:
-    return f"{pointer}/".startswith(f"{outer}/")
 
 
 def grade_fields(expected: Any, answer: Any, comparison: Comparison) -> dict[str, Mistake | None]:

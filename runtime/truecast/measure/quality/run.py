@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from truecast.client.chat import ChatClient
 from truecast.client.errors import ClientError
 from truecast.client.replies import Completion
-from truecast.client.requests import Endpoint, Json, merged
-from truecast.client.validators import ClassValidator, class_validator, follow_up
+from truecast.client.requests import Endpoint, Json, follow_up, merged
+from truecast.client.validators import ClassValidator, class_validator
 from truecast.constraints.schema.extensions.quote import quoting_from
 from truecast.measure.cases import Case
 from truecast.measure.progress import Progress

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from truecast.client.thresholds import field_of
+from truecast.constraints.schema.nodes import is_within
 from truecast.measure.quality.coverage import ConfidenceCurve, confidence_curve
-from truecast.measure.quality.grading import is_within
 from truecast.measure.quality.result import Effect, ItemGrade, Mistake, Outcome, Overrides, Score
 from truecast.measure.statistics import Percentiles, Proportion, holm_adjust, largest_loss, mcnemar_p_value, mean
 
