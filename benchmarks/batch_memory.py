@@ -1,31 +1,20 @@
 """The peak memory of `truecast batch` for more and more rows, against a server that answers at once."""
 
 import asyncio
-import json
 import re
 import tempfile
 import time
 from pathlib import Path
 
-import httptools
 import uvloop
 
+from benchmarks.instant_server import instant_server
 from tests.support.server import TRUECAST
 from truecast.batch.output import open_output
 from truecast.batch.results import Result
 from truecast.batch.sources import Data
 
-BODY = b'{"choices": [{"message": {"content": "{}"}, "finish_reason": "stop"}]}'
-REPLY = b"HTTP/1.1 200 OK\r\ncontent-length: %d\r\n\r\n%b" % (len(BODY), BODY)
-
-
-class Instant(asyncio.Protocol):
-    def connection_made(self, transport):
-        self.on_message_complete = lambda: transport.write(REPLY)
-        self._parser = httptools.HttpRequestParser(self)
-
-    def data_received(self, data):
-        self._parser.feed_data(data)
+BODY = {"choices": [{"message": {"content": "{}"}, "finish_reason": "stop"}]}
 
 
 async def run(*arguments):
@@ -46,12 +35,10 @@ async def answer_in_advance(rows, out, count):
     with open_output(out) as (output, _):
         async for row in source.rows():
             if row.line - 1 <= count:
-                output.write(source.with_request(row), Result({"status_code": 200, "body": json.loads(BODY)}))
+                output.write(source.with_request(row), Result({"status_code": 200, "body": BODY}))
 
 
 async def main():
-    server = await asyncio.get_running_loop().create_server(Instant, "127.0.0.1", 0)
-    options = f"--url=http://127.0.0.1:{server.sockets[0].getsockname()[1]}", "--model=a", "--prompt={text}"
     for count, unanswered in ((10_000, 10_000), (100_000, 100_000), (1_000_000, 10_000)):
         with tempfile.TemporaryDirectory() as folder:
             rows, out = Path(folder, "rows.csv"), Path(folder, "out.jsonl")
@@ -59,7 +46,8 @@ async def main():
                 "id,text\n" + "".join(f"ticket-{number},The printer is on fire.\n" for number in range(count))
             )
             await answer_in_advance(rows, out, count - unanswered)
-            used = await run(rows, out, *options)
+            async with instant_server() as (options, _):
+                used = await run(rows, out, "--prompt={text}", *options)
             assert out.read_bytes().count(b"\n") == count
             print(f"{count:,} rows: {unanswered:,} to send, {used}", flush=True)
 
