@@ -18,6 +18,7 @@ class TillReceipt(BaseModel):
     Prices are in €."""
     shop: str = Field(json_schema_extra={"x-quote": True})
     total: float
+    tip: float = 0
 
     @field_validator("total")
     def is_positive(cls, total):
@@ -43,11 +44,20 @@ def test_the_output_completes_a_manifest(declare, tmp_path):
     assert declared.prompt.opening() == [
         ("system", "Extract the receipt.\n\nPrices are in €."),
         ("user", "Café Zoë\n\n  4.50"),
-        ("assistant", '{"shop": "Café Zoë", "total": 4.5}'),
+        ("assistant", '{"shop": "Café Zoë", "total": 4.50}'),
     ]
-    assert list(json.loads(declared.source.text)["properties"]) == ["shop", "total"]
+    assert list(json.loads(declared.source.text)["properties"]) == ["shop", "total", "tip"]
     assert "prompt    instructions, valid examples (1)" in truecast("check", tmp_path / "model.yaml").stdout
     assert "TillReceipt.total: is_positive" in result.stderr
+
+
+def test_the_examples_may_be_documents_with_a_table_of_labels(tmp_path):
+    (tmp_path / "tills.py").write_text(MODULE)
+    (tmp_path / "a.txt").write_text("Acme 10.70")
+    (tmp_path / "labels.csv").write_text("file,total,tip,shop\na.txt,10.7,,Acme\nunread.txt,1,,Other\n")
+    options = ("--examples", tmp_path, "--labels", tmp_path / "labels.csv", "--limit", 1)
+    [part] = parse_documents(truecast("declare", f"{tmp_path}/tills.py:TillReceipt", *options).stdout)
+    assert part["schemas"][0]["examples"] == [{"input": "Acme 10.70", "output": '{"shop": "Acme", "total": 10.70}'}]
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,12 @@ from PIL import Image
 from tests.support.command import truecast
 from tests.support.fake_server import FakeServer, answer
 from tests.support.saved_forms import SAVED_FORMS
+from truecast.measure.cases import Case
+from truecast.measure.quality.expectations import label_warnings
 from truecast.measure.schema import Schema
 from truecast.measure.sets import EvalSet
+from truecast.measure.spelling import Comparison
+from truecast.spec.declarations import SchemaPrompt
 
 LINE = {"type": "object", "properties": {"item": {"type": "string"}, "price": {"type": "number"}}}
 RECEIPT = {
@@ -130,6 +134,7 @@ def test_an_image_is_sent_but_not_kept_in_the_result(tmp_path):
     [
         ("file,paid\nabsent.txt,true\n", "labels.csv, line 2: absent.txt: there is no such file"),
         ("body,paid\nx,true\n", "line 2: it has no column prompt, text or file"),
+        ("text,paid\n#N/A,true\n", "line 2: its prompt uses no cell that is filled in"),
         ("text,payed\nx,true\n", "labels.csv has no labels"),
         ("text,total\nx,many\n", 'line 2: expected.total: "many" is not of type "number"'),
         ("text,lines\nx,2\n", "cannot read labels.lines.csv"),
@@ -139,6 +144,13 @@ def test_a_mistake_in_a_table_is_named(tmp_path, table, message):
     (tmp_path / "labels.csv").write_text(table)
     result, _, _ = evaluate(tmp_path, "labels.csv")
     assert result.exit_code == 1 and message in result.stderr
+
+
+def test_a_case_that_is_one_of_the_schema_s_examples_is_warned_of():
+    prompt = SchemaPrompt(examples=[{"input": "Acme\n", "output": "{}"}])
+    located = [("line 1", Case(prompt="Zenith")), ("line 2", Case(prompt="Acme"))]
+    [warning] = label_warnings(located, [], Schema(RECEIPT, prompt=prompt), Comparison())
+    assert warning.endswith("give these answers away: line 2.")
 
 
 def test_each_field_gets_its_own_threshold(tmp_path):

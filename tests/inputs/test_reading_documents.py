@@ -1,3 +1,4 @@
+import asyncio
 import os
 
 import pytest
@@ -8,8 +9,8 @@ from tests.support.images import encoded
 from truecast.generation.images import decode_images
 from truecast.inputs import images, texts
 from truecast.inputs.content import Picture, message_content
-from truecast.inputs.documents import Document, find_documents
-from truecast.inputs.reader import DocumentReader
+from truecast.inputs.documents import Document, find_documents, holds_rows
+from truecast.inputs.reader import READ_AHEAD, DocumentReader
 from truecast.spec.documents import DocumentError
 
 
@@ -40,6 +41,26 @@ def test_a_folder_is_listed_by_name_without_its_clutter(tmp_path, saved):
     assert [each.name for each in find_documents(tmp_path)] == ["a/z.PDF", "b.txt", "c.docx"]
 
 
+def test_the_labels_beside_a_document_are_not_one(saved):
+    documents = [saved(name, b"x") for name in ("a.PDF", "a.json", "b.json", "c.csv")]
+    assert [each.name for each in documents if not holds_rows(each.path)] == ["a.PDF", "b.json"]
+
+
+async def test_a_few_documents_are_read_ahead_and_come_in_their_order(reader, monkeypatch):
+    read, names = [], list(map(str, range(3 * READ_AHEAD)))
+
+    async def noting(document):
+        read.append(document.name)
+        await asyncio.sleep(0.001 * (len(read) % 2))
+        return [document.name]
+
+    monkeypatch.setattr(reader, "read", noting)
+    ahead = reader.read_ahead(Document(None, name) for name in names)
+    first = await (await anext(ahead))[1]
+    assert read == names[: READ_AHEAD + 1]
+    assert [first, *[await parts async for _, parts in ahead]] == [[name] for name in names]
+
+
 async def test_a_pdf_gives_its_text_and_pictures_only_of_its_scans(reader, saved):
     document = saved("a.pdf", pdf("Müller (Ltd)\n-Tax-\nTotal 7.60", "", "Page 3"))
     assert message_content(await reader.read(document)) == "Müller (Ltd)\n-Tax-\nTotal 7.60\n\nPage 3"
@@ -49,6 +70,8 @@ async def test_a_pdf_gives_its_text_and_pictures_only_of_its_scans(reader, saved
     assert [image.size for image in as_the_server_sees(parts)] == [(1240, 1755)] * 2
     [text] = await reader.read(saved("form.pdf", pdf("Name:", form_value="Ann Lee")))
     assert text.split() == ["Name:", "Ann", "Lee"]
+    assert await reader.read(saved("download", pdf("Total"))) == ["Total"]
+    assert len(as_the_server_sees(await reader.read(saved("photo.pdf", encoded(photo()))))) == 1
 
 
 async def test_an_image_is_sent_as_it_is_unless_a_request_could_not_carry_it(reader, saved):

@@ -70,7 +70,7 @@ def test_an_unreadable_workbook_is_named(read, name, cause):
 
 
 def test_a_missing_library_names_the_extra(read, monkeypatch):
-    monkeypatch.setattr(extra, "find_spec", lambda _: None)
+    monkeypatch.setattr(extra, "_is_installed", lambda _: False)
     with pytest.raises(DocumentError, match=r"install truecast\[documents\]"):
         read("in.xlsx", "")
 

@@ -135,7 +135,7 @@ def _warnings(job: Job, tally: Tally, out: Path) -> list[str]:
     left_out = job.source.left_out if isinstance(job.source, Documents) else []
     if others := [name for name in left_out if not Path(name).name.startswith(out.stem)]:
         names = ", ".join(others[:SHOWN_NAMES]) + ", ..." * (len(others) > SHOWN_NAMES)
-        warnings.append(f"{len(others):,} left out, since they hold rows and are not documents: {names}")
+        warnings.append(f"{len(others):,} left out, since they hold rows or labels: {names}")
     if tally.partly_empty:
         warnings.append(f"{tally.partly_empty:,} had an empty cell in their prompt, so check that nothing is invented")
     if tally.truncated:

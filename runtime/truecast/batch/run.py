@@ -17,11 +17,8 @@ from truecast.batch.sources import Source, fingerprint
 from truecast.client.requests import Json
 from truecast.client.validators import ClassValidator
 from truecast.inputs.content import paging_hint
-from truecast.inputs.reader import WORKERS, BlankPageError
+from truecast.inputs.reader import READ_AHEAD, BlankPageError
 from truecast.spec.documents import DocumentError
-
-READ_AHEAD = 4 * WORKERS
-"""How many more rows than are in flight are read, so that a request never waits for its document."""
 
 
 class Shard(NamedTuple):

@@ -18,7 +18,7 @@ from truecast.inputs.documents import Document, find_documents, holds_rows
 from truecast.inputs.reader import DocumentReader, require_library
 from truecast.inputs.records import spelling_in
 from truecast.inputs.tables import is_table, read_records
-from truecast.inputs.templates import TEXT, fill, fill_document, placeholders, required_names
+from truecast.inputs.templates import TEXT, fill, fill_document, required_names, used_fields
 from truecast.inputs.values import as_text, is_blank
 from truecast.protocol import http
 from truecast.spec.documents import DocumentError
@@ -26,7 +26,6 @@ from truecast.spec.documents import DocumentError
 ID_NAMES = ("custom_id", "id")
 
 _PATHS = (http.CHAT_PATH, http.COMPLETIONS_PATH, http.RESPONSES_PATH, http.MESSAGES_PATH)
-_COUNTED_AT_ONCE = 64
 
 
 @dataclass
@@ -50,7 +49,7 @@ class Source(ABC):
         return row
 
     def version(self) -> object:
-        """It changes if the rows may have."""
+        """A value that differs once the input has been changed."""
         try:
             status = self.path.stat()
         except OSError:
@@ -118,8 +117,7 @@ class Data(Source):
         return [name for name in self._content_names(row) if is_blank(row.fields[name])]
 
     def _content_names(self, row: Row) -> list[str]:
-        names = dict.fromkeys(spelling_in(row.fields, name) for name in placeholders(self.template))
-        present = [name for name in names if name in row.fields]
+        present = used_fields(self.template, row.fields)
         return [name for name in present if name.casefold() not in ID_NAMES] or present
 
 
@@ -136,17 +134,13 @@ class Documents(Source):
 
     async def rows(self) -> AsyncIterator[Row]:
         documents, lines = filter(self._is_wanted, find_documents(self.path)), itertools.count(1)
-        while some := list(itertools.islice(documents, _COUNTED_AT_ONCE)):
-            for each in some:
-                require_library(each)
-            if self.by_page:
-                some = list(itertools.chain(*await asyncio.gather(*map(self.reader.pages, some))))
-            for each in some:
-                fields = {columns.FILE: each.name} | ({columns.PAGE: each.page} if self.by_page else {})
-                yield Row(next(lines), each.label, fields, document=each)
+        async for each in self.reader.listed(documents, by_page=self.by_page):
+            require_library(each)
+            fields = {columns.FILE: each.name} | ({columns.PAGE: each.page} if self.by_page else {})
+            yield Row(next(lines), each.label, fields, document=each)
 
     def with_request(self, row: Row) -> Row:
-        """Its digest covers the options, and the fingerprint covers the file."""
+        """A placeholder stands for the content, so the row's digest covers only the options."""
         return self._with_body(row, [f"{{{TEXT}}}"])
 
     async def with_content(self, row: Row) -> Row:
@@ -172,7 +166,7 @@ class Documents(Source):
 
 
 def fingerprint(path: Path) -> str:
-    """It is empty for a file that cannot be read."""
+    """The digest of a file's bytes, or nothing if it cannot be read."""
     try:
         return _file_digest(path, path.stat().st_ctime_ns) if path.is_file() else ""
     except OSError:

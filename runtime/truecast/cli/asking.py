@@ -15,7 +15,7 @@ from truecast.client.replies import Completion
 from truecast.client.requests import Endpoint, Json, messages
 from truecast.client.selection import select
 from truecast.client.validators import class_validator
-from truecast.inputs.content import Content, message_content, paging_hint
+from truecast.inputs.content import Content, Part, message_content, paging_hint
 from truecast.inputs.documents import Document, find_documents, holds_rows, names_documents
 from truecast.inputs.reader import BlankPageError, DocumentReader
 from truecast.inputs.tables import is_table
@@ -59,22 +59,25 @@ async def answer_all(endpoint: Endpoint, question: Question) -> int:
 async def _ask_documents(path: Path, by_page: bool, ask: _Ask) -> int:
     codes, is_folder = set[int](), path.is_dir()  # noqa: ASYNC240
     async with DocumentReader() as reader:
-        for whole in find_documents(path):
-            if is_folder and holds_rows(whole.path):
-                _say(f"warning: {whole.name} is left out, since it holds rows")
-                continue
-            for document in await reader.pages(whole) if by_page else [whole]:
-                if is_folder or by_page:
-                    _say(f"{document.label}:")
-                codes.add(await _ask_document(document, reader, ask))
+        documents = (each for each in find_documents(path) if not (is_folder and _is_left_out(each)))
+        async for document, parts in reader.read_ahead(documents, by_page=by_page):
+            if is_folder or by_page:
+                _say(f"{document.label}:")
+            codes.add(await _ask_document(document, parts, ask))
     if not codes:
         raise DocumentError(f"{path} holds no document")
     return 1 if 1 in codes else max(codes)
 
 
-async def _ask_document(document: Document, reader: DocumentReader, ask: _Ask) -> int:
+def _is_left_out(document: Document) -> bool:
+    if has_rows := holds_rows(document.path):
+        _say(f"warning: {document.name} is left out, since it holds rows or labels")
+    return has_rows
+
+
+async def _ask_document(document: Document, parts: Awaitable[list[Part]], ask: _Ask) -> int:
     try:
-        return await ask(message_content(await reader.read(document)))
+        return await ask(message_content(await parts))
     except BlankPageError:
         _say("warning: the page is blank")
         return 0

@@ -12,7 +12,6 @@ from pydantic import ValidationError
 
 from truecast.cli.options import exit_on_error, fail
 from truecast.client.classes import describe_class
-from truecast.client.validators import class_validator
 from truecast.constraints.source import Source
 from truecast.spec.declarations import Declaration, report_on_declaration
 from truecast.spec.documents import manifest_yaml
@@ -34,8 +33,12 @@ def declare(
     examples: Annotated[
         Path | None, typer.Option(metavar="CASES", help="Documents with their whole answers, as `eval` reads them.")
     ] = None,
+    labels: Annotated[Path | None, typer.Option(metavar="TABLE", help="The answers, if CASES is a folder.")] = None,
+    limit: Annotated[int | None, typer.Option(min=1, help="Take only the first N cases as examples.")] = None,
 ) -> None:
     """Print a Pydantic model as the `schemas` of a manifest, indented to go under `spec`."""
+    if (labels or limit) and not examples:
+        raise typer.BadParameter("it needs --examples", param_hint="--labels" if labels else "--limit")
     with exit_on_error():
         source, class_only = describe_class(reference)
         schema = json.loads(source.text)
@@ -43,7 +46,7 @@ def declare(
             "name": name or _NEW_WORD.sub("-", re.split("[:.]", reference)[-1]).lower(),
             # The model is shown the schema too, and need not read the docstring twice.
             "instructions": schema.pop("description", "") if instructions is None else instructions,
-            "examples": asyncio.run(_examples(examples, reference, schema)) if examples else [],
+            "examples": _examples(examples, labels, limit, schema, reference) if examples else [],
             "jsonSchema": json.dumps(schema, indent=2, ensure_ascii=False) + "\n",
         }
     try:
@@ -59,16 +62,13 @@ def declare(
         typer.echo(f"warning: only the class enforces these, so the server will not: {', '.join(class_only)}", err=True)
 
 
-async def _examples(file: Path, reference: str, schema: dict[str, Any]) -> list[dict[str, str]]:
-    from truecast.measure.cases import read_cases
+def _examples(path: Path, labels: Path | None, limit: int | None, schema: dict[str, Any], reference: str) -> list[Any]:
+    from truecast.measure.examples import read_examples
+    from truecast.measure.schema import Schema
+    from truecast.measure.sets import EvalSet
 
-    examples = []
-    async with class_validator(reference) as validator:
-        for place, case in read_cases(file):
-            # The model writes the keys in the schema's order, so it should read them in that order.
-            keys = dict.fromkeys([*schema.get("properties", ()), *case.expected])
-            output = json.dumps({key: case.expected[key] for key in keys if key in case.expected}, ensure_ascii=False)
-            if validator and (objection := await validator.objection(output)):
-                fail(f"{place}: the class rejects the expected answer: {objection}")
-            examples.append({"input": case.prompt, "output": output})
+    cases = EvalSet(path, Schema(schema, reference=reference), labels)
+    examples = asyncio.run(read_examples(cases, limit))
+    if cases.unlabelled:
+        typer.echo(f"warning: {len(cases.unlabelled):,} left out for want of labels", err=True)
     return examples

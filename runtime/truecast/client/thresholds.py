@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from truecast.spec.documents import DocumentError, parse_document, read_text
+from truecast.spec.documents import DocumentError, read_document
 
 Thresholds = Mapping[str, float | None]
 """By `field_of` a pointer. None means that no confidence is high enough, so a person checks every value."""
@@ -30,11 +30,7 @@ def thresholds_text(thresholds: Thresholds) -> str:
 
 def read_thresholds(path: Path) -> Thresholds:
     """Raises DocumentError."""
-    text = read_text(path)
-    try:
-        document = parse_document(text)
-    except DocumentError as error:
-        raise DocumentError(f"{path}, {error}") from None
+    document = read_document(path)
     if not isinstance(document, dict):
         raise DocumentError(f'{path}: expected a threshold for each field, such as {{"/total": 0.9}}')
     for field, least in document.items():

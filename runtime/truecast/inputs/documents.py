@@ -11,7 +11,10 @@ from truecast.spec.documents import DocumentError
 PDFS = (".pdf",)
 IMAGES = (".png", ".jpg", ".jpeg", ".jfif", ".webp", ".gif", ".tif", ".tiff", ".bmp")
 TEXTS = (".txt", ".text", ".md", ".html", ".htm", ".xml", ".eml")
+LABELS = ".json"
+"""The labels of a.pdf are in a.json."""
 
+_SUFFIXES = PDFS + IMAGES + TEXTS
 _BATCH_FILES = (".jsonl", ".lock", ".draft")
 _CLUTTER = ("thumbs.db", "desktop.ini", "__macosx", "__pycache__")
 
@@ -31,11 +34,13 @@ class Document(NamedTuple):
 
 def names_documents(path: Path) -> bool:
     """Whether it is a folder, or has the name of a document."""
-    return path.suffix.lower() in PDFS + IMAGES + TEXTS or path.is_dir()
+    return path.suffix.lower() in _SUFFIXES or path.is_dir()
 
 
 def holds_rows(path: Path) -> bool:
-    """Such a file in a folder of documents is more likely their labels or their answers than one of them."""
+    """Whether a file in a folder of documents is their labels or their answers, and not one of them."""
+    if path.suffix == LABELS:
+        return any(path.with_suffix(each).exists() for suffix in _SUFFIXES for each in (suffix, suffix.upper()))
     return is_table(path) or path.suffix.lower() in _BATCH_FILES
 
 

@@ -5,12 +5,15 @@ fails alone.
 """
 
 import asyncio
+import collections
 import contextlib
 import importlib
+import itertools
 import os
-from collections.abc import Callable
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from truecast.inputs.content import Part, within_one_request
 from truecast.inputs.documents import IMAGES, PDFS, Document
@@ -22,14 +25,31 @@ from truecast.isolation.pool import WorkerPool
 from truecast.spec.documents import DocumentError
 
 WORKERS = min(os.cpu_count() or 1, 8)
+READ_AHEAD = 4 * WORKERS
+"""How many documents are read before they are needed, so that no request waits for its own."""
+
 READING_SECONDS = 120
 READING_BYTES = 2 << 30
 
-_TEXTS = "truecast.inputs.texts"
-_MODULES = dict.fromkeys(PDFS, "truecast.inputs.pdfs") | dict.fromkeys(IMAGES, "truecast.inputs.images")
-_LIBRARIES = dict.fromkeys(PDFS, "pypdfium2") | dict.fromkeys(IMAGES, "PIL") | dict.fromkeys(WORKBOOKS, "openpyxl")
-
 _Result = TypeVar("_Result")
+
+
+class _Kind(NamedTuple):
+    module: str
+    """It has `count_pages` and `read_pages`."""
+
+    library: str | None = None
+    suffixes: tuple[str, ...] = ()
+    signature: bytes | None = None
+    """A pattern for a file's first bytes."""
+
+
+_TEXT = _Kind("truecast.inputs.texts")
+_KINDS = (
+    _Kind("truecast.inputs.pdfs", "pypdfium2", PDFS, rb"%PDF-"),
+    _Kind("truecast.inputs.images", "PIL", IMAGES, rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*|(?s:RIFF....WEBP)"),
+    _Kind(_TEXT.module, "openpyxl", WORKBOOKS),
+)
 
 
 class BlankPageError(DocumentError):
@@ -38,7 +58,7 @@ class BlankPageError(DocumentError):
 
 def require_library(document: Document) -> None:
     """Raises MissingLibraryError."""
-    if library := _LIBRARIES.get(document.path.suffix.lower()):
+    if library := _kind_by_name(document.path).library:
         require(library, document.path)
 
 
@@ -50,9 +70,16 @@ class DocumentReader(contextlib.AsyncExitStack):
         self._pool: WorkerPool | None = None
         self._start = asyncio.Lock()
         self._turns = asyncio.Semaphore(WORKERS)
+        self._ahead: set[asyncio.Task[list[Part]]] = set()
+
+    async def __aexit__(self, *details: Any) -> bool | None:
+        for task in self._ahead:
+            task.cancel()
+        await asyncio.gather(*self._ahead, return_exceptions=True)
+        return await super().__aexit__(*details)
 
     async def pages(self, document: Document) -> list[Document]:
-        """One that cannot be opened stays whole, and says why when it is read."""
+        """A document for each of its pages. One that cannot be opened stays whole, and says why when it is read."""
         try:
             count = await self._run(_count, document)
         except DocumentError:
@@ -63,15 +90,39 @@ class DocumentReader(contextlib.AsyncExitStack):
         """Its texts and pictures, in order. Raises DocumentError, with a message that does not name the document."""
         return await self._run(_read, document)
 
-    async def _run(self, job: Callable[[Document], _Result], document: Document) -> _Result:
-        require_library(document)
-        if (module := _module_name(document.path)) == _TEXTS:
-            return await asyncio.to_thread(_with_plain_errors, job, document)
+    async def listed(self, documents: Iterable[Document], *, by_page: bool) -> AsyncIterator[Document]:
+        """The documents, or each of their pages."""
+        waiting = iter(documents)
+        while some := list(itertools.islice(waiting, READ_AHEAD)):
+            for each in itertools.chain(*await asyncio.gather(*map(self.pages, some))) if by_page else some:
+                yield each
+
+    async def read_ahead(
+        self, documents: Iterable[Document], *, by_page: bool = False
+    ) -> AsyncIterator[tuple[Document, Awaitable[list[Part]]]]:
+        """Yield each document or page with its `read`, which the caller must await. The next are read meanwhile."""
+        started: collections.deque[tuple[Document, asyncio.Task[list[Part]]]] = collections.deque()
+        listed = self.listed(documents, by_page=by_page)
+        while True:
+            while len(started) <= READ_AHEAD and (document := await anext(listed, None)):
+                started.append((document, task := asyncio.create_task(self.read(document))))
+                self._ahead.add(task)
+            if not started:
+                return
+            yield started[0]
+            self._ahead.remove(started.popleft()[1])
+
+    async def _run(self, job: Callable[[str, Document], _Result], document: Document) -> _Result:
+        kind = await asyncio.to_thread(_kind_of, document.path)
+        if kind.library:
+            require(kind.library, document.path)
+        if kind.module == _TEXT.module:
+            return await asyncio.to_thread(_with_plain_errors, job, kind.module, document)
         async with self._start:
-            self._pool = self._pool or await self.enter_async_context(_new_pool(module))
+            self._pool = self._pool or await self.enter_async_context(_new_pool(kind.module))
         try:
             async with self._turns:
-                return await self._pool.run(_with_plain_errors, job, document)
+                return await self._pool.run(_with_plain_errors, job, kind.module, document)
         except IsolationError as error:
             raise DocumentError(f"reading it {error}") from None
 
@@ -82,37 +133,42 @@ def _new_pool(module: str) -> WorkerPool:
         size=WORKERS,
         seconds=READING_SECONDS,
         memory_bytes=READING_BYTES,
-        initializer=_import,
+        initializer=importlib.import_module,
         initargs=(module,),
     )
 
 
-def _import(module: str) -> Any:
-    return importlib.import_module(module)
+def _kind_by_name(path: Path) -> _Kind:
+    return next((kind for kind in _KINDS if path.suffix.lower() in kind.suffixes), _TEXT)
 
 
-def _module_name(path: Path) -> str:
-    """Each of these modules has `count_pages` and `read_pages`."""
-    return _MODULES.get(path.suffix.lower(), _TEXTS)
+def _kind_of(path: Path) -> _Kind:
+    """Its first bytes outrank its name, which a download or a scanner may get wrong. Raises DocumentError."""
+    try:
+        if not path.is_file():  # a pipe would block for ever
+            raise DocumentError("it is not an ordinary file" if path.exists() else "there is no such file")
+        with path.open("rb") as file:
+            start = file.read(16)
+    except OSError as error:
+        raise DocumentError(f"cannot read it: {error.strerror}") from None
+    return next((kind for kind in _KINDS if kind.signature and re.match(kind.signature, start)), _kind_by_name(path))
 
 
-def _count(document: Document) -> int:
-    return int(_import(_module_name(document.path)).count_pages(document.path)) or 1
+def _count(module: str, document: Document) -> int:
+    return int(importlib.import_module(module).count_pages(document.path)) or 1
 
 
-def _read(document: Document) -> list[Part]:
-    pages = within_one_request(_import(_module_name(document.path)).read_pages(document.path, document.page))
+def _read(module: str, document: Document) -> list[Part]:
+    pages = within_one_request(importlib.import_module(module).read_pages(document.path, document.page))
     parts = [part for page in pages if not is_blank(page) for part in ("\n\n", page)][1:]
     if not parts:  # a model would invent its content
-        raise (BlankPageError if document.page and _count(document) > 1 else DocumentError)("it is empty")
+        raise (BlankPageError if document.page and _count(module, document) > 1 else DocumentError)("it is empty")
     return parts
 
 
-def _with_plain_errors(job: Callable[[Document], _Result], document: Document) -> _Result:
-    if not document.path.is_file():  # a pipe would block for ever
-        raise DocumentError("it is not an ordinary file" if document.path.exists() else "there is no such file")
+def _with_plain_errors(job: Callable[[str, Document], _Result], module: str, document: Document) -> _Result:
     try:
-        return job(document)
+        return job(module, document)
     except (DocumentError, MemoryError):
         raise
     except Exception as error:  # decoders fail in many ways on a damaged file

@@ -43,5 +43,11 @@ def placeholders(template: str) -> list[str]:
     return [found[1] or found[2] for found in _PLACEHOLDER.finditer(template)]
 
 
+def used_fields(template: str, fields: dict[str, Any]) -> list[str]:
+    """The names of those fields that the template has a place for."""
+    names = dict.fromkeys(spelling_in(fields, name) for name in placeholders(template))
+    return [name for name in names if name in fields]
+
+
 def required_names(template: str) -> list[str]:
     return [name for name in placeholders(template) if not _MAY_BE_LITERAL.search(name)]

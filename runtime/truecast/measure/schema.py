@@ -64,6 +64,10 @@ class Schema:
         """Whether any of the subschemas accepts the value."""
         return any(self.explain_violation(value, node) is None for node in nodes)
 
+    def stands_for_absent(self, label: Any, nodes: list[Node]) -> bool:
+        """Whether the label is null for a field that cannot be, so that a right answer leaves the field out."""
+        return label is None and bool(nodes) and not self.fits(None, nodes)
+
     def validation_error(self, text: str) -> str | None:
         """Why the text is not a valid answer, or None if it is one."""
         violation = self._validator.violation(text)

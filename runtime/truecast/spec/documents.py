@@ -77,6 +77,15 @@ def parse_document(text: str) -> Any:
     return documents[0]
 
 
+def read_document(path: Path) -> Any:
+    """The one JSON or YAML document in a file."""
+    text = read_text(path)
+    try:
+        return parse_document(text)
+    except DocumentError as error:
+        raise DocumentError(f"{path}, {error}") from None
+
+
 def manifest_yaml(document: Any) -> str:
     """Write YAML that kubectl reads as this document. A text of several lines is a block, which people can edit."""
     writer, written = YAML(), io.StringIO()

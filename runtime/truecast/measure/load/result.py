@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from truecast.measure.records import Origin, Record, read_record
 from truecast.measure.statistics import Percentiles
-from truecast.spec.documents import DocumentError, parse_document, read_text
+from truecast.spec.documents import DocumentError, read_document
 
 
 class Sweep(StrEnum):
@@ -114,11 +114,7 @@ class BenchResult(Record):
 
 
 def read_bench_result(path: Path) -> BenchResult:
-    text = read_text(path)
-    try:
-        document = parse_document(text)
-    except DocumentError as error:
-        raise DocumentError(f"{path}, {error}") from None
+    document = read_document(path)
     if not isinstance(document, dict) or document.get("kind") != "bench":
         raise DocumentError(f'{path} is not what `truecast bench --json` writes: it has no "kind": "bench"')
     return read_record(BenchResult, document, str(path))

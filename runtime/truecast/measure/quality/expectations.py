@@ -68,7 +68,7 @@ class _Checker:
             return {
                 key: self._respelt(each, inner, comparison)
                 for key, each, inner in members
-                if each is not None or not inner or self.schema.fits(None, inner)
+                if not self.schema.stands_for_absent(each, inner)
             }
         forms = [value, *comparison.respellings(value)]
         forms += (each for node in possible for each in node.keywords.get("enum", [node.keywords.get("const")]))
@@ -86,9 +86,12 @@ def _allows_other_keys(node: Node) -> bool:
 def label_warnings(
     located: Sequence[tuple[str, Case]], unlabelled: Sequence[str], schema: Schema, comparison: Comparison
 ) -> Iterator[str]:
-    """A label that its document does not have is only warned of, since real sets have some."""
+    """The flaws that bend the scores but do not stop the run, since real sets have some."""
     if unlabelled:
         yield f"Left out for want of labels: {_some_of(unlabelled)}."
+    examples = {example.input.strip() for example in schema.prompt.examples}
+    if shown := [place for place, case in located if case.prompt.strip() in examples]:
+        yield f"The scores are too high, since the schema's examples give these answers away: {_some_of(shown)}."
     absent = [
         (f"{place} ({field.removeprefix('.')})", label, case.prompt)
         for place, case in located
