@@ -43,6 +43,10 @@ CASES = [
     ("qwen3.5", TOOLS, f"Check.\n</think>\n\n{ONE_LINE}", "Check.", "", [("find_stock", {"item": "rope", "bay": 4})]),
     ("qwen3.5", TOOLS, f"I need it.\n{CALL}\n</think>\n\n", "I need it.", "", [ROPE]),
     ("qwen3.5", REQUIRED, f"{MENTION}\n{CALL}\n{CALL}", MENTION, "", [ROPE, ROPE]),
+    ("qwen3.5", TOOLS, f"I need it.\n{BARE}\n</tool_call>", "I need it.", "", [ROPE]),
+    ("qwen3.5", TOOLS, f"I need it.<tool_call>{BARE}</tool_call>", "I need it.", "", [ROPE]),
+    ("qwen3.5", TOOLS, "Not <function=find_stock>.</think>No.", "Not <function=find_stock>.", "No.", []),
+    ("kimi-k2", TOOLS, f"<think>I need it.{KIMI}", "I need it.", "", [ROPE]),
     ("qwen3.5", TOOLS | JSON, f"I need it.\n{CALL}", "I need it.", "", [ROPE]),
     ("qwen3.5", TOOLS, f"{MENTION}\n</think>\n\nNo.", MENTION, "No.", []),
     ("qwen3.5", TOOLS | {"tool_choice": "none"}, f"{CALL}\n</think>\n\nNo.", CALL, "No.", []),
@@ -108,6 +112,15 @@ def test_the_budget_may_end_within_the_opening_of_a_call(server_of, budget):
     server.engine.add_scripts(f"Hm.\n{CALL}", CALL)
     reply = api.ask(server, max_tokens=200, thinking_token_budget=budget, **TOOLS)
     assert [(name, json.loads(arguments)) for name, arguments in reply.calls] == [ROPE]
+
+
+def test_thinking_after_a_preamble_is_returned_once_if_the_call_is_sampled_again(server_of):
+    server, _ = server_of("gpt-oss")
+    item = {"type": "string", "x-rules": [{"rule": "size(self) < 90"}]}
+    tools = [api.tool("find_stock", {"properties": {"item": item}, "required": ["item"]})]
+    server.engine.add_scripts(f"{ASIDE}{ANALYSIS}Stock.{NEXT}{TO_STOCK}".replace("rope", "x" * 99), '"rope"}')
+    reply = api.ask(server, max_tokens=1000, tools=tools, structured_outputs={"on_override": "keep"})
+    assert server.engine.requests[-1].resumed and (reply.reasoning, reply.content) == ("Hm.\n\nStock.", "One moment.")
 
 
 def test_a_value_is_repaired_in_a_call_that_began_within_the_thinking(server_of):

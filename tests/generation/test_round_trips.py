@@ -6,11 +6,15 @@ from random import Random
 
 import pytest
 
+from tests.constraints.enforcer import Enforcer
 from tests.generation.test_markup import INTEGER, STRING, Turn, each_family, tool
 from tests.support import templates
 from truecast.constraints.markup import Tags
-from truecast.generation.family.known import FAMILIES
+from truecast.generation.constraint.guide import build_guide
+from truecast.generation.constraint.spec import Calls, OutputSpec
+from truecast.generation.family.known import FAMILIES, THINK_TAGS
 from truecast.generation.family.probes import TAG
+from truecast.generation.output import doubts
 
 KEYS = ["a", "a:b", "og:title", "tags[]", "x y", "é", "it's", "f(x)", "k=v", "$ref", "a.b/c~", "1", "true", "a,b", "{}"]
 DECLARED_KEYS = [*KEYS, "a>b", "12:30", "a:true", 'a"b', "a: b"]
@@ -35,6 +39,8 @@ SCALARS = [("integer", 0), ("integer", -12), ("integer", 10**20), ("number", 2.5
 SCALARS += [("boolean", True), ("boolean", False), ("null", None)]
 ZIP = {"type": "string", "pattern": "^[0-9]{5}$"}
 QWEN, GEMMA = FAMILIES["QwenCoder"].calls, FAMILIES["Gemma4"].calls
+
+each_tagged_family = pytest.mark.parametrize("name", ["QwenCoder", "GLM", "MiniMax", "DeepSeekV32"])
 
 
 def exactly(**properties):
@@ -149,13 +155,45 @@ def test_the_line_breaks_around_a_value_are_optional_and_no_part_of_it(schema, w
 
 
 @pytest.mark.parametrize("required", [[], ["b"]])
-@pytest.mark.parametrize("name", ["QwenCoder", "GLM", "MiniMax"])
+@each_tagged_family
 def test_a_string_without_its_closing_tag_ends_at_the_next_argument(name, required):
     syntax, tags = FAMILIES[name].calls, FAMILIES[name].calls.markup
     turn = Turn(syntax, (tool("do", exactly(a=STRING, b=INTEGER) | {"required": required}),))
     value = {"a": f"x{tags.next_key}c{tags.before_string}y", "b": 4}
     arguments = tags.write(value).replace(tags.after_value, "", 1) + tags.write({"b": 4}) * len(required)
     assert_read(turn, syntax.write([("do", arguments)]), [("do", value)])
+
+
+@each_tagged_family
+def test_the_last_string_without_its_closing_tag_does_not_swallow_the_next_call(name):
+    syntax, tags = FAMILIES[name].calls, FAMILIES[name].calls.markup
+    turn = Turn(syntax, (tool("do", exactly(a=STRING)),))
+    calls = [("do", {"a": f"x{syntax.separators[0]}other{syntax.closings[0]}"}), ("do", {"a": "y"})]
+    assert_read(turn, syntax.write(calls).replace(tags.after_value, "", 1), calls)
+
+
+def test_a_text_that_is_no_finite_number_is_a_string():
+    turn, calls = Turn(QWEN, (tool("do", exactly(commit={})),)), [("do", {"commit": "12e4567"})]
+    assert_read(turn, QWEN.write(calls), calls)
+
+
+def test_a_call_with_very_many_doubts_is_not_validated_once_for_each(monkeypatch):
+    validated = []
+    monkeypatch.setattr(doubts, "MAX_TRIED_READING_CHARACTERS", 1000)
+    monkeypatch.setattr(doubts, "plain_form", lambda _, content, calls: validated.append(calls) or (content, calls))
+    turn = Turn(QWEN, (tool("do", {"type": "object", "additionalProperties": {"oneOf": [ZIP, INTEGER]}}),))
+    calls = [("do", {f"k{number}": "90210" for number in range(300)})]
+    assert turn.values(QWEN.write(calls)) == calls and len(validated) < 150
+
+
+@pytest.mark.parametrize("gap", ["", "\n", "\n\n", "\n\n\n"])
+@pytest.mark.parametrize("name", ["Hermes", "Mistral", "Gemma4", "Llama4"])
+def test_a_call_without_its_first_tag_is_held_to_its_schema_after_the_thinking(name, gap):
+    syntax, tools = FAMILIES[name].calls, (tool("do", exactly(n=INTEGER)),)
+    output = OutputSpec(calls=Calls(tools, syntax, False, True), thinking=True, turn=THINK_TAGS)
+    calls = (syntax.write([("do", {"n": n})]).removeprefix(syntax.triggers[0]).lstrip() for n in (1, 100))
+    enforcer = Enforcer(build_guide(output).text)
+    assert [enforcer.writes(f"Hm.</think>{gap}{each}") for each in calls] == [True, False]
 
 
 def assert_loose_calls_are_read(syntax):

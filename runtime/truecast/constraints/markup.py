@@ -12,7 +12,10 @@ GAP = "\ue002"
 """Stands for a little whitespace, or for none."""
 GAP_CHARACTERS = " \t\n"
 
-_BESIDE_A_TAG = re.compile(r"(?:^|(?<=>))(?=<[^|\uff5c])|\n\s*(?=<)|(?<=>)\n\s*(?=\S)")
+_BARS = "|\N{FULLWIDTH VERTICAL LINE}"
+CONTROL_TOKEN_STARTS = tuple(f"<{bar}" for bar in _BARS)
+
+_BESIDE_A_TAG = re.compile(rf"(?:^|(?<=>))(?=<[^{_BARS}])|\n\s*(?=<)|(?<=>)\n\s*(?=\S)")
 
 
 def loosened(text: str) -> str:
@@ -37,6 +40,10 @@ class Tags:
     after_value: str
 
     @property
+    def shows_strings(self) -> bool:
+        return self.before_string != self.before_other
+
+    @property
     def closing_tag(self) -> str:
         return self.after_value.lstrip()
 
@@ -51,11 +58,11 @@ class Tags:
         return loosened(before_value.rstrip()).lstrip(GAP), before_value.removeprefix(before_value.rstrip())
 
     def write(self, arguments: Mapping[str, Any]) -> str:
-        members = (
-            f"{key}{self.before_string + value if isinstance(value, str) else self.before_other + _json(value)}"
+        members = [
+            key + (self.before_string + value if isinstance(value, str) else self.before_other + _json(value))
             for key, value in arguments.items()
-        )
-        return f"{self.first_key}{(self.after_value + self.next_key).join(members)}{self.after_value}" * bool(arguments)
+        ]
+        return self.first_key + self.next_key.join(each + self.after_value for each in members) if members else ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,7 +85,7 @@ class Keywords:
 
     @property
     def later_part(self) -> str:
-        """A pattern for what follows each `assignment` within such a key. A value may match, but none follows that."""
+        """A pattern for each further part of such a key. It is no value only if another `assignment` follows."""
         never = rf"\x00-\x20{self.assignment}{self.closing},<"
         return rf"""[^{never}\[{{'"][^{never}]*"""
 

@@ -40,7 +40,10 @@ class QuotedSpan(NamedTuple):
 class Answer:
     """One sample. Each stage fills in its own fields."""
 
-    reasoning: str = ""
+    first_reasoning: str = ""
+    later_reasoning: str = ""
+    """The thinking after a preamble, which is read with the content."""
+
     content: str = ""
     calls: tuple[Call, ...] = ()
     truncated: bool = False
@@ -84,12 +87,16 @@ class Answer:
     quotes: dict[str, QuotedSpan] | None = None
     """All three have JSON pointers. A pointer into a call's arguments starts with the call's id and #."""
 
+    dropped_keys: tuple[str, ...] = ()
+    """Such pointers to the keys that the model wrote and the schema does not declare."""
+
+    @property
+    def reasoning(self) -> str:
+        return self.first_reasoning + self.later_reasoning
+
     @property
     def reasoning_tokens(self) -> int:
         return len(self.thought)
-
-    dropped_keys: tuple[str, ...] = ()
-    """Such pointers to the keys that the model wrote and the schema does not declare."""
 
     @property
     def finish_reason(self) -> Literal["stop", "tool_calls", "length"]:

@@ -35,7 +35,7 @@ IMAGE_FETCH_SECONDS = 15
 MAX_HELD_IMAGES = 64
 """How many decoded images the server holds, since each takes tens of MiB. Each priority has that many."""
 MAX_LISTED_TOKENS = 1024
-"""The most tokens in each of `logit_bias`, `stop_token_ids` and `allowed_token_ids`."""
+"""The most tokens in each of `logit_bias`, `stop_token_ids` and `allowed_token_ids`. More end vLLM's GPU worker."""
 MAX_TEMPLATE_VARIABLE_CHARACTERS = 32 << 10
 MAX_COUNTED_TOKENS = 1 << 18
 """A prompt that is only counted or truncated may have this many tokens, even if the context holds fewer."""
@@ -108,7 +108,9 @@ WORKER_GRAMMAR_CACHE_BYTES = 32 << 20
 WORKER_VALIDATOR_CACHE_BYTES = 8 << 20
 
 MAX_TRIED_READINGS = 64
-"""If several arguments of a call may be strings or not, this many ways to read them are validated."""
+"""If several arguments of a call may be strings or not, this many guesses at them are validated."""
+MAX_TRIED_READING_CHARACTERS = 1 << 20
+"""The validator names such arguments one by one, and is asked until it has read this much."""
 
 MAX_TRIED_CORRECTIONS = 8
 """If an answer is invalid with all its misspelt keys corrected, this many are tried one by one."""

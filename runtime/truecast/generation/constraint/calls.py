@@ -39,10 +39,11 @@ class CallWriter:
         self._prose: Passage = partial(composition.text_without, start=bare_head)
 
     def prose(self, then: str = "") -> Symbols:
+        """Text in which no call begins, followed by `then`."""
         return self._text(self._prose, self._frame.triggers, self._frame.in_prose, then)
 
     def thought(self, passage: Passage) -> Symbols:
-        """Thinking through its end."""
+        """A thought and the markup that ends it."""
         end = self._output.turn.thinking_end
         return self._text(passage, (end,), self._frame.in_thinking, end)
 
@@ -63,6 +64,7 @@ class CallWriter:
         return self._composition.one_of([without_cues, self._through_a_cue(first, delimiters, cues) + rest])
 
     def _through_a_cue(self, first: Passage, delimiters: tuple[str, ...], cues: tuple[str, ...]) -> Symbols:
+        """Text that ends with a cue. No tool's name follows any earlier cue in it."""
         composition = self._composition
         through = composition.one_of(first(delimiters + cues, cue) for cue in cues)
         if composition.backend != "llguidance":
@@ -96,6 +98,7 @@ class CallWriter:
         return composition.one_of(heads[name] + each for name, each in self._all_arguments.items())
 
     def _first_calls(self) -> Iterator[Symbols]:
+        """Each way from the start of the answer through the first call's arguments."""
         frame, composition, output = self._frame, self._composition, self._output
         # An opening that the content could also begin with is joined to each name, for llguidance's lexer.
         like_json = [each for each in frame.openings if output.format is not None and each.startswith("{")]

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
-from truecast.constraints.markup import GAP, loosened
+from truecast.constraints.markup import CONTROL_TOKEN_STARTS, GAP, loosened
 from truecast.generation.constraint.spec import OutputSpec
 from truecast.generation.family.probes import TAG
 from truecast.generation.family.syntax import BLANK_LINE, CALL_ID, CallSyntax
@@ -19,6 +19,8 @@ _LAST_TAG = re.compile(rf"\s*(?:{TAG.pattern})\s*$")
 
 class Frame(NamedTuple):
     triggers: tuple[str, ...] = ()
+    """The texts after which a call must follow."""
+
     openings: tuple[str, ...] = ()
     separators: tuple[str, ...] = ()
     closings: tuple[str, ...] = ()
@@ -34,10 +36,15 @@ def frame_of(output: OutputSpec) -> Frame:
         return Frame()
     # The markup of a turn with several messages does not let a call begin within one.
     has_thinking = output.thinking and output.turn.is_native and not output.turn.preamble
-    frame = _frame(calls.syntax, output.turn.thinking_end if has_thinking else "", output.allows_prose)
     if not calls.tools:
         return Frame(calls.syntax.triggers, at_start=_distinct([calls.syntax.bare_opening or ""]))
-    return frame._replace(at_start=()) if output.is_continued else frame
+    frame = _frame(calls.syntax, output.turn.thinking_end if has_thinking else "", output.allows_prose)
+    if output.is_continued:
+        return frame._replace(at_start=())
+    if output.thinking and output.allows_prose:
+        # Otherwise the grammar takes the line break after the thinking, and so the whole call, for prose.
+        return frame._replace(at_start=tuple(GAP + each for each in frame.at_start))
+    return frame
 
 
 @lru_cache(maxsize=32)
@@ -65,8 +72,15 @@ def _frame(syntax: CallSyntax, thinking_end: str, allows_prose: bool) -> Frame:
         _distinct(_loose(each + GAP) for each in last),
         tuple(at_start),
         tuple(each for each in in_prose if CALL_ID not in each and allows_prose),
-        (opening,) if thinking_end and opening.startswith(triggers) and CALL_ID not in opening else (),
+        _thinking_cues(opening, short) if thinking_end and opening.startswith(triggers) else (),
     )
+
+
+def _thinking_cues(opening: str, short: str | None) -> tuple[str, ...]:
+    cues = [opening, loosened(opening).replace(GAP, "")]
+    if short and short.startswith("<"):  # thoughts mention plain tags too, but not at the start of a line
+        cues.append(short if short.startswith(CONTROL_TOKEN_STARTS) else "\n" + short)
+    return _distinct(each for each in cues if CALL_ID not in each)
 
 
 def _without_first_tag(syntax: CallSyntax) -> str | None:

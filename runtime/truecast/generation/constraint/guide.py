@@ -62,7 +62,7 @@ class Guide:
     """An answer with fewer characters than this is quick to validate, so it needs no worker process."""
 
     argument_types: dict[str, dict[str, ArgumentType]] = field(default_factory=dict)
-    """For each tool, the types of its arguments, if their markup does not show them."""
+    """For each tool, the keys and the types of its arguments, if they are written between tags."""
 
     ignored: tuple[str, ...] = ()
     """The pointers, like those in `checked`, of the keywords that nothing enforces because they are faulty."""
@@ -229,8 +229,7 @@ def _rule_fields(output: OutputSpec) -> frozenset[str]:
 
 
 def _types(output: OutputSpec) -> dict[str, dict[str, ArgumentType]]:
-    markup = output.calls and output.calls.syntax.markup
-    if output.calls and isinstance(markup, Tags) and markup.before_string == markup.before_other:
+    if output.calls and isinstance(output.calls.syntax.markup, Tags):
         return {tool.name: argument_types(tool.parameters) for tool in output.calls.tools}
     return {}
 

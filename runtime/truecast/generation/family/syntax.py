@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from truecast.constraints.cfg.rules import shared_length
+from truecast.constraints.limits import MAX_GAP_LENGTH
 from truecast.constraints.markup import GAP, Markup, write_arguments
 
 CALL_ID = "\ue001"
@@ -15,6 +16,9 @@ MAX_CALL_ID_LENGTH = 40
 NAME_CHARACTERS = "A-Za-z0-9_.:-"
 
 BLANK_LINE = "\n\n"
+
+# A reader matches again with each token that it waits for, so the wait needs a bound. It is above any grammar's.
+_READ_GAP = rf"\s{{0,{4 * MAX_GAP_LENGTH}}}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,4 +119,4 @@ def pattern_of(texts: Iterable[str]) -> str:
     """A regular expression that matches any of these texts of a CallSyntax."""
     call_id = f"[{CALL_ID_CHARACTERS}]{{1,{MAX_CALL_ID_LENGTH}}}"
     patterns = [call_id.join(map(re.escape, text.split(CALL_ID))) for text in sorted(texts, key=len, reverse=True)]
-    return f"(?:{'|'.join(patterns)})".replace(GAP, r"\s*") if patterns else "(?!)"
+    return f"(?:{'|'.join(patterns)})".replace(GAP, _READ_GAP) if patterns else "(?!)"

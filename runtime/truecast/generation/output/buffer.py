@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Generator, Sequence
+from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 import regex
@@ -24,13 +25,14 @@ class Scanner:
         self._delimiters = tuple(delimiters)
         self._whole = re.compile("|".join(map(re.escape, delimiters)) or "(?!)")
         self._initials = re.compile("|".join({re.escape(delimiter[0]) for delimiter in delimiters}) or "(?!)")
+        self._longest = max(map(len, delimiters), default=0)
         self._held = ""
 
     def feed(self, text: str) -> Scan:
         text, self._held = self._held + text, ""
         if match := self._whole.search(text):
             return Scan(text[: match.start()], match[0], text[match.end() :])
-        for initial in self._initials.finditer(text):
+        for initial in self._initials.finditer(text, max(len(text) - self._longest, 0)):
             tail = text[initial.start() :]
             if any(delimiter.startswith(tail) for delimiter in self._delimiters):
                 self._held = tail
@@ -93,6 +95,12 @@ class Buffer:
         if (delimiter := (yield from self.until(delimiters, pieces.append))) is None:
             raise EOFError
         return "".join(pieces), delimiter
+
+
+@lru_cache(maxsize=256)
+def compiled(pattern: str) -> regex.Pattern[str]:
+    """A pattern for `Buffer.match`."""
+    return regex.compile(pattern)
 
 
 def drop_leading(prefix: str, text: str) -> tuple[str, str]:

@@ -104,7 +104,7 @@ class Closer:
     async def _is_valid(self, text: str) -> bool:
         plan = self._plan
         reader = reader_for(plan.output, None, plan.reading._replace(stop=Stop()))
-        reader.feed(text)
+        await asyncio.to_thread(reader.feed, text)
         if not reader.finish():
             return False
         validator, texts = self._endings.validator, plan.request.user_texts

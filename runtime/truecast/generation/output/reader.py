@@ -4,20 +4,26 @@ import re
 import secrets
 from collections.abc import Callable, Mapping
 from functools import lru_cache
+from io import StringIO
 from types import MappingProxyType
 from typing import NamedTuple
 
 import regex
 
-from truecast.constraints.markup import GAP
+from truecast.constraints.markup import GAP, Keywords
 from truecast.generation.constraint.frame import frame_of
 from truecast.generation.constraint.spec import Calls, OutputSpec
 from truecast.generation.events import ArgumentsDelta, CallStart, ContentDelta, Emit, ReasoningDelta
+from truecast.generation.family.probes import TAG
 from truecast.generation.family.syntax import BLANK_LINE, NAME_CHARACTERS, pattern_of
-from truecast.generation.output.arguments import Types, read_arguments
-from truecast.generation.output.buffer import Buffer, Parser
+from truecast.generation.output.arguments import read_json, read_keywords
+from truecast.generation.output.buffer import Buffer, Parser, compiled
 from truecast.generation.output.one_line import OneLine
+from truecast.generation.output.tagged import NextCall, TaggedArguments, Types
 from truecast.generation.request import Call, Stop
+
+_PIECE_LENGTH = 1024
+"""Each read copies the unread text, so a whole answer is fed in pieces."""
 
 
 class ReaderSettings(NamedTuple):
@@ -72,16 +78,17 @@ class Reader:
         return ""
 
     def feed(self, text: str) -> None:
-        if text:
-            self._content.append(text)
-            if self._emit:
-                self._emit(ContentDelta(text))
+        self._add_content(text)
 
     def finish(self) -> bool:
         """Release the text that was held back. Returns False if the answer ended in the middle of a call."""
         return True
 
-    _add_content = feed
+    def _add_content(self, text: str) -> None:
+        if text:
+            self._content.append(text)
+            if self._emit:
+                self._emit(ContentDelta(text))
 
 
 class OneLineReader(Reader):
@@ -101,22 +108,23 @@ class MarkupReader(Reader):
         self._frame = frame_of(output)
         self._source = Buffer()
         self._fed = 0
-        self._started: list[tuple[CallStart, list[str]]] = []
+        self._started: list[tuple[CallStart, StringIO]] = []
         self._is_well_formed = True
         self._parser = self._read()
 
     @property
     def calls(self) -> tuple[Call, ...]:
-        return tuple(Call(start.id, start.name, "".join(parts)) for start, parts in self._started)
+        return tuple(Call(start.id, start.name, arguments.getvalue()) for start, arguments in self._started)
 
     @property
     def unread(self) -> str:
         return self._source.text
 
     def feed(self, text: str) -> None:
-        self._source.text += text
-        self._fed += len(text)
-        self._resume()
+        for start in range(0, len(text), _PIECE_LENGTH):
+            self._source.text += (piece := text[start : start + _PIECE_LENGTH])
+            self._fed += len(piece)
+            self._resume()
 
     def finish(self) -> bool:
         self._source.has_ended = True
@@ -134,7 +142,7 @@ class MarkupReader(Reader):
             yield from self._read_thoughts()
 
     def _read_message(self) -> Parser[bool]:
-        """Return whether another follows."""
+        """Read the content and any calls. Return whether that was only a preamble, after which the turn goes on."""
         source, output, calls, turn = self._source, self._output, self._output.calls, self._output.turn
         openings = (*(GAP + each for each in self._frame.openings), *self._frame.at_start)
         if not output.is_continued and (yield from self._read_calls(openings)):
@@ -169,7 +177,7 @@ class MarkupReader(Reader):
             self._emit(ReasoningDelta(text))
 
     def _read_prose(self) -> Parser[str | None]:
-        """Read it and any calls after it. Return the stop string or the closing that has ended it."""
+        """Read prose and any calls after it. Return the stop string or the closing that has ended the prose."""
         source, frame, stop, closing = self._source, self._frame, self._settings.stop, self._output.turn.answer_closing
         delimiters = [*frame.triggers, *frame.in_prose, *stop.strings, *filter(None, [closing])]
         while found := (yield from source.until(delimiters, self._add_content)):
@@ -202,24 +210,34 @@ class MarkupReader(Reader):
         return True
 
     def _read_call(self, calls: Calls, name: str) -> Parser[None]:
-        start, parts = CallStart(len(self._started), f"call_{secrets.token_hex(12)}", name), list[str]()
-        emit, on_arguments = self._emit, self._filter(calls.syntax.markup is None)
-        self._started.append((start, parts))
+        start, arguments = CallStart(len(self._started), f"call_{secrets.token_hex(12)}", name), StringIO()
+        source, markup, emit = self._source, calls.syntax.markup, self._emit
+        on_arguments = self._filter(markup is None)
+        self._started.append((start, arguments))
         if emit:
             emit(start)
 
         def write(text: str) -> None:
             if text := on_arguments(text):
-                parts.append(text)
+                arguments.write(text)
                 if emit:
                     emit(ArgumentsDelta(start.position, name, text))
 
         def doubt(key: str, value: str, as_string: str) -> None:
-            at = sum(map(len, parts))
+            at = arguments.tell()
             self.doubts.append(Doubt(start.position, key, at, at + len(value), as_string))
 
+        if markup is None:
+            return read_json(source, write)
+        if isinstance(markup, Keywords):
+            return read_keywords(source, markup, write)
         types = self._settings.argument_types.get(name, {})
-        return read_arguments(self._source, calls.syntax.markup, types, write, doubt)
+        return TaggedArguments(source, markup, types, self._next_call(calls), write, doubt).read()
+
+    def _next_call(self, calls: Calls) -> NextCall | None:
+        closing, separators = calls.syntax.closings[0], self._frame.separators
+        tag = TAG.search(closing)
+        return tag and NextCall(closing[: tag.end()], lambda: call_head(self._source, calls, separators))
 
     def _filter(self, is_json: bool) -> Callable[[str], str]:
         return OneLine() if is_json and self._settings.one_line else str
@@ -236,7 +254,7 @@ def _head(openings: tuple[str, ...], before_arguments: tuple[str, ...]) -> regex
     # Where nothing marks the end of the name, the next character must show it.
     lookahead = "" if any(before_arguments) else f"[^{NAME_CHARACTERS}]"
     name = f"(?P<name>[{NAME_CHARACTERS}]{{1,512}}?)"
-    return regex.compile(f"{pattern_of(openings)}{name}{pattern_of(before_arguments)}(?P<end>){lookahead}")
+    return compiled(f"{pattern_of(openings)}{name}{pattern_of(before_arguments)}(?P<end>){lookahead}")
 
 
 def reader_for(output: OutputSpec, emit: Emit | None, settings: ReaderSettings = ReaderSettings()) -> Reader:  # noqa: B008

@@ -50,8 +50,8 @@ async def reading(
     answer.is_well_formed = reader.finish()
     answer.content, answer.calls, answer.markup_length = reader.content, reader.calls, reader.opening_length
     if request.thinking.is_returned:
-        answer.reasoning += reader.reasoning
-    if reader.doubts and answer.is_well_formed:
+        answer.later_reasoning = reader.reasoning
+    if reader.doubts:
         answer.calls = await settled_calls(reader, plan, validator)
         deltas = list(_revised(deltas, reader.calls, answer.calls))
     answer.stop_string = reader.stopped_at if reader.stopped_at in request.stop.strings else None

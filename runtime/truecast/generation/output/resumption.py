@@ -29,8 +29,8 @@ def resumption(plan: Plan, failed: Answer, at_fault: Sequence[str], tokenizer: T
     later = {each.pointer for each in written.settled if each.start >= field.start}
     kept.settled.clear()
     answer.marks[:0] = (each for each in failed.marks if each not in later)
-    answer.reasoning, answer.thought, answer.cached_tokens = failed.reasoning, failed.thought, failed.cached_tokens
-    answer.tokens = len(failed.thought)
+    answer.first_reasoning, answer.thought = failed.first_reasoning, failed.thought
+    answer.tokens, answer.cached_tokens = len(failed.thought), failed.cached_tokens
     return Resumption(answer, kept)
 
 

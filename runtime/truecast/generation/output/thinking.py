@@ -29,6 +29,8 @@ class Thinker:
         self._tokens: list[int] = []
         self._thoughts: list[str] = []
         self._gap = ""
+        """The whitespace that may follow the thinking, and is no part of the answer."""
+
         self._was_ended = False
 
     async def thinking(self) -> Events:
@@ -42,7 +44,7 @@ class Thinker:
                 async for delta in self._thought(text, "\n" if self._tokens else ""):
                     yield delta
                 text = await self._after(f"\n*(?:{later})") if turn.preamble else None
-            self._answer.reasoning = "".join(self._thoughts)
+            self._answer.first_reasoning = "".join(self._thoughts)
             while rest := self._held.pop(0) if self._held else await anext(self._chunks, None):
                 if self._gap:
                     self._gap, text = drop_leading(self._gap, rest.text)
@@ -65,6 +67,7 @@ class Thinker:
         return text[found.end() :]
 
     async def _thought(self, text: str, padding: str) -> Events:
+        """Yield the deltas of one thought. `text` is what has been read of it, and `padding` is dropped from that."""
         plan, output, answer, source, pieces = self._plan, self._plan.output, self._answer, Buffer(), list[str]()
         parser, joint = _read_thought(source, output, pieces.append), BLANK_LINE if self._thoughts else ""
         self._decoder.is_thinking = True
@@ -97,7 +100,7 @@ class Thinker:
         return chunk if chunk and not chunk.finish and len(chunk.tokens) <= budget else None
 
     async def _end(self) -> None:
-        """A grammar does not count tokens, so the server writes the end. The prefix cache makes that cheap."""
+        """End the thought for the model, and resume after that. A grammar cannot, since it does not count tokens."""
         plan, ending = self._plan, [*self._plan.end_of_thinking]
         await self._chunks.aclose()
         if self._was_ended:  # the model has begun to think again, and would go on doing so
@@ -110,7 +113,7 @@ class Thinker:
 
 
 def _read_thought(source: Buffer, output: OutputSpec, write: Write) -> Parser[None]:
-    """Read through its end, or up to a call."""
+    """Read a thought through its end, or up to a call that begins within it."""
     cues = frame_of(output).in_thinking
     while (found := (yield from source.until([output.turn.thinking_end, *cues], write))) and found in cues:
         source.text = found + source.text

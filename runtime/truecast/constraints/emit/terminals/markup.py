@@ -190,7 +190,7 @@ class _TaggedArguments(_Literals):
         if case == ANY_OF_KIND["string"]:
             return string_expression(self.context, case, _raw(tag, not_first))
         # A string with no keywords may take the place of a container. Any other would cut one short.
-        if tags.before_string == tags.before_other:
+        if not tags.shows_strings:
             not_first += tuple(_OPENING_BRACKETS[each.kind] for each in containers)
         raw = _raw(tag, not_first)
         unpadded = raw._replace(forbidden=alternation((raw.forbidden, concatenation(ANY_TEXT, padding, tag))))
