@@ -58,7 +58,10 @@ def _frame(syntax: CallSyntax, thinking_end: str, allows_prose: bool) -> Frame:
         closings.append(_LAST_TAG.sub("", closing))
         if short.startswith("<"):
             openings.append(short)
-            in_prose += [] if short.startswith(triggers) else [short]
+            if CALL_ID in short:  # a cue is a fixed text, so the tag before the id must tell
+                triggers = _distinct([*triggers, short.partition(CALL_ID)[0]])
+            elif not short.startswith(triggers):
+                in_prose.append(short)
         elif allows_prose:
             at_start.append(short)
             in_prose += [BLANK_LINE + short] if short else []
