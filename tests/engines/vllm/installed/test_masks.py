@@ -17,7 +17,9 @@ WIDTH = 300
 ROWS = {"drafted": 4, "free": 2, "prompt": 1, "plain": 1}
 FIRSTS = [0, 4, 6, 7, 8]
 SAMPLED = {"drafted": [10, 12, 14], "free": [5], "prompt": [], "plain": [298]}
-GRAMMAR = SimpleNamespace(structured_output_request_ids=["plain", "prompt", "drafted"], grammar_bitmask=None)
+GRAMMAR = SimpleNamespace(
+    structured_output_request_ids=["plain", "prompt", "drafted"], grammar_bitmask=None, num_acceptable_drafts=[0, 0, 3]
+)
 
 
 class Output(AsyncModelRunnerOutput):
@@ -40,6 +42,7 @@ class Runner(GPUModelRunner):
     def sample_tokens(self, grammar_output):
         batch = SimpleNamespace(req_ids=list(ROWS), num_reqs=4, num_draft_tokens=4, cu_num_logits=torch.tensor(FIRSTS))
         batch.logits_indices = torch.arange(FIRSTS[-1])
+        batch.num_draft_tokens_per_req = [rows - 1 for rows in ROWS.values()]
         self.sample(self._logits, batch, grammar_output)
         return Output()
 
