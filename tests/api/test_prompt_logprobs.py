@@ -47,6 +47,30 @@ def test_an_echo_has_logprobs_before_those_of_the_answer(server, prompt, stream)
 
 
 @pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(
+    ("script", "fields", "last"),
+    [
+        ("<|im_end|>", {}, "<|im_end|>"),
+        ("<|im_end|>", {"ignore_eos": True}, "<|im_end|>"),
+        ("𠛖", {}, "\\xf0"),
+        (" three", {"stop": " three"}, " three"),
+    ],
+)
+def test_an_echo_ends_with_the_sampled_token_even_if_that_spells_no_text(server, stream, script, fields, last):
+    """The harness drops the last entry, and would otherwise leave the prompt's last token out of its score."""
+    server.engine.add_scripts(script)
+    response = api.send(server, api.COMPLETIONS, stream, prompt=ONE_TWO, **HARNESS | fields)
+    assert api.read(response).content == "one two"
+    assert logprobs_in(response)["tokens"] == ["one", " two", last]
+    assert logprobs_in(response)["token_logprobs"] == [None, -8, -0.5]
+
+
+def test_a_chats_echo_needs_no_logprobs_of_the_prompt(server, monkeypatch):
+    monkeypatch.setattr("tests.support.scripted_engine._prompt_logprobs", None)
+    assert api.post(server, echo=True, logprobs=True).status_code == 200
+
+
+@pytest.mark.parametrize("stream", [False, True])
 def test_each_choice_of_a_batch_has_its_own_prompt_and_may_have_no_answer(server, stream):
     prompts = [ONE_TWO, ONE_TWO[:1], ONE_TWO * 600]
     response = api.send(server, api.COMPLETIONS, stream, prompt=prompts, n=2, echo=True, logprobs=0, max_tokens=0)

@@ -283,6 +283,9 @@ def test_a_prompts_logprobs_are_the_models_own_or_are_refused_by_name(server, mo
         for prompt, choice in zip(prompts, choices, strict=True):
             first, *others = choice["logprobs"]["token_logprobs"][: len(prompt)]
             assert first is None and others == pytest.approx(own[: len(prompt) - 1], abs=tolerance)
+    ended = fields | {"prompt": prompts[1], "logit_bias": {END: 100}}
+    (choice,) = api.post(server, api.COMPLETIONS, **ended).json()["choices"]
+    assert choice["logprobs"]["tokens"][2:] == ["<|im_end|>"]
     last = choices[0]["prompt_logprobs"][-1]
     likeliest = sorted((each["logprob"] for each in last.values()), reverse=True)[:2]
     assert likeliest == pytest.approx(expected[298].topk(2).values.tolist(), abs=tolerance)

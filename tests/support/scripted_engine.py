@@ -138,7 +138,7 @@ class ScriptedEngine(Engine):
                 answer.append(token)
                 is_reported = grammar and self.capabilities.reports_masks
                 masks = (_report(wishes, token, legal),) if is_reported else ()
-                logprobs = () if request.logprobs is None else ({self._end: -1.0, token: -0.5},)
+                logprobs = () if request.logprobs is None else ({token: -0.5} | {self._end: -1.0, token: -0.5},)
                 if token in sampling.stop_tokens(self.vocabulary.end_tokens):
                     yield Step((), Finish.END, cached_tokens, logprobs, masks=masks, prompt_logprobs=scores)
                     return

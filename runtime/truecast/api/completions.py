@@ -55,7 +55,10 @@ class CompletionBody(ChoicesBody):
             raise RequestError(
                 "max_tokens: it can be 0 only with echo or prompt_logprobs, and no min_tokens", "max_tokens"
             )
-        return super().prompt_options()._replace(adds_start_token=self.add_special_tokens, is_answered=is_answered)
+        options = super().prompt_options()._replace(adds_start_token=self.add_special_tokens, is_answered=is_answered)
+        if self.echo and self.logprobs is not None:
+            return options._replace(logprobs=max(self.logprobs, self.prompt_logprobs or 0), echoes_logprobs=True)
+        return options
 
     def wanted_logprobs(self) -> int | None:
         return self.logprobs
@@ -77,7 +80,7 @@ class _CompletionReply(ChoicesReply):
     async def add_prompt_logprobs(self, choice: int, scores: PromptLogprobs) -> None:
         await super().add_prompt_logprobs(choice, scores)
         plan = self._context.plan(choice)
-        if plan.request.prompt_options.echoes and plan.request.logprobs is not None:
+        if plan.request.prompt_options.echoes_logprobs:
             async with self._writing:
                 self._echoed[choice] = await prompt_logprobs.echoed(plan, scores, self._context.spellings)
 

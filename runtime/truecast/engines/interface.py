@@ -179,7 +179,7 @@ class Step(NamedTuple):
     logprobs: Sequence[Mapping[int, float]] = ()
     """For each token, a map from token id to log probability, if the request asked for them. They are computed after
     the grammar's mask and before the sampling settings, and always include the sampled token. The token that ended the
-    answer has one too.
+    answer has one too. On an engine that has `prompt_logprobs`, that token comes first in its map.
     """
 
     drafts: DraftCounts = DraftCounts()

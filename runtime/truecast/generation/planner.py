@@ -169,7 +169,7 @@ class Planner:
     def _check_prompt_logprobs(self, request: Request, prompts: list[list[int]]) -> None:
         if not (count := prompt_logprobs_in(request, prompts)):
             return
-        param = "echo" if request.prompt_options.echoes and request.logprobs is not None else "prompt_logprobs"
+        param = "echo" if request.prompt_options.echoes_logprobs else "prompt_logprobs"
         if not self._capabilities.prompt_logprobs:
             raise RequestError(f"{param}: this model's engine gives no log probabilities for a prompt", param)
         if request.image_urls:

@@ -113,6 +113,9 @@ class PromptOptions(NamedTuple):
     logprobs: int | None = None
     """If set, the prompt's tokens get their log probabilities, each with this many of the likeliest others."""
 
+    echoes_logprobs: bool = False
+    """Whether the answer's log probabilities begin with the prompt's. They then list every token that was sampled."""
+
     is_answered: bool = True
     """False if the request wants only the prompt's echo or its log probabilities."""
 

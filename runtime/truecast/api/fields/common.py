@@ -258,9 +258,8 @@ class ChoicesBody(RequestBody):
     truncate_prompt_tokens: int | None = Field(default=None, ge=-1)
 
     def prompt_options(self) -> PromptOptions:
-        wanted = (self.prompt_logprobs, self.wanted_logprobs() if self.echo else None)
-        most = max((each for each in wanted if each is not None), default=None)
-        return PromptOptions(keeps_last_tokens=self.truncate_prompt_tokens, echoes=self.echo, logprobs=most)
+        kept = self.truncate_prompt_tokens
+        return PromptOptions(keeps_last_tokens=kept, echoes=self.echo, logprobs=self.prompt_logprobs)
 
     def returns_token_ids(self) -> bool:
         return self.return_token_ids
