@@ -12,6 +12,7 @@ from tests.support.server import ServerProcess
 from truecast.profiles.table import PROFILES, EngineName
 
 os.environ["VLLM_NO_USAGE_STATS"] = os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "true"  # or DSPy downloads a list of models
 
 # A test gets the marker if it uses a fixture of that name, or if its module imports that name.
 MARKERS = {

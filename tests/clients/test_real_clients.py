@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -149,3 +150,17 @@ def test_smolagents_sends_stop_strings_beside_its_tools(base_url):
     messages = [{"role": "user", "content": [{"type": "text", "text": PROMPT}]}]
     (called,) = model.generate(messages, stop_sequences=["Observation:"], tools_to_call_from=[buy]).tool_calls
     assert isinstance(json.loads(called.function.arguments)["shares"], int)
+
+
+def test_dspy_sends_its_schema_once_it_is_set_up_as_the_manual_says(real_server, monkeypatch, tmp_path):
+    monkeypatch.setenv("DSPY_CACHEDIR", str(tmp_path))
+    import dspy
+
+    class Extract(dspy.Signature):
+        text: str = dspy.InputField()
+        order: Order = dspy.OutputField()
+
+    manual = (Path(__file__).parents[2] / "docs/clients.md").read_text()
+    (setup,) = re.findall(r"```python\n(import dspy.*?)```", manual, re.DOTALL)
+    exec(setup.replace("http://127.0.0.1:8000", real_server.url), {})
+    assert isinstance(dspy.Predict(Extract, temperature=0, cache=False)(text=PROMPT).order, Order)
