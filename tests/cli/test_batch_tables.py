@@ -124,8 +124,8 @@ def test_the_rows_keep_their_order_and_their_columns_and_lists_get_files(folder)
         Path("thresholds.json").write_text('{"/total": 0.97, "/lines/*/name": 0.4}')
         assert "need review: 1" in batch(server, *options, source="in.csv").stderr
         assert (rows()[1][-1], len(server.requests)) == ("overridden: shop.city; low confidence: total (0.95)", 2)
-        Path("thresholds.json").write_text('{"/totl": 0.97}')
-        assert "threshold for /totl" in batch(server, *options, source="in.csv").stderr
+        Path("thresholds.json").write_text('{"/tags/*": 0.5, "/lines/*/taxes": 0.5, "/lines/*/nmae": 0.97}')
+        assert "threshold for /lines/*/nmae" in batch(server, *options, source="in.csv").stderr
 
 
 def test_text_stays_text_in_a_spreadsheet():

@@ -20,7 +20,7 @@ class Backlog:
         return int(self._database.execute("SELECT line FROM first_lines WHERE id = ?", (key,)).fetchone()[0])
 
     def add(self, row: Row, *, is_pending: bool) -> None:
-        """Its body is left out, since that repeats the schema."""
+        """Keep the row without its body, which would repeat the schema. A pending row is one still to be sent."""
         self._database.execute("INSERT INTO rows VALUES (?, ?)", (pickle.dumps(row._replace(body=None)), is_pending))
 
     def rows(self, *, only_pending: bool = False) -> Iterator[Row]:

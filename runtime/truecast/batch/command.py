@@ -52,7 +52,7 @@ class Options:
 
     @property
     def has_constraint(self) -> bool:
-        """A model's name may select a declared schema."""
+        """Whether --schema is given, or --model may name a declared schema, as orders/order does."""
         return bool(self.schema) or "/" in (self.model or "")
 
 
@@ -66,7 +66,7 @@ class Outcome(NamedTuple):
 
 
 def holds_documents(path: Path) -> bool:
-    """JSON Lines are rows, even in a .txt file."""
+    """Whether the input is documents, and not rows. A .txt file that starts with a line of JSON is rows."""
     if path.suffix.lower() == ".txt" and path.is_file():
         with contextlib.suppress(DocumentError):
             return all(record.fault for record in itertools.islice(read_records(path), 1))
@@ -134,7 +134,7 @@ def _warnings(job: Job, tally: Tally, out: Path) -> list[str]:
     ]
     left_out = job.source.left_out if isinstance(job.source, Documents) else []
     if others := [name for name in left_out if not Path(name).name.startswith(out.stem)]:
-        names = ", ".join(others[:SHOWN_NAMES]) + ", ..." * (len(others) > SHOWN_NAMES)
+        names = ", ".join(others[:SHOWN_NAMES]) + (", ..." if len(others) > SHOWN_NAMES else "")
         warnings.append(f"{len(others):,} left out, since they hold rows or labels: {names}")
     if tally.partly_empty:
         warnings.append(f"{tally.partly_empty:,} had an empty cell in their prompt, so check that nothing is invented")

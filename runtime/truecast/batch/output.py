@@ -47,16 +47,16 @@ class Output:
         self._has_started = False
 
     def kept(self, custom_id: str) -> Kept | None:
-        """Call it before `start`."""
+        """The answer that an earlier run got for this id. Call it before `start`."""
         entry = self._entry(custom_id)
         return entry and Kept(_result(entry), *entry["id"].removeprefix(_ID_PREFIX).split("_"))
 
     def result(self, row: Row) -> Result:
-        """Call it for a row without a fault, once all have been written."""
+        """What became of a row that had no fault. Call it once all have been written."""
         return _result(self._entry(row.custom_id))
 
     def forget(self, custom_id: str) -> None:
-        """Call it before `start`."""
+        """Drop an earlier answer, so that its row is sent again. Call it before `start`."""
         self._database.execute("DELETE FROM lines WHERE id = ?", (id_key(custom_id),))
         self._has_lines_to_drop = True
 
@@ -86,7 +86,7 @@ class Output:
             self._note(entry, start)
 
     def close(self) -> None:
-        """A run that was refused leaves no empty file."""
+        """Close the file. If the run was refused before it started, also remove the empty file that it made."""
         self._file.close()
         if not (self._has_started or self.path.stat().st_size):
             self.path.unlink()
@@ -125,13 +125,13 @@ class Output:
 
 
 def is_own_line(line: bytes) -> bool:
-    """A kill or a power cut may have left only its start."""
+    """Whether this command wrote the line, of which a kill or a power cut may have left only the start."""
     return line.startswith(_LINE_START) or _LINE_START.startswith(line.rstrip(b"\0"))
 
 
 @contextlib.contextmanager
 def open_output(path: Path) -> Iterator[tuple[Output, Backlog]]:
-    """Raises DocumentError."""
+    """Lock and open the file of answers, with an empty backlog. Raises DocumentError."""
     path = path.resolve()
     try:
         with (

@@ -19,7 +19,7 @@ class Result(NamedTuple):
 
     @property
     def has_failed(self) -> bool:
-        """A blank page is a normal part of a scan."""
+        """Whether it has an error other than a blank page, which is normal in a scan."""
         return self.code not in (None, BLANK_PAGE)
 
     @property
@@ -46,6 +46,7 @@ class Result(NamedTuple):
 
     @property
     def whole_text(self) -> str | None:
+        """The text, unless the token limit left it unfinished."""
         return None if self.is_truncated and not self.marks.get("force_closed") else self.text
 
     @property

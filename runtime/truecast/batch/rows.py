@@ -32,13 +32,13 @@ class Row(NamedTuple):
 
     @property
     def digest(self) -> str:
-        """It shows whether an answer in the output still belongs to this row."""
+        """A hash of the request, which shows whether an answer in the output still belongs to this row."""
         body = {name: value for name, value in (self.body or {}).items() if name not in _TOKEN_LIMITS}
         return _digest([self.custom_id, self.path, body])
 
     @property
     def limit_digest(self) -> str:
-        """The token limit may change, since that is how to get the rest of an answer that was cut short."""
+        """A hash of the token limit. That is apart from `digest`, since raising it redoes only the cut answers."""
         return _digest([(self.body or {}).get(name) for name in _TOKEN_LIMITS])[:8]
 
 

@@ -16,7 +16,7 @@ from truecast.batch.sending import Sender
 from truecast.batch.sources import Source, fingerprint
 from truecast.client.requests import Json
 from truecast.client.validators import ClassValidator
-from truecast.inputs.content import paging_hint
+from truecast.inputs.content import with_paging_hint
 from truecast.inputs.reader import READ_AHEAD, BlankPageError
 from truecast.spec.documents import DocumentError
 
@@ -26,7 +26,7 @@ class Shard(NamedTuple):
     total: int = 1
 
     def holds(self, row: Row) -> bool:
-        """The id decides, so that a row stays in its shard when others are added or removed."""
+        """Whether the row is in this shard. Its id decides, so adding or removing other rows does not move it."""
         digest = hashlib.sha256(id_key(row.custom_id)).digest()
         return int.from_bytes(digest[:8]) % self.total == self.number
 
@@ -152,5 +152,5 @@ class Job:
             result, objection = await self.validator.ask(row.body, send, lambda each: each.whole_text)
             result = failure(REJECTED, objection, result.response) if objection else result
         if result.error and row.document:
-            result.error["message"] += paging_hint(row.document, result.code)
+            result.error["message"] = with_paging_hint(result.error["message"], result.code, row.document)
         return result

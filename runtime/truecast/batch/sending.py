@@ -29,7 +29,7 @@ class Sender:
     def __init__(self, client: ChatClient, defaults: Json, patience_seconds: float, *, tries_confidence: bool) -> None:
         """`patience_seconds` is how long a row waits for a server that is down."""
         self.tries_confidence = tries_confidence
-        """Whether to ask for confidence unbidden. That ends once the server proves to refuse it."""
+        """Whether to ask for confidence although the user did not. It becomes false if the server refuses."""
 
         self.has_confidence = False
         self._client = client
@@ -38,7 +38,7 @@ class Sender:
         self._has_connected = False
 
     async def send(self, row: Row, on_wait: Callable[[Row, Exception], None]) -> Result:
-        """Raises ClientError where every other row would fail too."""
+        """Send the row until it has a result. Raises ClientError where every other row would fail too."""
         body = row.body or {}
         options = body.get("structured_outputs") or {}
         if not (self.tries_confidence and isinstance(options, dict)):
@@ -80,7 +80,7 @@ class Sender:
 
 
 def _pause(attempt: int, response: httpx.Response | None) -> float:
-    """It doubles, and is jittered so that the rows do not all return at once."""
+    """The seconds before the next try. They double, with jitter so that the rows do not all return at once."""
     asked = response.headers.get("retry-after", "") if response else ""
     least = min(int(asked), 10 * MAX_PAUSE_SECONDS) if asked.isdecimal() else 0
     return least + random.uniform(0.5, 1) * min(FIRST_PAUSE_SECONDS * (1 << min(attempt, 16)), MAX_PAUSE_SECONDS)

@@ -38,11 +38,11 @@ class Source(ABC):
 
     @abstractmethod
     def rows(self) -> AsyncIterator[Row]:
-        """Yield them without their bodies. Raises DocumentError for a fault of the whole input."""
+        """Yield the input's rows without their bodies. Raises DocumentError for a fault of the whole input."""
 
     @abstractmethod
     def with_request(self, row: Row) -> Row:
-        """Give it its body, its fault or both."""
+        """The row with the body of its request, or with the fault that keeps it from being sent, or both."""
 
     async def with_content(self, row: Row) -> Row:
         """Read what is too costly to read before the first row is sent. Raises DocumentError."""
@@ -61,6 +61,7 @@ class Source(ABC):
         return row.fields
 
     def empty_fields(self, row: Row) -> list[str]:
+        """The fields that the prompt uses and that are blank in this row."""
         return []
 
     def _body(self, own: Json) -> Json:
@@ -150,7 +151,7 @@ class Documents(Source):
         return self._with_body(row, await self.reader.read(row.document))._replace(fingerprint=digest)
 
     def version(self) -> object:
-        """A document that has gone fails by itself, and a new one waits for the next run."""
+        """Always None. A document that has gone fails by itself, and a new one waits for the next run."""
 
     def _with_body(self, row: Row, parts: list[Part]) -> Row:
         content = fill_document(self.template, row.fields, parts)
@@ -185,6 +186,6 @@ def _id_of(fields: Json, number: int) -> str:
 
 
 def _api_path(url: str) -> str | None:
-    """Azure's paths have another prefix or none, and a query."""
+    """Our path for a request's URL. Azure's have another prefix or none, and a query."""
     given = "/" + url.partition("?")[0].strip("/")
     return next((path for path in _PATHS if given.endswith(path.removeprefix("/v1"))), None)

@@ -15,7 +15,7 @@ from truecast.client.replies import Completion
 from truecast.client.requests import Endpoint, Json, messages
 from truecast.client.selection import select
 from truecast.client.validators import class_validator
-from truecast.inputs.content import Content, Part, message_content, paging_hint
+from truecast.inputs.content import Content, Part, message_content, with_paging_hint
 from truecast.inputs.documents import Document, find_documents, holds_rows, names_documents
 from truecast.inputs.reader import BlankPageError, DocumentReader
 from truecast.inputs.tables import is_table
@@ -86,7 +86,7 @@ async def _ask_document(document: Document, parts: Awaitable[list[Part]], ask: _
     except ClientError as error:
         if isinstance(error, UnreachableError) or error.status == 401:
             raise
-        _say(f"error: {document.label}: {error}{paging_hint(document, error.code)}")
+        _say(f"error: {document.label}: {with_paging_hint(str(error), error.code, document)}")
     return 1
 
 

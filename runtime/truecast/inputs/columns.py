@@ -35,12 +35,12 @@ def input_name(column: str) -> str:
 
 
 def sheet_name(keys: Sequence[str]) -> str:
-    """Excel allows 31 characters, and a name that is taken gets a number. This is also safe in a file's name."""
+    """A list's name as that of a sheet or a file. Of Excel's 31 characters, it leaves three for a number."""
     return re.sub(r"[^\w .-]", "_", field_name(keys))[-28:].strip() or "_"
 
 
 def list_file(table: Path, sheet: str) -> Path:
-    """CSV has no sheets, so the list `lines` of out.csv is in out.lines.csv."""
+    """The file that stands for a sheet of a CSV table: the list `lines` of out.csv is in out.lines.csv."""
     return table.with_name(f"{table.stem}.{sheet}{table.suffix}")
 
 

@@ -23,7 +23,7 @@ Content = str | list[dict[str, Any]]
 
 
 def within_one_request(pages: Iterable[Part]) -> list[Part]:
-    """Raises DocumentError."""
+    """The pages as a list. Raises DocumentError as soon as they have more pictures than a request can carry."""
     parts, pictures = [], 0
     for page in pages:
         pictures += isinstance(page, Picture)
@@ -33,10 +33,10 @@ def within_one_request(pages: Iterable[Part]) -> list[Part]:
     return parts
 
 
-def paging_hint(document: Document, error_code: str | None) -> str:
-    """What to add to a server's error."""
+def with_paging_hint(message: str, error_code: str | None, document: Document) -> str:
+    """A server's error, with the remedy if the document was too long for it."""
     is_too_long = error_code in (ContextLengthError.code, BodyTooLargeError.code)
-    return _PAGING_HINT if is_too_long and document.page is None else ""
+    return message.removesuffix(".") + _PAGING_HINT if is_too_long and document.page is None else message
 
 
 def message_content(parts: Iterable[Part]) -> Content:

@@ -45,7 +45,7 @@ def _layout(start: list[str], columns: Collection[str]) -> tuple[int, str]:
 
 
 def _likeliest_delimiter(line: str) -> str:
-    """A spreadsheet writes the one that its locale prefers."""
+    """The commonest of the delimiters that spreadsheets write in one locale or another."""
     return max(",;\t", key=line.count)
 
 
@@ -56,7 +56,7 @@ def _noting(lines: Iterable[str], noted: list[str]) -> Iterator[str]:
 
 
 def _fault_of(cells: list[str], lines: list[str], width: int, most: int, delimiter: str) -> str | None:
-    """`most` also counts the columns without a name at the header's end."""
+    """Why the cells are not one good row. `width` counts the named columns, and `most` all of the header's."""
     has_width = len(cells) >= width and not any(cells[most:])
     if len(lines) > 1 and (not has_width or _are_rows(lines, width, delimiter)):
         cause = f"a cell that starts with a quote has taken in the next {len(lines) - 1} line(s), which look like rows"

@@ -8,7 +8,7 @@ from truecast.spec.documents import DocumentError
 
 
 class MissingLibraryError(DocumentError):
-    """Every other file of the kind would fail too."""
+    """A kind of file cannot be read or written without the extra."""
 
 
 @functools.cache  # a search of the import path takes longer than reading a short PDF

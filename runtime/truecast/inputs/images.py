@@ -54,7 +54,7 @@ def _open(path: Path) -> Image.Image:
 
 
 def _page_count(image: Image.Image) -> int:
-    """The frames of other formats are an animation or a preview."""
+    """Only TIFF has pages. The frames of other formats are an animation or a preview."""
     return int(getattr(image, "n_frames", 1)) if image.format == "TIFF" else 1
 
 

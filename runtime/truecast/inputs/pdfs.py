@@ -44,7 +44,7 @@ def _open(path: Path) -> Iterator[pypdfium2.PdfDocument]:
 
 
 def _with_form_values(pdf: pypdfium2.PdfDocument, index: int) -> pypdfium2.PdfPage:
-    """What was typed into a form lies above the page, and is not in its text until the page is flattened."""
+    """The page, flattened so that what was typed into its form is part of its text."""
     page = pdf[index]
     if raw.FPDFPage_Flatten(page, raw.FLAT_NORMALDISPLAY) != raw.FLATTEN_SUCCESS:
         return page

@@ -50,7 +50,7 @@ def named(cells: Sequence[Any], names: Sequence[str]) -> dict[str, Any]:
 
 
 def spelling_in(names: Collection[str], name: str) -> str:
-    """A header's case does not matter, unless two names differ only in that."""
+    """The name as `names` spells it. Case does not matter, unless two names differ only in that."""
     return name if name in names else next((each for each in names if each.casefold() == name.casefold()), name)
 
 

@@ -27,7 +27,7 @@ class Case(Record):
 
     @property
     def content(self) -> Content:
-        """That of the user's message."""
+        """The content of the user's message."""
         return self.prompt
 
 

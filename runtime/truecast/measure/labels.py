@@ -20,6 +20,9 @@ from truecast.spec.documents import DocumentError
 
 Keys = tuple[str, ...]
 
+_EMPTY = object()
+"""The label of an empty cell whose field may have no value. It becomes null if any other cell is filled in."""
+
 _TRUTH = {"true": True, "yes": True, "false": False, "no": False}
 
 
@@ -45,9 +48,9 @@ class LabelTable:
         return _with_nulls(labels) if _any_filled(labels) else {}
 
     def _labels(self, row: Record, nodes: list[Node], sheet: Keys, keys: Keys) -> Iterator[tuple[str, Any]]:
-        """`sheet` leads to the list that the row is an item of, and `keys` from there to this object.
+        """Yield the name and the label of each of an object's fields that the row has.
 
-        An empty cell gives `...` where the field may have no value.
+        `sheet` leads to the list that the row is an item of, and `keys` from there to this object.
         """
         possible = possible_nodes(nodes)
         required = {name for node in binding_nodes(nodes) for name in node.keywords.get("required", ())}
@@ -62,7 +65,7 @@ class LabelTable:
             elif _any_filled(members):
                 yield key, _with_nulls(members)
             elif (has_members or column in row.fields) and (key not in required or self.schema.fits(None, inner)):
-                yield key, ...
+                yield key, _EMPTY
             elif column in row.fields and sheet:  # an item is compared whole
                 yield key, ""
 
@@ -74,7 +77,7 @@ class LabelTable:
         return self.text(row, input_column(row, name))
 
     def _value(self, text: str, nodes: list[Node]) -> Any:
-        """A cell is text, so the schema decides whether 12 is a number."""
+        """A cell's value. The schema decides whether 12 is a number or a string."""
         readings: list[Any] = []
         with contextlib.suppress(ValueError, RecursionError):
             readings += [] if text.startswith('"') else [json.loads(text, parse_constant=refuse_constant)]
@@ -85,7 +88,7 @@ class LabelTable:
         return next((each for each in readings if self.schema.fits(each, nodes)), unfit)
 
     def _items(self, row: Record, nodes: list[Node], outer: Keys, sheet: Keys) -> list[dict[str, Any]]:
-        """The list's sheet decides, and not the count in the cell, since a person may have added or removed rows."""
+        """The items in the list's sheet. The row's count is not used, since a person may have added some."""
         key, items = self._lists.get(sheet) or self._lists.setdefault(sheet, self._read_list(columns.sheet_name(sheet)))
         place = self.input_text(row, columns.ITEM) if outer else ""
         own = items.get((*(self.input_text(row, name) for name in key), place), [])
@@ -113,11 +116,11 @@ def input_column(row: Record, name: str) -> str:
 
 
 def _any_filled(labels: dict[str, Any]) -> bool:
-    return any(label is not ... for label in labels.values())
+    return any(label is not _EMPTY for label in labels.values())
 
 
 def _with_nulls(labels: dict[str, Any]) -> dict[str, Any]:
-    return {key: None if label is ... else label for key, label in labels.items()}
+    return {key: None if label is _EMPTY else label for key, label in labels.items()}
 
 
 def _lists_objects(nodes: list[Node]) -> bool:

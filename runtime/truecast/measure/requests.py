@@ -131,7 +131,7 @@ async def probe_server(
 
 
 async def gives_confidence(builder: RequestBuilder, schema: Schema) -> bool:
-    """Only Truecast does, and not on every engine. Another server may take the field for a second constraint."""
+    """Whether the server gives confidence. Only Truecast does, and another may refuse the request's field."""
     try:
         return (await _probe(builder.client, merged(builder.constrained(_PROBE, schema), WITH_CONFIDENCE))).constrained
     except ClientError:

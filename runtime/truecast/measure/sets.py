@@ -35,7 +35,7 @@ class _Labelled(NamedTuple):
 
 @dataclass
 class EvalSet:
-    """Its methods raise DocumentError."""
+    """Where the cases are, and how their prompts are made."""
 
     path: Path
     schema: Schema
@@ -51,7 +51,10 @@ class EvalSet:
     _images: ImageStore = field(default_factory=ImageStore, init=False)
 
     async def read(self, limit: int | None) -> list[tuple[str, Case]]:
-        """Each case with its location, for error messages. Documents beyond the limit are not read."""
+        """Each case with its location, for error messages. Documents beyond the limit are not read.
+
+        Raises DocumentError.
+        """
         are_documents = self.path.is_dir() or self.path.suffix.lower() in PDFS + IMAGES
         if not (self.labels or are_documents or is_table(self.path)):
             if self.template or self.sheet:

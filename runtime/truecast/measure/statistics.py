@@ -1,5 +1,6 @@
 """Percentiles, intervals and a paired test."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Self
@@ -69,7 +70,9 @@ def mcnemar_p_value(lost: int, gained: int) -> float:
     It is the probability that a change with no effect would lose at least `lost` of the cases whose result differs.
     """
     flipped = lost + gained
-    return sum(math.comb(flipped, count) for count in range(gained + 1)) / (1 << flipped)
+    # Each binomial coefficient comes from the last, since math.comb takes seconds for thousands of cases.
+    ways = itertools.accumulate(range(gained), lambda last, count: last * (flipped - count) // (count + 1), initial=1)
+    return sum(ways) / (1 << flipped)
 
 
 def holm_adjust(p_values: Sequence[float]) -> list[float]:

@@ -27,6 +27,8 @@ def answers_file(table: Path) -> Path:
 
 
 class Drafts:
+    """The hidden files in which a table is written before it replaces the old one."""
+
     def __init__(self, table: Path) -> None:
         self._digests = _digests_file(table)
         self._drafts: dict[Path, Path] = {}
@@ -53,7 +55,7 @@ class Drafts:
 
 
 def _digests_file(table: Path) -> Path:
-    """It lists all that this command has written as that table."""
+    """The file with the digest of each version that this command has written of the table."""
     return table.with_name(f".{table.name}.written")
 
 

@@ -53,7 +53,7 @@ def summary(reasons: Sequence[Reason]) -> str:
 
 
 def _name_of(pointer: str, value: Any) -> str:
-    """Items count from 1, as in their sheet."""
+    """A pointer as people read it, such as lines[2].price. Items count from 1, as in their sheet."""
     name = ""
     for step in pointer.split("/")[1:]:
         key = step.replace("~1", "/").replace("~0", "~")

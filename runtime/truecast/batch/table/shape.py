@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from truecast.constraints.schema.nodes import Node
+from truecast.client.thresholds import field_of
+from truecast.constraints.schema.nodes import Node, child_pointer
 from truecast.constraints.schema.subschemas import item_nodes, member_names, member_nodes, possible_nodes
 
 MAX_DEPTH = 5
@@ -23,7 +24,10 @@ class Shape:
     """The shape of its items, if it is a list of objects."""
 
     is_one_cell: bool = False
+    """Whether its value is never divided into columns."""
+
     has_plain_value: bool = False
+    """Whether an answer had something other than an object here, which needs a column of its own."""
 
     def observe(self, value: Any, depth: int = 0) -> None:
         if self.is_one_cell or depth > MAX_DEPTH or value is None:
@@ -46,6 +50,14 @@ class Shape:
         for key, member in self.members.items():
             yield from member.columns((*keys, key))
 
+    def pointers(self, pointer: str = "") -> Iterator[tuple[str, "Shape"]]:
+        """Yield itself and each field within it, with `*` for a list's index."""
+        yield field_of(pointer), self
+        for key, member in self.members.items():
+            yield from member.pointers(child_pointer(pointer, key))
+        if self.items:
+            yield from self.items.pointers(f"{pointer}/*")
+
     def cells(self, value: Any, keys: Keys = ()) -> Iterator[tuple[Keys, Any]]:
         """Yield the value of each column that has one."""
         if isinstance(value, dict) and self.members:
@@ -60,7 +72,7 @@ def is_list_of_objects(value: Any) -> bool:
 
 
 def declared_shape(schema: Node) -> Shape:
-    """So a field has its column, in the schema's order, even if no answer has it."""
+    """The shape that the schema gives, so that a field has its column even if no answer has it."""
     shape = _shape_of([schema], ())
     shape.is_one_cell = False
     return shape

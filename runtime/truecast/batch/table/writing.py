@@ -17,7 +17,7 @@ from truecast.batch.table.sheets import Entry, Layout
 from truecast.client.requests import Json
 from truecast.client.thresholds import Thresholds
 from truecast.constraints.errors import ConstraintError
-from truecast.constraints.schema.nodes import child_pointer
+from truecast.constraints.schema.nodes import is_within
 from truecast.constraints.schema.resolve import resolve
 from truecast.constraints.source import Source
 from truecast.inputs import columns
@@ -41,6 +41,15 @@ def is_table_output(path: Path) -> bool:
     return is_table(path)
 
 
+def _check_fields(thresholds: Thresholds, shape: Shape) -> None:
+    """A misspelt field would get the default threshold without a word. Raises DocumentError."""
+    known = dict(shape.pointers())
+    cells = [pointer for pointer, each in known.items() if each.is_one_cell]
+    for name in thresholds:
+        if name not in known and not any(is_within(name, cell) for cell in cells):
+            raise DocumentError(f"there is a threshold for {name}, but the schema's fields are {', '.join(cells)}")
+
+
 @dataclass
 class Table:
     path: Path
@@ -55,10 +64,8 @@ class Table:
         if self.schema is not None:
             with contextlib.suppress(ConstraintError):  # another server may take it
                 self._shape = declared_shape(resolve(Source.json_schema(self.schema).text)[0])
-        known = [child_pointer("", key) for key in self._shape.members]
-        for name in self.thresholds or ():
-            if known and "/".join(name.split("/")[:2]) not in known:
-                raise DocumentError(f"there is a threshold for {name}, but the schema's fields are {', '.join(known)}")
+        if self.thresholds and self._shape.members:
+            _check_fields(self.thresholds, self._shape)
 
     def write(self, job: Job) -> Written:
         """Raises DocumentError and OSError."""

@@ -80,7 +80,7 @@ def _summary(result: EvalResult, test: AcceptanceTest) -> str:
         parts.append(f"The worst fields are {worst}")
     outcomes = [trial.outcomes[Mode.CONSTRAINED] for trial in result.trials]
     if wrong := [str(number) for number, each in enumerate(outcomes, 1) if not each.right]:
-        more = " and more" * (len(wrong) > NAMED_CASES)
+        more = " and more" if len(wrong) > NAMED_CASES else ""
         parts.append(f"Wrong cases, counted from 1: {', '.join(wrong[:NAMED_CASES])}{more}")
     if score.truncated:
         parts.append(f"Answers cut short by acceptance.maxTokens: {score.truncated}")

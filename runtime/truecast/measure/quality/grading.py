@@ -39,7 +39,7 @@ def grade_fields(expected: Any, answer: Any, comparison: Comparison) -> dict[str
 
 
 def confidence_by_field(expected: dict[str, Any], of_values: Mapping[str, float]) -> dict[str, float]:
-    """An array is graded as one field, so its confidence is the product of its items'."""
+    """The confidence in each expected field. That of an array is the product of its items'."""
     within = {
         pointer: [each for at, each in of_values.items() if is_within(at, pointer)] for pointer, _ in fields(expected)
     }

@@ -42,7 +42,7 @@ def _item_grades(outcomes: Sequence[Outcome]) -> dict[str, list[ItemGrade]]:
 
 
 def curves_by_field(outcomes: Sequence[Outcome], target: float) -> dict[str, ConfidenceCurve]:
-    """A list that has items is judged by those, since the server gives a confidence for each value."""
+    """A curve for each field. A list gets those of its items' fields, which the server gives confidence for."""
     items = _item_grades(outcomes)
     ranked = {
         field_of(field): [(each.confidence[field], each.marks[field]) for each in outcomes if field in each.confidence]
