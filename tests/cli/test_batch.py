@@ -145,27 +145,17 @@ def test_a_file_cut_at_any_byte_is_finished_with_each_row_once(folder):
 
 @pytest.mark.slow
 def test_a_killed_run_is_finished_with_each_row_once(folder):
-    out = folder / "out.jsonl"
+    out, arguments = folder / "out.csv.jsonl", ("batch", "many.jsonl", "out.csv", "--prompt", "{text}")
     with FakeServer(lambda request: time.sleep(0.02) or echo(request)) as server:
-        command = [
-            TRUECAST,
-            "batch",
-            "many.jsonl",
-            out,
-            "--url",
-            server.url,
-            "--prompt",
-            "{text}",
-            "--concurrency",
-            "4",
-        ]
+        command = [TRUECAST, *arguments, "--url", server.url, "--concurrency", "4"]
         with subprocess.Popen(command) as process:
             while len(server.requests) < 50 and process.poll() is None:
                 time.sleep(0.01)
             process.kill()
         assert 0 < out.read_text().count("\n") < 300
-        assert batch(server, source="many.jsonl").exit_code == 0
-    assert answers() == {f"row-{number + 1}": str(number) for number in range(300)}
+        assert truecast(*arguments, "--url", server.url).exit_code == 0
+    rows = (folder / "out.csv").read_text().splitlines()[1:]
+    assert rows == [f"{number},{number}," for number in range(300)] and out.read_text().count("\n") == 300
     assert len(server.requests) <= 304
 
 
