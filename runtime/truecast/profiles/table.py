@@ -101,7 +101,7 @@ _VLLM = EngineProfile(
                 "enable_auto_tool_choice tool_call_parser"
             ),
             "set serving.sampling": "generation_config override_generation_config",
-            "put the template in the model's folder, as chat_template.jinja": "chat_template",
+            "set serving.chatTemplateRef": "chat_template",
             "set spec.adapters and tuning.lora": "enable_lora lora_modules max_loras max_lora_rank max_cpu_loras",
             "set spec.nodes": "nnodes node_rank master_addr master_port",
             "set spec.access": "api_key ssl_certfile ssl_keyfile",

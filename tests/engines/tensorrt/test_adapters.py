@@ -34,6 +34,8 @@ async def test_an_adapter_runs_without_cuda_graphs_and_a_bad_one_does_not_end_th
         ("Qwen3", {}, {}, "this model has Qwen3ForCausalLM"),
         ("Llama", {"modules": ["self_attn.qkv_proj"]}, {}, "qkv_proj"),
         ("Llama", {"alpha_pattern": {"q_proj": 2}}, {}, "alpha_pattern"),
+        ("Llama", {"alora_invocation_tokens": [1]}, {}, "alora_invocation_tokens"),
+        ("Llama", {"init_lora_weights": "pissa_niter_4"}, {}, "init_lora_weights"),
         ("Llama", {}, {"speculation": {"method": "NGram"}}, "tuning.speculation"),
         ("Llama", {}, {"engineOptions": {"cuda_graph_config": {}}}, "CUDA graphs"),
     ],
@@ -46,6 +48,6 @@ def test_an_adapter_that_would_not_be_applied_in_full_is_refused(tmp_path, famil
 
 def test_mistral_takes_an_adapter_of_its_attention_and_a_model_that_takes_none_keeps_its_graphs(tmp_path):
     config, mistral = EngineConfig(tmp_path, 1, Tuning(), lora=Lora()), {"architectures": ["MistralForCausalLM"]}
-    lora.require_support(write_adapter(tmp_path), config, mistral)
+    lora.require_support(write_adapter(tmp_path, init_lora_weights=True, use_qalora=False), config, mistral)
     assert "attn_q" in lora.llm_options(config, mistral)["lora_config"]["lora_target_modules"]
     assert lora.llm_options(config, {"architectures": ["Qwen3ForCausalLM"]}) == {}

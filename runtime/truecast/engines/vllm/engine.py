@@ -5,7 +5,6 @@ AsyncLLM's own output path builds text and statistics that the server has no use
 """
 
 import asyncio
-import difflib
 import itertools
 import logging
 import math
@@ -13,7 +12,6 @@ import os
 import signal
 import time
 from collections.abc import AsyncGenerator, Sequence
-from dataclasses import fields
 from typing import Any
 
 from PIL.Image import Image
@@ -33,7 +31,6 @@ from truecast.engines.interface import (
     EngineStats,
     Finish,
     LoraAdapter,
-    PromptLogprobs,
     Sampling,
     Step,
     UnusableGrammarError,
@@ -41,8 +38,10 @@ from truecast.engines.interface import (
 from truecast.engines.mask_proof import prove_reports
 from truecast.engines.pretrained import load_tokenizer
 from truecast.engines.vllm import options, plugin
+from truecast.engines.vllm.config import require_hardware, vllm_config_for
 from truecast.engines.vllm.drafts import options as drafts
 from truecast.engines.vllm.masks import transport
+from truecast.engines.vllm.outputs import logprobs_of, prompt_logprobs_of, step_of
 from truecast.grammars.compiled import GrammarKeys
 from truecast.grammars.compiler import Compiler
 from truecast.grammars.tokenizer_reader import read_vocabulary
@@ -52,7 +51,6 @@ SHUTDOWN_SECONDS = 10.0
 
 _FINISHES = {"stop": Finish.END, "length": Finish.LENGTH}
 _PROBE_TEXT = "42"
-_WORKER_EXTENSION = "truecast.engines.vllm.worker.Extension"
 _MAX_STOP_TOKENS = 128
 """With more, vLLM refuses the request, and some releases end the engine."""
 
@@ -81,7 +79,7 @@ class VllmEngine(Engine):
 
         self._vllm = vllm
         self._last_output_time = -math.inf
-        _require_hardware(config.gpus)
+        require_hardware(config.gpus)
         self.core_process = HookedProcesses(plugin.FOLDER_VARIABLE, 1)
         os.environ[plugin.SERVER_VARIABLE] = str(os.getpid())
         try:
@@ -114,7 +112,7 @@ class VllmEngine(Engine):
         from vllm.v1.engine.async_llm import AsyncLLM
         from vllm.v1.executor import Executor
 
-        vllm_config = _vllm_config(config)
+        vllm_config = vllm_config_for(config)
         tokenizer = load_tokenizer(config.model, trust_remote_code=config.trust_remote_code)
         self.vocabulary = read_vocabulary(tokenizer, vllm_config.model_config.get_vocab_size(), config.end_tokens)
         compiler = Compiler(self.vocabulary)
@@ -130,7 +128,7 @@ class VllmEngine(Engine):
             raise kind(f"vLLM did not start: {self._reported_fault() or error}") from error
 
     def _own_stop_tokens(self) -> set[int]:
-        """Those that are added to every request's."""
+        """The stop tokens that every request has, which count towards vLLM's limit."""
         listed = self._llm.model_config.try_get_generation_config().get("eos_token_id")
         return {*self.vocabulary.end_tokens, *([listed] if isinstance(listed, int) else listed or ())}
 
@@ -167,9 +165,9 @@ class VllmEngine(Engine):
                 finished = reason is not None
                 if finished and str(reason) not in _FINISHES:
                     raise await self._explain(request_id, request, str(reason))
-                step = _step(unread, rows, _FINISHES[str(reason)] if finished else None, request.logprobs)
+                step = step_of(unread, rows, _FINISHES[str(reason)] if finished else None, request.logprobs)
                 if request.prompt_logprobs is not None:
-                    step = step._replace(prompt_logprobs=_prompt_logprobs(unread[0]))
+                    step = step._replace(prompt_logprobs=prompt_logprobs_of(unread[0]))
                 is_reported = request.grammar and self.capabilities.reports_masks
                 yield step._replace(masks=transport.read(unread)) if is_reported else step
         finally:
@@ -295,7 +293,7 @@ class VllmEngine(Engine):
                 for index, output in enumerate(batch.outputs):
                     if outputs := self._requests.get(output.request_id):
                         outputs.unread.append(output)
-                        outputs.logprobs += _logprobs(batch, index)
+                        outputs.logprobs += logprobs_of(batch, index)
                         outputs.wake()
                 if batch.scheduler_stats:
                     self._kv_cache_usage = batch.scheduler_stats.kv_cache_usage
@@ -335,93 +333,11 @@ def run_worker(config: EngineConfig) -> None:
     options.set_default_variables(on_cpu=not config.gpus, on_one_node=False)
     from vllm.v1.executor.multiproc_executor import MultiprocExecutor
 
-    _require_hardware(config.gpus)
-    MultiprocExecutor(_vllm_config(config), monitor_workers=False).start_worker_monitor(inline=True)
-
-
-def _vllm_config(config: EngineConfig) -> Any:
-    from vllm.usage.usage_lib import UsageContext
-
-    arguments = _engine_arguments(config)
-    arguments.worker_extension_cls = _WORKER_EXTENSION
-    arguments.max_num_seqs = arguments.max_num_seqs or _usual_batch_size(arguments)
-    arguments.structured_outputs_config.backend = "xgrammar"
-    # Our grammar covers the thinking too. For some models vLLM would otherwise mask only what follows it.
-    arguments.structured_outputs_config.enable_in_reasoning = True
-    if config.tuning.drafts_by_grammar:
-        drafts.enable(arguments, config)
-    # This context gets the defaults that `vllm serve` has for the hardware.
-    return arguments.create_engine_config(UsageContext.OPENAI_API_SERVER, headless=config.nodes.rank > 0)
-
-
-def _usual_batch_size(arguments: Any) -> int:
-    """That of `vllm serve` on this hardware."""
-    from vllm.usage.usage_lib import UsageContext
-
-    _, sizes = arguments.get_batch_defaults(arguments.tensor_parallel_size * arguments.pipeline_parallel_size)
-    size: int = sizes[UsageContext.OPENAI_API_SERVER]
-    if arguments.create_model_config().is_hybrid:  # it does not start unless the cache holds a state for each request
-        size //= 4
-    return min(size, arguments.max_num_batched_tokens or size)
+    require_hardware(config.gpus)
+    MultiprocExecutor(vllm_config_for(config), monitor_workers=False).start_worker_monitor(inline=True)
 
 
 def _lora_request(adapter: LoraAdapter) -> Any:
     from vllm.lora.request import LoRARequest
 
     return LoRARequest(str(adapter.number), adapter.number, str(adapter.folder))
-
-
-def _logprobs(batch: Any, index: int) -> list[tuple[Any, Any]]:
-    """For each new token, the likeliest ones and their log probabilities. From 0.36 on, the batch holds them."""
-    output, packed = batch.outputs[index], getattr(batch, "packed_logprobs", None)
-    rows = packed.slice_request(index) if packed else getattr(output, "new_logprobs", None)
-    return list(zip(rows.logprob_token_ids, rows.logprobs, strict=True))[: len(output.new_token_ids)] if rows else []
-
-
-def _step(outputs: list[Any], rows: list[tuple[Any, Any]], finish: Finish | None, alternatives: int | None) -> Step:
-    """Outputs that piled up while the server was busy become one step, and so one write."""
-    first = outputs[0]
-    tokens = first.new_token_ids if len(outputs) == 1 else [token for each in outputs for token in each.new_token_ids]
-    if finish is Finish.END:
-        tokens = tokens[:-1]
-    cached_tokens = first.prefill_stats and first.prefill_stats.num_cached_tokens
-    if alternatives is None or not rows:
-        return Step(tokens, finish, cached_tokens, drafts=drafts.counts(outputs))
-    width = 1 + alternatives  # the sampled token comes first. A row is as wide as any request of its batch asked for
-    logprobs = [
-        {
-            token: logprob
-            for token, logprob in zip(ids[:width].tolist(), values[:width].tolist(), strict=True)
-            if logprob > -math.inf
-        }
-        for ids, values in rows
-    ]
-    return Step(tokens, finish, cached_tokens, logprobs, drafts=drafts.counts(outputs))
-
-
-def _prompt_logprobs(output: Any) -> PromptLogprobs | None:
-    given = output.new_prompt_logprobs_tensors
-    return None if given is None else PromptLogprobs(*(each.numpy() for each in given[:3]))
-
-
-def _require_hardware(gpus: int) -> None:
-    from vllm.platforms import current_platform
-
-    if not gpus and not current_platform.is_cpu():
-        raise EngineError("spec.gpus is 0, but this build of vLLM is for GPUs: use the image truecast-vllm-cpu")
-    if gpus and current_platform.is_cpu():
-        raise EngineError("this build of vLLM runs only on a CPU: set spec.gpus to 0, or use the image truecast-vllm")
-    if gpus and current_platform.is_unspecified():
-        raise EngineError("vLLM finds no GPU: check NVIDIA's driver, and that the container is given one")
-
-
-def _engine_arguments(config: EngineConfig) -> Any:
-    from vllm import AsyncEngineArgs
-
-    known = [field.name for field in fields(AsyncEngineArgs)]
-    for name in config.tuning.engine_options:
-        if name not in known:
-            close = difflib.get_close_matches(name.lstrip("-").replace("-", "_"), known, n=1)
-            hint = f" (did you mean {close[0]}?)" if close else ""
-            raise EngineError(f"tuning.engineOptions.{name} is not an argument of vLLM's engine{hint}")
-    return AsyncEngineArgs(**options.engine_arguments(config))

@@ -12,7 +12,7 @@ from typing import Any
 ROWS_AT_ONCE = 256
 
 
-class PromptLogprobsExtension:
+class Extension:
     model_runner: Any
 
     def truecast_bound_prompt_logprobs(self) -> str | None:

@@ -5,10 +5,11 @@ from typing import Any
 
 from vllm.lora.request import LoRARequest
 
+from truecast.engines.vllm import prompt_logprobs
 from truecast.engines.vllm.masks import worker as masks
 
 
-class Extension(masks.Extension):
+class Extension(masks.Extension, prompt_logprobs.Extension):
     def truecast_add_adapter(self: Any, number: int, folder: str) -> str | None:
         """Returns why it cannot."""
         return _problem_of(self.add_lora, LoRARequest(str(number), number, folder))

@@ -10,7 +10,7 @@ from transformers import MistralConfig, MistralForCausalLM
 
 from truecast.engines.interface import EngineConfig
 from truecast.engines.pretrained import load_tokenizer
-from truecast.engines.vllm.engine import _vllm_config
+from truecast.engines.vllm.config import vllm_config_for
 from truecast.grammars.tokenizer_reader import read_vocabulary
 from truecast.spec.tuning import Tuning
 
@@ -45,5 +45,5 @@ def test_a_tekken_file_gives_a_tokenizer_with_a_template_and_an_end_token(folder
 def test_the_copy_in_mistrals_own_format_is_left_alone(folder):
     (folder / "params.json").write_text("{}")
     save_file({"other": torch.zeros(1)}, folder / "consolidated.safetensors")
-    config = _vllm_config(EngineConfig(folder, 0, Tuning()))
+    config = vllm_config_for(EngineConfig(folder, 0, Tuning()))
     assert (config.model_config.hf_config.hidden_size, config.load_config.load_format) == (128, "hf")

@@ -17,12 +17,11 @@ from vllm.v1.outputs import AsyncModelRunnerOutput
 
 from truecast.engines import mask_scores
 from truecast.engines.vllm.masks.transport import ATTRIBUTE
-from truecast.engines.vllm.prompt_logprobs import PromptLogprobsExtension
 
 logger = logging.getLogger(__name__)
 
 
-class Extension(PromptLogprobsExtension):
+class Extension:
     """vLLM adds these methods to its worker, where the server can call them."""
 
     model_runner: Any
