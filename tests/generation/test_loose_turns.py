@@ -123,6 +123,14 @@ def test_thinking_after_a_preamble_is_returned_once_if_the_call_is_sampled_again
     assert server.engine.requests[-1].resumed and (reply.reasoning, reply.content) == ("Hm.\n\nStock.", "One moment.")
 
 
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_turn_ends_where_the_model_wants_although_its_last_string_is_open(server_of, stream):
+    server, _ = server_of("qwen3.5")
+    server.engine.prefer({"Hm.</think>" + CALL.replace("\n</parameter>", ""): 1})
+    reply = api.ask(server, stream=stream, max_tokens=200, **TOOLS)
+    assert (reply.calls, reply.finish) == ([["find_stock", '{"item": "rope"}']], "tool_calls")
+
+
 def test_a_value_is_repaired_in_a_call_that_began_within_the_thinking(server_of):
     server, _ = server_of("qwen3.5")
     call = "Hm.\n<tool_call>\n<function=paint>\n<parameter=colour>{}</parameter></function>"

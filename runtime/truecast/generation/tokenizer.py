@@ -42,6 +42,7 @@ class Tokenizer:
         self.all_spellings = self.spellings.copy()
         """The same, but here an end token has its text too."""
 
+        self.end_tokens = frozenset(vocabulary.end_tokens)
         for token in vocabulary.end_tokens:  # an engine passes one on only if the request ignores it
             self.spellings[token] = b""
         self.other_end_tokens = frozenset(end_tokens).difference(vocabulary.end_tokens)

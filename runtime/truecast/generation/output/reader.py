@@ -19,7 +19,7 @@ from truecast.generation.family.syntax import BLANK_LINE, NAME_CHARACTERS, patte
 from truecast.generation.output.arguments import read_json, read_keywords
 from truecast.generation.output.buffer import Buffer, Parser, compiled
 from truecast.generation.output.one_line import OneLine
-from truecast.generation.output.tagged import NextCall, TaggedArguments, Types
+from truecast.generation.output.tagged import CallEnd, TaggedArguments, Types
 from truecast.generation.request import Call, Stop
 
 _PIECE_LENGTH = 1024
@@ -77,6 +77,11 @@ class Reader:
         """The text that has been fed, and comes after what the latest delta was made from."""
         return ""
 
+    @property
+    def could_end_open_string(self) -> bool:
+        """Whether the calls are complete but for a string's closing tag. The grammar does not let the model end so."""
+        return False
+
     def feed(self, text: str) -> None:
         self._add_content(text)
 
@@ -110,6 +115,7 @@ class MarkupReader(Reader):
         self._fed = 0
         self._started: list[tuple[CallStart, StringIO]] = []
         self._is_well_formed = True
+        self._is_in_open_string = False
         self._parser = self._read()
 
     @property
@@ -119,6 +125,14 @@ class MarkupReader(Reader):
     @property
     def unread(self) -> str:
         return self._source.text
+
+    @property
+    def could_end_open_string(self) -> bool:
+        return self._is_in_open_string and self._only_closing_is_left
+
+    @property
+    def _only_closing_is_left(self) -> bool:
+        return bool(re.fullmatch(pattern_of(self._frame.closings), self._source.text))
 
     def feed(self, text: str) -> None:
         for start in range(0, len(text), _PIECE_LENGTH):
@@ -206,7 +220,7 @@ class MarkupReader(Reader):
             head = yield from call_head(source, calls, self._frame.separators)
         while not source.has_ended:
             yield
-        self._is_well_formed = bool(re.fullmatch(pattern_of(self._frame.closings), source.text))
+        self._is_well_formed = self._only_closing_is_left
         return True
 
     def _read_call(self, calls: Calls, name: str) -> Parser[None]:
@@ -232,12 +246,16 @@ class MarkupReader(Reader):
         if isinstance(markup, Keywords):
             return read_keywords(source, markup, write)
         types = self._settings.argument_types.get(name, {})
-        return TaggedArguments(source, markup, types, self._next_call(calls), write, doubt).read()
+        tag = TAG.search(closing := calls.syntax.closings[0])
+        call_end = CallEnd(closing[: tag.end()], lambda: self._call_ends(calls)) if tag else None
+        return TaggedArguments(source, markup, types, call_end, write, doubt).read()
 
-    def _next_call(self, calls: Calls) -> NextCall | None:
-        closing, separators = calls.syntax.closings[0], self._frame.separators
-        tag = TAG.search(closing)
-        return tag and NextCall(closing[: tag.end()], lambda: call_head(self._source, calls, separators))
+    def _call_ends(self, calls: Calls) -> Parser[bool]:
+        """Whether the next call or the end of the turn comes next."""
+        self._is_in_open_string = True
+        head = yield from call_head(self._source, calls, self._frame.separators)
+        self._is_in_open_string = False
+        return bool(head) or (self._source.has_ended and self._only_closing_is_left)
 
     def _filter(self, is_json: bool) -> Callable[[str], str]:
         return OneLine() if is_json and self._settings.one_line else str

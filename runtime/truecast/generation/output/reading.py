@@ -8,7 +8,7 @@ from truecast.engines.interface import Finish
 from truecast.generation.answer_validator import AnswerValidator
 from truecast.generation.events import Answer, ArgumentsDelta, Chunk, Delta, Events, ReasoningDelta
 from truecast.generation.output.doubts import settled_calls
-from truecast.generation.output.reader import reader_for
+from truecast.generation.output.reader import Reader, reader_for
 from truecast.generation.plan import Plan
 from truecast.generation.request import Call
 from truecast.generation.tokenizer import Tokenizer
@@ -32,6 +32,9 @@ async def reading(
             if not isinstance(event, Chunk):
                 yield event
                 continue
+            is_over = reader.could_end_open_string and _was_kept_from_ending(event, tokenizer)
+            if is_over:
+                event = Chunk("", (), Finish.END)
             text, tokens, finish, _, _ = event
             if keeps_chunks:
                 answer.chunks.append(event)
@@ -45,20 +48,29 @@ async def reading(
                 yield event
             while deltas and not reader.doubts:
                 yield deltas.pop(0)
-            if reader.stopped_at:
+            if is_over or reader.stopped_at:
                 break
-    answer.is_well_formed = reader.finish()
-    answer.content, answer.calls, answer.markup_length = reader.content, reader.calls, reader.opening_length
-    if request.thinking.is_returned:
-        answer.later_reasoning = reader.reasoning
+    _fill_in(answer, reader, plan)
     if reader.doubts:
         answer.calls = await settled_calls(reader, plan, validator)
         deltas = list(_revised(deltas, reader.calls, answer.calls))
-    answer.stop_string = reader.stopped_at if reader.stopped_at in request.stop.strings else None
-    if answer.force_closed and plan.output.allows_prose and not answer.calls:  # prose has no ending to force
-        answer.force_closed, answer.truncated = False, True
     for delta in deltas:
         yield delta
+
+
+def _fill_in(answer: Answer, reader: Reader, plan: Plan) -> None:
+    answer.is_well_formed = reader.finish()
+    answer.content, answer.calls, answer.markup_length = reader.content, reader.calls, reader.opening_length
+    if plan.request.thinking.is_returned:
+        answer.later_reasoning = reader.reasoning
+    answer.stop_string = reader.stopped_at if reader.stopped_at in plan.request.stop.strings else None
+    if answer.force_closed and plan.output.allows_prose and not answer.calls:  # prose has no ending to force
+        answer.force_closed, answer.truncated = False, True
+
+
+def _was_kept_from_ending(chunk: Chunk, tokenizer: Tokenizer) -> bool:
+    """Whether the model liked an end token best, in the place of this chunk."""
+    return any(next(iter(report.favourites)) in tokenizer.end_tokens for report in chunk.masks[:1])
 
 
 def _revised(unsent: list[Delta], read: Sequence[Call], settled: Sequence[Call]) -> Iterator[Delta]:

@@ -35,30 +35,32 @@ _FORMS = {
 _UNKNOWN_TYPE = ArgumentType(("string", *_FORMS), is_doubtful=True)
 
 
-class NextCall(NamedTuple):
-    """How to tell that the model has gone on to another call."""
+class CallEnd(NamedTuple):
+    """How to tell that a call has ended within a string that the model did not close."""
 
     cue: str
     """The first tag after a call's arguments."""
 
-    head: Callable[[], Parser[object]]
-    """It matches from the cue through a tool's name, and reads nothing."""
+    comes_next: Callable[[], Parser[bool]]
+    """Whether the unread text, which begins with the cue, ends the call. It reads nothing."""
 
 
 class TaggedArguments:
     def __init__(
-        self, source: Buffer, tags: Tags, types: Types, next_call: NextCall | None, write: Write, doubt: OnDoubt
+        self, source: Buffer, tags: Tags, types: Types, call_end: CallEnd | None, write: Write, doubt: OnDoubt
     ) -> None:
         self._source = source
         self._tags = tags
         self._types = types
-        self._next_call = next_call
+        self._call_end = call_end
         self._write = write
         self._doubt = doubt
         self._ends = (tags.after_value, tags.closing_tag)
         self._unwritten = types.keys() - {OTHER_KEYS}
         self._unseen: set[str] = set()
         """The keys after a string that was not closed. The grammar took them for more of it, and may ask again."""
+
+        self._is_closed = False
 
     def read(self) -> Parser[None]:
         """Raises EOFError if the text ends too early."""
@@ -74,7 +76,7 @@ class TaggedArguments:
             self._write(f"{comma}{quoted(key)}: ")
             yield from self._read_value(key, before_value)
             before_key, comma = self._tags.next_key, ", "
-        if source.has_ended:  # a call has markup after its arguments
+        if source.has_ended and not self._is_closed:  # a call has markup after its arguments
             raise EOFError
         self._write("}")
 
@@ -121,9 +123,9 @@ class TaggedArguments:
         self._write(JSON_WORDS.get(word, word))
 
     def _read_string(self) -> Parser[None]:
-        """Without its closing tag, it ends before a key that the call still lacks, or before the next call."""
+        """Without its closing tag, it ends before a key that the call still lacks, or with the call."""
         source, write = self._source, self._write
-        delimiters = [*self._ends, self._tags.next_key, *([self._next_call.cue] if self._next_call else [])]
+        delimiters = [*self._ends, self._tags.next_key, *([self._call_end.cue] if self._call_end else [])]
         write('"')
         while (found := (yield from source.until(delimiters, lambda text: write(escaped(text))))) not in self._ends:
             if found is None:
@@ -136,8 +138,9 @@ class TaggedArguments:
 
     def _ends_string(self, cue: str) -> Parser[bool]:
         tags = self._tags
-        if self._next_call and cue != tags.next_key:
-            return bool((yield from self._next_call.head()))
+        if self._call_end and cue != tags.next_key:
+            self._is_closed = yield from self._call_end.comes_next()
+            return self._is_closed
         markups = {tags.before_string.rstrip(), tags.before_other.rstrip()}
         keys = {cue + key + markup: key for key in self._unwritten for markup in markups}
         if head := (yield from self._source.take(*keys)):
