@@ -96,6 +96,12 @@ def test_quotes_are_highlighted_and_all_text_stays_text_on_a_narrow_screen(serve
     assert box(page, "Document").evaluate("box => box.scrollHeight === box.clientHeight")  # or the marks would be off
     box(page, "Document").press("x")
     expect(page.locator("#marks mark")).to_have_count(0)
+    expect(page.get_by_text("from before your changes")).to_be_visible()
+    box(page, "Document").press("Backspace")
+    expect(page.get_by_text("from before your changes")).to_be_hidden()
+    expect(page.locator("#marks mark").first).to_have_text("Zoë's")
+    box(page, "Instructions").press("x")
+    expect(page.get_by_text("from before your changes")).to_be_visible()
 
 
 def test_an_answer_streams_in_and_can_be_stopped(server, visit):
@@ -113,7 +119,7 @@ def test_an_override_and_a_failed_validation_are_shown(server, visit):
     page = prepare(visit(server.url), "Hello", fields(a={"type": "integer"}, total={"type": "integer", "minimum": 0}))
     run(page, "overruled the model at /total")
     assert ["overridden" in row for row in rows(page)] == [False, True]
-    expect(page.locator(".doubtful")).to_have_count(1)
+    expect(page.locator(".row", has_text="total").locator(".doubtful")).to_be_visible()
     server.engine.reset()
     server.engine.add_scripts('{"a": ["x", "x"]}')
     box(page, "JSON Schema").fill(fields(a={"type": "array", "items": {"type": "string"}, "uniqueItems": True}))
@@ -138,12 +144,14 @@ def test_an_edit_is_checked_and_can_be_undone(server, visit):
 
 def test_a_dropped_file_becomes_the_document(server, visit):
     page = prepare(visit(server.url), "")
+    page.keyboard.press("Control+Enter")
+    expect(page.locator("#document-error")).to_have_text("Give a document first.")
     for encoding in ("utf-8-sig", "utf-16"):
         drop(page, "a.txt", f"Zoë\r\n{encoding}".encode(encoding))
         expect(box(page, "Document")).to_have_value(f"Zoë\n{encoding}")
     for data, words in ((b"%PDF-1.7", "reads no PDF"), ("Zoë".encode("cp1252"), "UTF-8")):
         drop(page, "b", data)
-        expect(page.locator("#file-error")).to_contain_text(words)
+        expect(page.locator("#document-error")).to_contain_text(words)
     Image.new("RGB", (8, 8)).save(png := io.BytesIO(), "PNG")
     drop(page, "c.png", png.getvalue(), "image/png")
     expect(page.get_by_alt_text("The image that is sent")).to_be_visible()

@@ -1,9 +1,9 @@
 // Showing an answer, from its first token to how it ended.
 
-import { byId, counted, element, note, pointerList } from "./dom.js";
+import { byId, counted, element, note, pointerList, withCode } from "./dom.js";
 import { childPointer, Literal, read } from "./json.js";
 
-const DOUBTFUL = 0.5; // below this, the model found it likelier that the value is another
+const DOUBTFUL = 0.9; // `truecast batch` asks for a review below this, unless it is given thresholds
 
 /** What has arrived of one answer. */
 export class Answer {
@@ -94,7 +94,9 @@ export function showEnding({ ending, usage }, failure, seconds) {
   const isWhole = !failure && finish_reason === "stop";
   const cause = failure ?? (ending ? "it was cut short at the token limit" : "the connection ended early");
   const notes = [
-    isWhole ? note("good", "The answer matches its schema.") : note("error", `There is no valid answer: ${cause}.`),
+    isWhole
+      ? note("good", "The answer matches its schema.")
+      : note("error", "There is no valid answer: ", withCode(cause), "."),
     force_closed && note("warning", "It reached the token limit, so the server made up its ending."),
     overridden_fields.length > 0 &&
       note("warning", "The schema overruled the model at ", pointerList(overridden_fields), ". Check what it wrote there."),

@@ -1,6 +1,6 @@
 // The document: its text or image, and the highlights of its quotes. Those are in a layer behind the text box.
 
-import { byId, element } from "./dom.js";
+import { byId, element, withCode } from "./dom.js";
 
 const MAX_FILE_BYTES = 6 << 20; // as an image, this fills a request's body
 const IMAGE_TYPES = ["image/png", "image/jpeg", "image/webp", "image/gif"];
@@ -11,6 +11,7 @@ export class DocumentEditor {
   #image = null;
   #marks = [];
 
+  /** `onChange` must call `highlight`, which also gives the box the height of its text. */
   constructor(onChange) {
     this.onChange = onChange;
     this.#box.addEventListener("input", () => this.#changed());
@@ -36,7 +37,13 @@ export class DocumentEditor {
     [this.#box.value, this.#image] = [text, image];
     byId("figure").hidden = !image;
     if (image) byId("image").src = image;
+    byId("sheet").scrollTop = 0;
     this.#changed();
+  }
+
+  askForDocument() {
+    showError("Give a document first.");
+    this.#box.focus();
   }
 
   /** `quotes` has each field's span, in code points. Spans may overlap. */
@@ -62,8 +69,7 @@ export class DocumentEditor {
   }
 
   #changed() {
-    byId("file-error").hidden = true;
-    this.highlight({});
+    byId("document-error").hidden = true;
     this.onChange();
   }
 
@@ -82,9 +88,14 @@ export class DocumentEditor {
       if (IMAGE_TYPES.includes(file.type)) this.set("", await dataUrl(file));
       else this.set(await textOf(file));
     } catch (error) {
-      Object.assign(byId("file-error"), { hidden: false, textContent: `Cannot open ${file.name}: ${error.message}.` });
+      showError(`Cannot open ${file.name}: `, ...withCode(error.message), ".");
     }
   }
+}
+
+function showError(...words) {
+  byId("document-error").replaceChildren(...words);
+  byId("document-error").hidden = false;
 }
 
 async function textOf(file) {

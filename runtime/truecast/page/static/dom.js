@@ -9,6 +9,10 @@ export function element(tag, properties, ...children) {
 
 export const note = (tone, ...children) => element("p", { className: `note ${tone}` }, ...children);
 
+/** The words of a message, with what it has in backticks as code. */
+export const withCode = (message) =>
+  message.split(/`([^`]+)`/).map((piece, index) => (index % 2 ? element("code", {}, piece) : piece));
+
 export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
 export const pointerList = (pointers) =>

@@ -42,8 +42,8 @@ function valueOf(token, characters, isClosed) {
 
 const LINE_LENGTH = 76;
 
-/** Write a value as indented JSON. `words` has other spellings for true, false and null. */
-export function write(value, words = {}, indent = "") {
+/** Write a value as indented JSON. `words` has other spellings for true, false and null. `key` comes first on its line. */
+export function write(value, words = {}, indent = "", key = "") {
   if (typeof value === "string") return JSON.stringify(value);
   if (value instanceof Literal || typeof value !== "object") {
     const text = value.text ?? String(value);
@@ -54,10 +54,10 @@ export function write(value, words = {}, indent = "") {
   const items = Array.isArray(value)
     ? value.map((each) => write(each, words, inner))
     : [...(value instanceof Map ? value : Object.entries(value))].map(
-        ([name, each]) => `${JSON.stringify(name)}: ${write(each, words, inner)}`,
+        ([name, each]) => `${JSON.stringify(name)}: ${write(each, words, inner, `"${name}": `)}`,
       );
   const line = start + items.join(", ") + end;
-  if (line.length + indent.length <= LINE_LENGTH && !line.includes("\n")) return line;
+  if (indent.length + key.length + line.length <= LINE_LENGTH && !line.includes("\n")) return line;
   return items.length ? `${start}\n${inner}${items.join(`,\n${inner}`)}\n${indent}${end}` : line;
 }
 

@@ -3,7 +3,7 @@
 import { Answer, showAnswer, showEnding, showWaiting } from "./answer.js";
 import { Api, BASE_URL } from "./api.js";
 import { DocumentEditor } from "./document.js";
-import { byId, note } from "./dom.js";
+import { byId } from "./dom.js";
 import { asCurl, asPython, chatRequest } from "./request.js";
 import { SAMPLE_DOCUMENT } from "./samples.js";
 import { SchemaEditor } from "./schema.js";
@@ -12,11 +12,12 @@ import { connectTabs } from "./tabs.js";
 const SNIPPETS = { curl: asCurl, python: asPython };
 
 const api = new Api(() => askForKey(api.key ? "The server refused that key." : "This server needs one."));
-const source = new DocumentEditor(showSnippet);
-const schema = new SchemaEditor(api, showSnippet);
+const source = new DocumentEditor(showChange);
+const schema = new SchemaEditor(api, showChange);
 const withoutConfidence = new Set(); // the models whose engine cannot give it
 let panel = byId("fields-panel");
 let running = null;
+let answered = null; // the inputs and the quotes of the answer that is shown
 
 function askForKey(cause) {
   const dialog = byId("key-dialog");
@@ -62,23 +63,34 @@ function showSnippet() {
   }
 }
 
+function inputs() {
+  const { model, text, instructions } = schema.value ?? {};
+  return [source.value.text, source.value.image, model, text, instructions];
+}
+
+/** Keep an answer from passing for that of another document or schema. */
+function showChange() {
+  const isOutdated = Boolean(answered) && inputs().some((each, index) => each !== answered.inputs[index]);
+  byId("outdated").hidden = !isOutdated;
+  source.highlight(answered && !isOutdated ? answered.quotes : {});
+  showSnippet();
+}
+
 async function run() {
-  const sent = source.value;
-  if (!sent.text.trim() && !sent.image) {
-    byId("outcome").replaceChildren(note("warning", "Give a document first."));
-    return byId("document").focus();
-  }
+  if (!source.value.text.trim() && !source.value.image) return source.askForDocument();
   const { signal } = (running = new AbortController());
   byId("run").textContent = "Stop";
   await schema.loading;
   const [answer, started] = [new Answer(schema.value?.kind === "schema"), performance.now()];
+  const sent = inputs();
   let frame = null;
   const draw = () => {
     cancelAnimationFrame(frame);
     frame = null;
     showAnswer(answer, (pointer) => source.pointAt(pointer));
   };
-  source.highlight({});
+  answered = null;
+  showChange();
   showWaiting();
   draw();
   byId("answer-card").scrollIntoView({ block: "nearest" });
@@ -95,8 +107,8 @@ async function run() {
   byId("run").textContent = "Run";
   draw();
   showEnding(answer, failure, (performance.now() - started) / 1000);
-  if (source.value.text === sent.text) source.highlight(answer.ending?.quotes ?? {});
-  showSnippet();
+  answered = { inputs: sent, quotes: answer.ending?.quotes ?? {} };
+  showChange();
 }
 
 async function* events(signal) {

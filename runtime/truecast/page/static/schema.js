@@ -1,6 +1,6 @@
 // Choosing and editing the schema, and showing what `truecast check` says of it.
 
-import { byId, counted, element, note, pointerList } from "./dom.js";
+import { byId, counted, element, note, pointerList, withCode } from "./dom.js";
 import { write } from "./json.js";
 import { KINDS, schemaFields } from "./request.js";
 import { SAMPLE_CONSTRAINTS, SAMPLE_INSTRUCTIONS } from "./samples.js";
@@ -117,7 +117,7 @@ export class SchemaEditor {
       shown = verdict(await this.api.check(schemaFields(this.value)));
     } catch (error) {
       if (error instanceof SyntaxError) shown = [stated("Invalid", `The schema is not JSON: ${error.message}`)];
-      else if (error.status === 400) shown = [stated("Invalid", error.message)];
+      else if (error.status === 400) shown = [stated("Invalid", withCode(error.message))];
       else shown = [note("warning", `It was not checked: ${error.message}.`)];
     }
     if (number !== this.#checks) return;
@@ -141,13 +141,13 @@ const stated = (state, ...words) =>
 function verdict({ state, error, checked, advice }) {
   if (error) {
     const place = error.pointer && [" at ", ...pointerList([error.pointer])];
-    return [stated(state, error.message, place, `. ${error.hint}`)];
+    return [stated(state, withCode(error.message), place, ". ", withCode(error.hint ?? ""))];
   }
   const summary = checked.length
     ? stated(state, "Only the finished answer is tested for ", pointerList(checked), ".")
     : stated(state, "The grammar enforces all of it, token by token.");
   const items = [...Map.groupBy(advice, (each) => each.message)].map(([message, group]) =>
-    element("li", {}, message, " ", pointerList(group.map((each) => each.pointer).filter(Boolean))),
+    element("li", {}, withCode(message), " ", pointerList(group.map((each) => each.pointer).filter(Boolean))),
   );
   return items.length ? [summary, element("ul", { className: "advice" }, items)] : [summary];
 }
