@@ -174,7 +174,7 @@ def activator(server, tmp_path):
     prompt = {"instructions": "Name the shop.", "examples": [{"input": "At Acme.", "output": '{"shop": "Acme"}'}]}
     schemas = SchemaSet(schemas=[{"name": "order", "jsonSchema": fields(shop=QUOTE)}], prompts={"order": prompt})
     (tmp_path / "schemas").write_text(schemas.dump())
-    options = {"models": "orders,orders/order", "api_keys": tmp_path / "keys", "schemas": tmp_path / "schemas"}
+    options = {"models": "orders orders/order", "api_keys": tmp_path / "keys", "schemas": tmp_path / "schemas"}
     stack = contextlib.AsyncExitStack()
     yield server.run(stack.enter_async_context(Activator(upstream_port=server.port, **options).running()))
     server.run(stack.aclose())
