@@ -15,6 +15,7 @@ from tests.engines.tensorrt.stand_in import STAND_INS, write_model
 from tests.support import api
 from tests.support.prerequisites import unavailable
 from tests.support.server import ServerProcess
+from truecast import page
 
 pytestmark = pytest.mark.slow
 
@@ -90,6 +91,7 @@ def test_the_wheel_serves_and_its_hook_reaches_the_engines_workers(wheel, tmp_pa
     with ServerProcess({"model": str(write_model(model))}, PYTHONPATH=STAND_INS) as server:
         assert api.ask(server, regex="done").content == "done"
         assert server.metric("truecast_engine_degraded") == 0
+        assert all(api.client.get(server.url + path).content == file.body for path, file in page.FILES.items())
 
 
 @pytest.mark.parametrize("pin", TENSORRT_LLM_PINS)

@@ -5,7 +5,6 @@ import io
 import json
 import os
 import subprocess
-from dataclasses import replace
 
 import pytest
 from PIL import Image
@@ -160,11 +159,28 @@ def test_a_dropped_file_becomes_the_document(server, visit):
 
 def test_an_engine_without_confidence_still_answers(server, visit, monkeypatch):
     planner = server._server._state.loaded().planner
-    monkeypatch.setattr(planner, "_capabilities", replace(planner._capabilities, reports_masks=False, logprobs=False))
+    monkeypatch.setattr(planner, "_capabilities", planner._capabilities._replace(reports_masks=False, logprobs=False))
     server.engine.add_scripts(AN_ORDER)
     page = prepare(visit(server.url), "Hello")
     run(page)
     assert rows(page)[0] == ["ticker", "ACME"]
+
+
+@pytest.mark.parametrize("name", ["org/model", "./models/small"])
+def test_a_slash_in_a_model_s_name_is_not_taken_for_a_schema(server, visit, monkeypatch, name):
+    monkeypatch.setattr(server._server._state.models, "name", name)
+    monkeypatch.setattr(server._server._state.models, "schemas", {})
+    page = prepare(visit(server.url), "Hello")
+    expect(page.get_by_label("Model")).to_have_value(name)
+
+
+def test_a_model_that_takes_only_declared_schemas_offers_no_edits(server, visit, monkeypatch):
+    models = server._server._state.models
+    serving = models.spec.serving.model_copy(update={"declared_schemas_only": True})
+    monkeypatch.setattr(models, "spec", models.spec.model_copy(update={"serving": serving}))
+    page = prepare(visit(server.url), "Hello")
+    assert page.locator("option").all_inner_texts() == ["orders", "order", "mood"]
+    expect(box(page, "JSON Schema")).not_to_be_editable()
 
 
 @pytest.fixture

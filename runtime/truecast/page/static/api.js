@@ -22,9 +22,10 @@ export class Api {
   /** By name: each model's declared schemas, and whether it takes others too. */
   async models() {
     const models = new Map();
-    for (const { id, alias_of } of (await (await this.#send("models")).json()).data) {
-      if (alias_of) continue;
-      const [name, schema] = id.split("/");
+    const listed = (await (await this.#send("models")).json()).data;
+    const ids = listed.filter((each) => !each.alias_of).map((each) => each.id);
+    for (const id of ids) {
+      const [name, schema] = await this.#divided(id, ids);
       if (!models.has(name)) models.set(name, { schemas: [], takesAnySchema: false });
       if (schema) models.get(name).schemas.push(schema);
       else models.get(name).takesAnySchema = true;
@@ -32,8 +33,22 @@ export class Api {
     return models;
   }
 
+  /** The model and the schema that a listed name selects. A model's own name may have a slash too, as on the hub. */
+  async #divided(id, ids) {
+    const [, model, name] = id.match(/^(.+)\/(.+)$/) ?? [];
+    if (!model) return [id];
+    if (ids.includes(model)) return [model, name];
+    try {
+      return (await this.declaredSchema(model, name)).has("schema_digest") ? [model, name] : [id];
+    } catch (error) {
+      if (error.status === 404) return [id]; // a folder such as ./model, which a URL cannot spell
+      throw error;
+    }
+  }
+
   async declaredSchema(model, name) {
-    return read(await (await this.#send(`models/${encodeURIComponent(model)}/${encodeURIComponent(name)}`)).text());
+    const path = ["models", ...model.split("/"), name].map(encodeURIComponent).join("/");
+    return read(await (await this.#send(path)).text());
   }
 
   async check(fields) {
