@@ -2,6 +2,7 @@ import json
 import os
 import pty
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -11,6 +12,7 @@ from tests.support.fake_server import FakeServer, answer, events, refusal
 from tests.support.orders import AN_ORDER, ORDER
 from tests.support.server import TRUECAST
 from truecast import Constraint
+from truecast.cli.asking import named_path
 
 
 @pytest.fixture
@@ -125,3 +127,13 @@ def test_only_an_answer_that_the_class_accepts_is_printed(tmp_path):
         )
     assert (mended.exit_code, mended.stdout) == (0, '{"n": 2}\n')
     assert (rejected.exit_code, rejected.stdout) == (1, "") and "it is odd" in rejected.stderr
+
+
+def test_a_mistyped_file_or_folder_is_not_sent_as_a_prompt(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "my scans").mkdir()
+    (tmp_path / "scans").mkdir()
+    for name in ("taxi.pdf", "scnas/", "./scnas", "scans/march", "my scans/taxi 2.pdf"):
+        assert named_path(name) == Path(name)
+    for prompt in ("Hello", "yes/no", "/think", "Is a.pdf in scans/", "Summarize a.pdf", "https://example.com/a.pdf"):
+        assert named_path(prompt) is None

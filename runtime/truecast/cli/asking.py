@@ -34,12 +34,17 @@ class Question(NamedTuple):
 
 
 def named_path(prompt: str) -> Path | None:
-    """The file or folder that stands in place of a prompt. A mistyped name of a document is not a prompt either."""
+    """The file or folder that stands in place of a prompt. A mistyped name of one is not a prompt either."""
     path = Path(prompt)
     if prompt != "-" and os.path.exists(prompt):  # noqa: PTH110, since a prompt may be too long for a path
         return path
-    is_name = prompt.split() == [prompt] and bool(path.suffix) and "://" not in prompt and len(prompt) < 255
-    return path if is_name and (names_documents(path) or is_table(path)) else None
+    if len(prompt) >= 255 or "\n" in prompt or "://" in prompt:
+        return None
+    is_in_folder = bool(path.parent.name) and path.parent.is_dir()
+    has_suffix = names_documents(path) or is_table(path)
+    if prompt.split() == [prompt]:
+        return path if has_suffix or is_in_folder or prompt.endswith("/") or prompt.startswith("./") else None
+    return path if has_suffix and is_in_folder else None
 
 
 async def answer_all(endpoint: Endpoint, question: Question) -> int:
