@@ -1,4 +1,4 @@
-# The class in receipts.py as a declared schema with its prompt: `truecast serve examples/extraction/receipts.yaml`.
+# The fields of receipts.py as a declared schema with a prompt: `truecast serve examples/extraction/receipts.yaml`.
 apiVersion: truecast.dev/v1alpha1
 kind: StructuredModel
 metadata:

@@ -15,6 +15,7 @@ from truecast.spec.manifest import declarations_in
 ROOT = Path(__file__).parents[2]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("runbooks/*.md")])
 _BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+_COMMAND = re.compile(r"^(\$ )?truecast (?!serve|check)(.*)(?=\n(.*))", re.MULTILINE)
 
 
 def examples(language, containing=""):
@@ -67,13 +68,15 @@ def test_a_command_prints_what_is_shown(session, monkeypatch):
 
 @pytest.mark.model
 @pytest.mark.parametrize(
-    ("page", "names"), [("measuring.md", {"ask", "eval", "bench", "size"}), ("extraction.md", {"ask", "eval", "batch"})]
+    ("page", "names"),
+    [("measuring.md", {"ask", "eval", "bench", "size"}), ("extraction.md", {"ask", "eval", "batch", "declare"})],
 )
 def test_a_page_s_commands_run_in_their_order(real_server, tmp_path, monkeypatch, page, names):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
-    commands = re.findall(r"^truecast (.*)", (ROOT / "docs" / page).read_text().replace("\\\n", ""), re.MULTILINE)
-    assert {command.split()[0] for command in commands} == names
-    for command in commands:
+    commands = _COMMAND.findall((ROOT / "docs" / page).read_text().replace("\\\n", ""))
+    assert {command.split()[0] for _, command, _ in commands} == names
+    for shows_output, command, next_line in commands:
         result = truecast(*shlex.split(command), TRUECAST_URL=real_server.url)
         assert result.exit_code == 0, (command, result.output)
+        assert not shows_output or result.stdout.splitlines()[0] == next_line
