@@ -186,14 +186,17 @@ def test_a_call_with_very_many_doubts_is_not_validated_once_for_each(monkeypatch
     assert turn.values(QWEN.write(calls)) == calls and len(validated) < 150
 
 
-@pytest.mark.parametrize("gap", ["", "\n", "\n\n", "\n\n\n"])
+@pytest.mark.parametrize("start", ["", "<think>"])
 @pytest.mark.parametrize("name", ["Hermes", "Mistral", "Gemma4", "Llama4"])
-def test_a_call_without_its_first_tag_is_held_to_its_schema_after_the_thinking(name, gap):
+def test_a_call_without_its_first_tag_is_held_to_its_schema_after_the_thinking(name, start):
     syntax, tools = FAMILIES[name].calls, (tool("do", exactly(n=INTEGER)),)
-    output = OutputSpec(calls=Calls(tools, syntax, False, True), thinking=True, turn=THINK_TAGS)
-    calls = (syntax.write([("do", {"n": n})]).removeprefix(syntax.triggers[0]).lstrip() for n in (1, 100))
+    output = OutputSpec(
+        calls=Calls(tools, syntax, False, True), thinking=True, turn=THINK_TAGS, thinking_is_optional=bool(start)
+    )
+    calls = [syntax.write([("do", {"n": n})]).removeprefix(syntax.triggers[0]).lstrip() for n in (1, 100)]
     enforcer = Enforcer(build_guide(output).text)
-    assert [enforcer.writes(f"Hm.</think>{gap}{each}") for each in calls] == [True, False]
+    for gap in ("", "\n", "\n\n", "\n\n\n"):
+        assert [enforcer.writes(f"{start}Hm.</think>{gap}{each}") for each in [*calls, "No."]] == [True, False, True]
 
 
 def assert_loose_calls_are_read(syntax):

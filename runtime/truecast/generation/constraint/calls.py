@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 
 from truecast.constraints.automata.charset import chars
-from truecast.constraints.automata.expressions import alternation, concatenation, repetition
+from truecast.constraints.automata.expressions import ANY_TEXT, alternation, concatenation, optional, repetition
 from truecast.constraints.cfg.rules import Symbols
 from truecast.constraints.markup import Keywords
 from truecast.constraints.options import Backend, Options
@@ -35,8 +35,12 @@ class CallWriter:
         self._frame = frame = frame_of(output)
         names = alternation(tool.name for tool in calls.tools) if calls.tools else _ANY_NAME
         self._any_head = concatenation(names, expression_of(syntax.before_arguments))
-        bare_head = concatenation(expression_of(frame.at_start), self._any_head)
-        self._prose: Passage = partial(composition.text_without, start=bare_head)
+        not_prose = [concatenation(expression_of(frame.at_start), self._any_head)]
+        if frame.at_start and output.thinking and output.thinking_is_optional:
+            # Otherwise the lexer takes the whole thought for prose, and what follows is no longer at the start.
+            thought = optional(alternation(output.turn.written_starts), ANY_TEXT)
+            not_prose.append(concatenation(thought, output.turn.thinking_end))
+        self._prose: Passage = partial(composition.text_without, start=alternation(not_prose))
 
     def prose(self, then: str = "") -> Symbols:
         """Text in which no call begins, followed by `then`."""

@@ -17,8 +17,7 @@ def with_thinking(answer: Symbols, output: OutputSpec, composition: Composition,
     gaps = composition.texts(["", "\n", BLANK_LINE] if output.tells_thinking_apart else [turn.after_end])
     passage: Passage = composition.text_without
     if output.thinking_is_optional:
-        start = turn.thinking_start
-        passage = partial(composition.enclosed, dict.fromkeys((start.rstrip(), start.strip(), f"\n{start.strip()}")))
+        passage = partial(composition.enclosed, turn.written_starts)
     thoughts = [(calls.thought(passage) if calls else passage((end,), end)) + gaps]
     if output.thinking_is_optional:  # some models say that they will not think by writing only the end
         thoughts += [(), (end, *gaps)]

@@ -88,6 +88,12 @@ class TurnSyntax:
         """The text that the server appends to end the thinking when the model has not ended it."""
         return self.before_end + self.thinking_end + self.after_end
 
+    @property
+    def written_starts(self) -> tuple[str, ...]:
+        """The ways in which a model opens its thinking by itself."""
+        start = self.thinking_start
+        return tuple(dict.fromkeys((start.rstrip(), start.strip(), f"\n{start.strip()}")))
+
     def is_open(self, prompt: str) -> bool:
         return prompt.rstrip().endswith(self.thinking_start.strip()) and not self.is_closed(prompt)
 
