@@ -289,6 +289,10 @@ STRINGS = {"type": "array", "items": {"type": "string"}}
     [
         (STRINGS | {"enum": ["weight", "age"]}, ""),
         ({"type": "integer", "minimum": 2, "maximum": 1}, ""),
+        ({"type": "string", "format": "date", "maxLength": 8}, ""),
+        ({"anyOf": [{"type": "string", "pattern": "^a$", "minLength": 2}, {"type": "null"}]}, ""),
+        ({"type": "object", "required": ["by"], "additionalProperties": False}, ""),
+        ({"type": "object", "additionalProperties": {"type": "integer", "const": "1"}}, "/additionalProperties"),
         ({"anyOf": [STRINGS | {"enum": ["age"]}, {"type": "null"}]}, ""),
         ({"type": "array", "items": {"type": "integer", "enum": ["1"]}}, "/items"),
         ({"type": "object", "properties": {"by": {"type": "string", "const": 1}}}, "/properties/by"),
@@ -309,6 +313,13 @@ def test_geminis_types_are_enforced(server, strict):
     reply = post(server, tools=[api.tool("track", parameters, strict=strict)]).json()
     arguments = json.loads(reply["choices"][0]["message"]["tool_calls"][0]["function"]["arguments"])
     assert isinstance(arguments["parcel"], str) and "ignored_keywords" not in reply
+
+
+def test_a_tools_arguments_are_an_object_even_if_they_are_called_nullable(server):
+    server.engine.add_scripts('<call name="track">null</call>')
+    parameters = {"type": "OBJECT", "nullable": True, "properties": {"parcel": {"type": "STRING"}}}
+    reply = api.ask(server, stream=True, tools=[api.tool("track", parameters)])
+    assert (reply.calls, reply.error) == ([["track", "{}"]], None)
 
 
 def test_models_have_their_context_length(server):

@@ -45,6 +45,28 @@ EXACT = {
         [["a", None]],
         [["b"], ["a"] * 3, "a"],
     ),
+    "Gemini's numbers in quotes": ({"type": "INTEGER", "format": "enum", "enum": ["101", "-2"]}, [101, -2], [5]),
+    "Gemini's dialect as its SDK for Python writes it": (
+        {
+            "type": "ARRAY",
+            "min_items": 1,
+            "items": {"type": None, "any_of": [{"type": "BOOLEAN"}, {"ref": "#/defs/n"}]},
+            "defs": {"n": {"type": "INTEGER"}},
+        },
+        [[True, 1]],
+        [[], ["a"]],
+    ),
+    "nullable beside a type and a reference": (
+        INT | {"allOf": [{"$ref": "#/$defs/n"}], "nullable": True, "$defs": {"n": INT | {"minimum": 2}}},
+        [None, 2],
+        [1],
+    ),
+    "a discriminator's tag that only the union declares": (
+        closed(kind=TEXT, a=INT, b=INT)
+        | {"oneOf": [{"required": ["a"]}, {"required": ["b"]}], "discriminator": {"propertyName": "kind"}},
+        [{"kind": "x", "a": 1}],
+        [{"a": 1}],
+    ),
     "a discriminator's tag keeps its place": (
         {
             "anyOf": [closed(["n"], n=INT, kind={"const": "a"}), closed(kind={"const": "b"}), {"type": "null"}],

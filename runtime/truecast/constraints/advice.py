@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
+from truecast.constraints.contradictions import unwritable_parts
 from truecast.constraints.limits import THOROUGH, TooComplexError
 from truecast.constraints.mistakes import closest, meant_keyword
 from truecast.constraints.options import KeyOrder
 from truecast.constraints.schema.cases import QUOTE, Constants, Objects, Strings, conjunction_of
-from truecast.constraints.schema.contradictions import unwritable_parts
 from truecast.constraints.schema.drafts import BOUNDS, COUNTS, KEYWORDS
 from truecast.constraints.schema.extensions import EXTENSIONS
 from truecast.constraints.schema.formats import FORMATS

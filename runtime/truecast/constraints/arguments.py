@@ -9,6 +9,7 @@ from truecast.constraints.automata.expressions import repetition
 from truecast.constraints.cfg.notations import parse_grammar
 from truecast.constraints.cfg.regular import CountingRepeater
 from truecast.constraints.cfg.rules import ROOT, Builder, Star, Symbols
+from truecast.constraints.contradictions import unwritable_parts
 from truecast.constraints.emit.spelling import spelt
 from truecast.constraints.errors import ConstraintError
 from truecast.constraints.limits import MAX_DROPPED_KEYWORDS, QUICK, TooComplexError
@@ -16,7 +17,6 @@ from truecast.constraints.llguidance.lexer import divide_into_terminals
 from truecast.constraints.markup import Markup, escapes_strings, write_arguments
 from truecast.constraints.options import Options
 from truecast.constraints.schema.cases import ANYTHING, Case, Conjunction, Numbers, Objects, conjunction_of
-from truecast.constraints.schema.contradictions import unwritable_parts
 from truecast.constraints.schema.resolve import resolve
 from truecast.constraints.schema.simplify import Simplifier
 from truecast.constraints.source import Source

@@ -284,6 +284,9 @@ def _name_in(reference: object) -> str:
 
 def _object_schema(parameters: dict[str, Any]) -> dict[str, Any]:
     """The schema of a tool's arguments, which are always an object. A tool that lists no parameters takes none."""
+    parameters = from_gemini(parameters)
     empty = {name for name in ("properties", "required") if parameters.get(name) in ({}, [])}
     takes_none = not parameters or ("properties" in empty and parameters.keys() <= _ANNOTATIONS | empty)
-    return parameters | {"type": "object"} | ({"additionalProperties": False} if takes_none else {})
+    closed = {"additionalProperties": False} if takes_none else {}
+    kept = {name: value for name, value in parameters.items() if name != "nullable"}
+    return kept | {"type": "object"} | closed

@@ -18,12 +18,18 @@ def example_of(conjunction: Conjunction, simplifier: Simplifier) -> str | None:
 
     Raises TooComplexError.
     """
+    grammar = grammar_of(conjunction, simplifier)
+    return shortest_text_of(grammar) if grammar else None
+
+
+def grammar_of(conjunction: Conjunction, simplifier: Simplifier) -> Grammar | None:
+    """None if no value satisfies the conjunction. Raises TooComplexError."""
     for extra_keys in (False, True):
         style = JsonStyle("schema", indentation=False)
         context = EmitContext(simplifier, Languages(), CostBudget(UNLIMITED), UNLIMITED, style, extra_keys, True)
         grammar = prune(context.builder.finish((TerminalValues(context).rule(conjunction),)))
         if grammar.rules[ROOT]:
-            return shortest_text_of(grammar)
+            return grammar
     return None
 
 

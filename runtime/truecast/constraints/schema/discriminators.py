@@ -15,7 +15,8 @@ def require_tags(nodes: list[Node]) -> None:
             case {"discriminator": {"propertyName": str(tag)}}:
                 for branches in (node.keywords.get("oneOf", []), node.keywords.get("anyOf", [])):
                     for index, branch in enumerate(branches):
-                        if _declares(branch, tag) and not _requires(branch, tag):
+                        is_declared = _declares(branch, tag) or tag in node.keywords.get("properties", ())
+                        if is_declared and not (_requires(branch, tag) or _requires(node, tag)):
                             # The branch comes first, so that the tag keeps its place among the keys.
                             required = Node(node.pointer, {"required": [tag]}, None, {"required": "discriminator"})
                             branches[index] = Node(branch.pointer, {"allOf": [branch, required]})

@@ -1,5 +1,6 @@
 """Which keywords each draft knows, and what kind of value they take."""
 
+import json
 import re
 from collections.abc import Container
 from enum import IntEnum
@@ -45,6 +46,12 @@ _NEW_IN = {
 }
 _KNOWN = {draft: KEYWORDS.difference(*(new for since, new in _NEW_IN.items() if since > draft)) for draft in Draft}
 _GEMINI_TYPES = (*(name.upper() for name in TYPES), "TYPE_UNSPECIFIED")
+# Google's SDK for Python writes its keywords in snake case.
+_GEMINI_KEYWORDS = {
+    re.sub("[A-Z]", r"_\g<0>", name).lower(): name for name in {*COUNTS, "anyOf", "additionalProperties"}
+}
+_GEMINI_KEYWORDS |= {"ref": "$ref", "property_ordering": "propertyOrdering"}
+_DECIMAL = re.compile(r"-?(0|[1-9][0-9]{0,18})(\.[0-9]{1,19})?")
 _DECLARATION = re.compile(r"https?://json-schema\.org/draft[-/]0?(4|6|7|2019|2020)\b")
 
 
@@ -54,22 +61,39 @@ def draft_of(schema: object) -> Draft:
 
 
 def from_gemini(schema: dict[str, Any]) -> dict[str, Any]:
-    """A type in upper case marks Gemini's dialect, in which counts are strings and `nullable` also holds for `enum`."""
-    written = schema.get("type")
-    names = written if isinstance(written, list) else [written]
-    if not any(name in _GEMINI_TYPES for name in names):
+    """Read Gemini's dialect, in which counts and constants are strings, and `nullable` also holds for `enum`."""
+    if not _is_from_gemini(schema):
         return schema
-    types = [name.lower() if name in _GEMINI_TYPES else name for name in names]
-    result = {keyword: value for keyword, value in schema.items() if value is not None or keyword == "const"}
-    result["type"] = types if isinstance(written, list) else types[0]
-    if written == _GEMINI_TYPES[-1]:
+    given = {keyword: value for keyword, value in schema.items() if value is not None or keyword == "const"}
+    result = {_GEMINI_KEYWORDS.get(keyword, keyword): value for keyword, value in given.items()}
+    if (written := result.get("type")) == _GEMINI_TYPES[-1]:
         del result["type"]
+    elif written is not None:
+        types = [name.lower() if name in _GEMINI_TYPES else name for name in _listed(written)]
+        result["type"] = types if isinstance(written, list) else types[0]
     for keyword in COUNTS.intersection(result):
-        if isinstance(result[keyword], str) and re.fullmatch("[0-9]{1,19}", result[keyword]):
-            result[keyword] = int(result[keyword])
-    if result.get("nullable") is True and isinstance(result.get("enum"), list) and None not in result["enum"]:
-        result["enum"] = [*result["enum"], None]
+        result[keyword] = _unquoted(result[keyword])
+    if isinstance(result.get("enum"), list):
+        values = list(map(_unquoted, result["enum"])) if written in ("INTEGER", "NUMBER") else result["enum"]
+        result["enum"] = [*values, None] if result.get("nullable") is True and None not in values else values
     return result
+
+
+def _is_from_gemini(schema: dict[str, Any]) -> bool:
+    """A type in upper case marks the dialect. A union and a reference have no type of their own."""
+    if schema.get("type") is not None:
+        return any(name in _GEMINI_TYPES for name in _listed(schema["type"]))
+    branches = _listed(schema.get("anyOf") or schema.get("any_of"))
+    is_union = any(isinstance(each, dict) and each.get("type") in _GEMINI_TYPES for each in branches)
+    return is_union or (isinstance(schema.get("ref"), str) and schema["ref"].startswith("#/defs/"))
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _unquoted(value: Any) -> Any:
+    return json.loads(value) if isinstance(value, str) and _DECIMAL.fullmatch(value) else value
 
 
 def keywords_in_force(schema: dict[str, object], draft: Draft, ours: Container[str]) -> list[str]:

@@ -142,9 +142,10 @@ class _Resolver:
         As in OpenAPI 3.0.3, an `enum` must still list null. Next to a reference or a combinator, null becomes an
         alternative, which is what authors intend.
         """
-        if "type" in node.keywords:
+        is_combined = any(node.applied_in_place())
+        if "type" in node.keywords and not (is_combined and node.keywords.keys().isdisjoint(("enum", "const"))):
             node.keywords["type"] = list(dict.fromkeys([*node.keywords["type"], "null"]))
-        elif any(node.applied_in_place()):
+        elif is_combined:
             branches = [
                 Node(node.pointer, node.keywords, None, node.older_names),
                 Node(node.pointer, {"type": ["null"]}),
