@@ -1,6 +1,7 @@
 """A conversation that was begun with another provider, or with another model, goes on and loses no text."""
 
 import json
+import re
 
 import pytest
 
@@ -160,6 +161,9 @@ def chat_result(*content):
         (api.CHAT, chat_result({"type": "image_url", "image_url": {"url": URL}}), "image"),
         (api.CHAT, [*chat_result("Attached"), user({"type": "image_url", "image_url": URL})], "image"),
         (api.CHAT, chat_result({"type": "input_audio"}), "audio"),
+        (MESSAGES, [user(HOURS, PDF), assistant("At six.")], "file"),
+        (api.CHAT, [user({"type": "file", "file": {"file_data": "QUJD"}}), assistant("At six.")], "file"),
+        (api.RESPONSES, [user({"type": "input_file", "file_data": "QUJD"}), assistant("At six.")], "file"),
     ],
 )
 def test_the_model_and_the_caller_are_told_of_what_is_left_out(server, path, history, kind):
@@ -173,6 +177,19 @@ def test_a_tools_latest_image_is_left_out_in_a_stream_and_in_a_count(server, pat
     response = api.client.post(server.url + path, json=body)
     assert response.status_code == 200
     assert path != MESSAGES or '"ignored_content": ["image"]' in json.dumps(api.events(response))
+
+
+@pytest.mark.parametrize("asked_about", [PICTURE, PDF])
+@pytest.mark.parametrize("beginning", [[], [assistant("It shows")]])
+def test_what_the_user_asks_about_now_is_refused_and_not_left_out(server, asked_about, beginning):
+    messages = [user("Hello"), assistant("Hello."), user(asked_about, "What is this?"), *beginning]
+    assert "image" in api.refusal(api.client.post(server.url + MESSAGES, json={"messages": messages}))["message"]
+
+
+def test_the_name_of_an_assistant_that_only_called_a_tool_reaches_the_model(server):
+    called, result = chat_result("Done")
+    history = [called | {"name": "Loader_1"}, result, assistant("Loaded.") | {"name": "Clerk_2"}]
+    assert {"Loader_1:", "Clerk_2:"} <= set(re.findall(r"\w+_\d:", go_on(server, api.CHAT, history)[1]))
 
 
 def test_of_too_many_images_the_oldest_are_left_out():

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from truecast.api.choices import ChoicesReply
 from truecast.api.fields.base import JsonText, Lenient, few_parts
 from truecast.api.fields.common import ChoicesBody, TokenLimit, TopLogprobs
-from truecast.api.fields.content import Content, message_of, or_left_out
+from truecast.api.fields.content import Content, leaving_out_old_files, message_of, or_left_out
 from truecast.api.fields.thinking import ThinkingFields
 from truecast.api.fields.tools import Function, ListedTool, NestedTool, ToolFields, text_arguments, text_of
 from truecast.api.reply import Json, Reply, ResponseContext, StreamedUsage, answer_fields, logprob_object
@@ -80,7 +80,9 @@ class _Message(Lenient):
         )
 
 
-Messages = Annotated[list[_Message], Field(max_length=MAX_MESSAGES, fail_fast=True), BeforeValidator(few_parts)]
+Messages = Annotated[
+    list[_Message], Field(max_length=MAX_MESSAGES, fail_fast=True), leaving_out_old_files(), BeforeValidator(few_parts)
+]
 
 
 class ChatBody(ChoicesBody, ToolFields, ThinkingFields):

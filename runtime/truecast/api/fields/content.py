@@ -1,12 +1,13 @@
 """The content of a message: a string, or a list of text parts and images in any dialect's form."""
 
 import json
-from typing import Annotated, Any, Literal
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from truecast.api.fields.base import Lenient, one_or_many
-from truecast.generation.limits import MAX_CONTENT_PARTS
+from truecast.generation.limits import MAX_CONTENT_PARTS, MAX_MESSAGES
 from truecast.generation.request import IMAGE_MARK, Message, left_out_note
 
 _IMAGE_TYPES = ("image_url", "input_image", "image", "computer_screenshot")
@@ -14,6 +15,7 @@ _MEDIA = ("image", "audio", "video", "file")
 _TextType = Literal["text", "input_text", "output_text", "reasoning_text", "summary_text", "refusal", "document"]
 _LeftOutType = Literal["left_out_image", "left_out_audio", "left_out_video", "left_out_file", "left_out_summary"]
 _LEFT_OUT = "left_out_"
+_PART_TYPES = frozenset(get_args(_TextType) + get_args(_LeftOutType))
 
 
 class Part(Lenient):
@@ -33,6 +35,8 @@ class Part(Lenient):
         require_readable(given)
         if (kind := str(given.get("type"))) in _IMAGE_TYPES:
             return {"type": "image", "url": _url_of(given)}
+        if kind not in _PART_TYPES:
+            raise ValueError("its type must be that of a text or an image")
         fields = ("type", "text", "title" if kind == "document" else "refusal")
         return {name: given[name] for name in fields if given.get(name) is not None}
 
@@ -52,6 +56,22 @@ def left_out(kind: str) -> dict[str, str]:
 def or_left_out(part: object) -> object:
     """For a part that a tool returned. An agent cannot take it back, so a refusal would end its conversation."""
     return left_out(medium) if isinstance(part, dict) and (medium := _unreadable_medium(part)) else part
+
+
+def leaving_out_old_files(readable: Callable[[list[object]], list[object]] | None = None) -> BeforeValidator:
+    """For a list of messages. `readable` takes the parts of a user's message that was answered before the last one."""
+
+    def rewrite(messages: object) -> object:
+        if not isinstance(messages, list) or len(messages) > MAX_MESSAGES:
+            return messages
+        roles = [each.get("role") if isinstance(each, dict) else None for each in messages[:-1]]
+        result = messages.copy()
+        for at in range(max((at for at, role in enumerate(roles) if role == "assistant"), default=0)):
+            if roles[at] == "user" and isinstance(parts := messages[at].get("content"), list):
+                result[at] = messages[at] | {"content": readable(parts) if readable else list(map(or_left_out, parts))}
+        return result
+
+    return BeforeValidator(rewrite)
 
 
 def _unreadable_medium(part: dict[str, Any]) -> str | None:

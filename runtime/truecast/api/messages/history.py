@@ -59,8 +59,13 @@ def _blocks(content: object, *, are_results: bool = False) -> list[object]:
     return list(map(or_left_out, blocks)) if are_results else blocks
 
 
+def readable_blocks(content: object) -> list[object]:
+    """For content that an agent cannot take back. What no model here can read is left out."""
+    return _blocks(content, are_results=True)
+
+
 Parts = Annotated[list[Part], FEW_PARTS, BeforeValidator(_blocks)]
-_ResultParts = Annotated[list[Part], FEW_PARTS, BeforeValidator(lambda content: _blocks(content, are_results=True))]
+_ResultParts = Annotated[list[Part], FEW_PARTS, BeforeValidator(readable_blocks)]
 
 
 class _Thinking(Lenient):

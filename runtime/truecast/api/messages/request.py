@@ -7,10 +7,11 @@ from pydantic import BeforeValidator, Field, Tag
 
 from truecast.api.fields.base import Tolerant, few_parts
 from truecast.api.fields.common import RequestBody, StopStrings, TokenLimit
+from truecast.api.fields.content import leaving_out_old_files
 from truecast.api.fields.formats import ResponseFormat
 from truecast.api.fields.thinking import Effort, ThinkingFields
 from truecast.api.fields.tools import Function, Hosted, Parameters, ToolFields, by_type
-from truecast.api.messages.history import Parts, Turn, conversation
+from truecast.api.messages.history import Parts, Turn, conversation, readable_blocks
 from truecast.api.messages.reply import MessageReply
 from truecast.api.reply import Reply, ResponseContext
 from truecast.generation.constraint.spec import Format
@@ -46,7 +47,10 @@ class MessagesBody(RequestBody, ToolFields, ThinkingFields):
     }
     system: Parts = []
     messages: Annotated[
-        list[Turn], Field(min_length=1, max_length=MAX_MESSAGES, fail_fast=True), BeforeValidator(few_parts)
+        list[Turn],
+        Field(min_length=1, max_length=MAX_MESSAGES, fail_fast=True),
+        leaving_out_old_files(readable_blocks),
+        BeforeValidator(few_parts),
     ]
     max_tokens: TokenLimit = None
     stop_sequences: StopStrings = []

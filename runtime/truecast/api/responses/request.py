@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from truecast.api.fields.base import Tolerant, few_parts, one_or_many
 from truecast.api.fields.common import RequestBody, TokenLimit, TopLogprobs
+from truecast.api.fields.content import leaving_out_old_files
 from truecast.api.fields.formats import ResponseFormat
 from truecast.api.fields.thinking import ThinkingFields
 from truecast.api.fields.tools import FlatTool, ToolFields
@@ -51,6 +52,7 @@ class ResponsesBody(RequestBody, ToolFields, ThinkingFields):
     input: Annotated[
         list[Item],
         Field(min_length=1, max_length=MAX_MESSAGES, fail_fast=True),
+        leaving_out_old_files(),
         BeforeValidator(few_parts),
         BeforeValidator(one_or_many),
     ]

@@ -38,8 +38,9 @@ def with_names(messages: Conversation, template: TemplateCapabilities) -> Conver
     def named(message: Message) -> Message:
         if message.role == "tool" or message.role in template.named_roles:
             return message
-        is_said = message.name and message.content and (message.role != "assistant" or len(assistants) > 1)
-        return replace(message, name="", content=f"{message.name}: {message.content}" if is_said else message.content)
+        is_said = (message.content or message.calls) and (message.role != "assistant" or len(assistants) > 1)
+        before = f"{message.name}:{' ' if message.content else ''}" if message.name and is_said else ""
+        return replace(message, name="", content=before + message.content)
 
     notes = [f"The assistant's earlier messages are by {name}." for name in assistants if len(assistants) == 1]
     return with_instructions(tuple(map(named, messages)), notes)

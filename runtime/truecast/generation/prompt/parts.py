@@ -24,9 +24,8 @@ def with_at_most(count: int, request: Request) -> Request:
     if excess <= 0 or not isinstance(conversation, tuple):
         return request
     # Some agents send a tool's images as the user's, just after its result.
-    turns = (
-        at + 1 + (each.role == "tool") for at, each in enumerate(conversation) if each.role in ("assistant", "tool")
-    )
+    answered = conversation[:-1] if request.prompt_options.continues else conversation
+    turns = (at + 1 + (each.role == "tool") for at, each in enumerate(answered) if each.role in ("assistant", "tool"))
     messages, dropped = list(conversation), 0
     for at, message in enumerate(conversation[: max(turns, default=0)]):
         if number := min(len(message.images), excess - dropped):
