@@ -7,10 +7,11 @@ import pytest
 
 from tests.grammars.support import BYTES, compile_here, vocabulary
 from truecast import Constraint
-from truecast.drafting import memory
+from truecast.drafting import answers, memory
 from truecast.drafting.answers import Drafting, Hints
 from truecast.drafting.budget import CPU_STEP_COST, GPU_STEP_COST, MAX_DRAFT_TOKENS, least_odds
 from truecast.drafting.guessers import Guessers
+from truecast.drafting.primer import primed_memory
 from truecast.drafting.salt import cache_salt
 from truecast.drafting.spelling import Speller
 from truecast.grammars.backends import new_masks
@@ -21,6 +22,7 @@ END = len(BYTES) + len(WORDS)
 VOCABULARY = vocabulary(BYTES + WORDS, END)
 GRAMMARS = LoadedGrammars(VOCABULARY)
 SPELLER = Speller(VOCABULARY)
+PRIMED = primed_memory(SPELLER)
 RECEIPT = {
     "type": "object",
     "properties": {"shop": {"type": "string"}, "total": {"type": "string"}},
@@ -58,6 +60,11 @@ def receipt(chance):
     shop, total = "".join(chance.choices("ABCDEFGHIJ", k=12)), f"{chance.randint(100, 999)}.{chance.randint(10, 99)}"
     prompt = f"Ticket 4\nShop: {shop}\nCash 1000.00\nTotal due: {total}\nThanks\n"
     return prompt, json.dumps({"shop": shop, "total": total})
+
+
+@pytest.fixture(autouse=True)
+def primed_only_once(monkeypatch):
+    monkeypatch.setattr(answers, "primed_memory", lambda _: PRIMED)
 
 
 @pytest.fixture(autouse=True)
@@ -108,6 +115,26 @@ def test_random_text_soon_gets_no_drafts_in_a_full_batch():
     assert sum(map(len, made)) < 0.02 * len(text)
 
 
+def test_random_text_gets_few_drafts_even_in_an_idle_engine():
+    text = "".join(random.Random(0).choices("abcdefgh ", k=200))
+    made = drafts_for(Drafting(VOCABULARY), "Write.", text, odds=least_odds(1, GPU_STEP_COST))
+    assert sum(map(bool, made)) < 0.15 * len(made)
+
+
+@pytest.mark.parametrize("indent", [None, 2, 4])
+def test_a_salts_first_answer_has_its_punctuation_drafted(indent, monkeypatch):
+    answer = json.dumps({"shop": "Bergen Books", "total": "19.90"}, indent=indent)
+    prompt = f"{json.dumps(RECEIPT)}\nFrom Bergen Books, for 19.90"
+    primed = drafts_for(Drafting(VOCABULARY), prompt, answer, matcher_for(RECEIPT))
+    monkeypatch.setattr(answers, "primed_memory", lambda _: memory.Memory())
+    assert len(primed) < 0.7 * len(drafts_for(Drafting(VOCABULARY), prompt, answer, matcher_for(RECEIPT)))
+
+
+def test_the_primer_teaches_no_words():
+    assert all(not VOCABULARY.tokens[known[0]].strip(b'{}[]",: \n') for known in PRIMED.followers.values())
+    assert 0 < len(PRIMED) * memory.MAX_SALTS < memory.MAX_ENTRIES
+
+
 def test_a_fuller_batch_and_a_slower_processor_ask_for_better_odds():
     assert least_odds(1, GPU_STEP_COST) < least_odds(1, CPU_STEP_COST) < least_odds(64, CPU_STEP_COST) < 1
 
@@ -146,7 +173,7 @@ def test_text_that_only_looks_like_json_is_drafted_like_any_other(text):
 def test_memory_is_bounded_for_each_salt_and_in_all(monkeypatch):
     monkeypatch.setattr(memory, "MAX_ENTRIES_PER_SALT", 5000)
     monkeypatch.setattr(memory, "MAX_ENTRIES", 8000)
-    memories = memory.Memories()
+    memories = memory.Memories(memory.Memory())
     for salt in "abc":
         for start in range(0, 20_000, 100):
             memories.of(salt).note(range(start, start + 100), 1)
@@ -158,7 +185,7 @@ def test_memory_is_bounded_for_each_salt_and_in_all(monkeypatch):
 
 @pytest.mark.parametrize("entries", [1, 5000])
 def test_a_key_with_many_salts_does_not_push_out_what_another_key_has_taught(entries):
-    memories = memory.Memories()
+    memories = memory.Memories(memory.Memory())
     quiet = memories.of(cache_salt("alice", None))
     quiet.note(range(10_000), 1)
     first = memories.of(cache_salt("bob", "0"))

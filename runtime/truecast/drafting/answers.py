@@ -8,6 +8,7 @@ from truecast.drafting.budget import MAX_DRAFT_TOKENS
 from truecast.drafting.drafter import Drafter
 from truecast.drafting.guessers import Guessers
 from truecast.drafting.memory import Memories
+from truecast.drafting.primer import primed_memory
 from truecast.drafting.source import MAX_SOURCE_TOKENS, Source
 from truecast.drafting.spelling import Speller
 from truecast.grammars.matcher import Matcher
@@ -77,7 +78,7 @@ class Drafting:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._speller = Speller(vocabulary)
         self._end_tokens = frozenset(vocabulary.end_tokens)
-        self._memories = Memories()
+        self._memories = Memories(primed_memory(self._speller))
 
     def start(
         self,

@@ -21,6 +21,8 @@ _SURE = 0.97
 
 _BUSY_ODDS = 0.5
 _PATIENCE = 12
+# A step with any draft takes an engine's slower path. So each step that has gained nothing raises the bar for the next.
+_DOUBT_PER_DRY_STEP, _MAX_DOUBT = 0.07, 0.45
 
 _Position = tuple[State, Guesses, dict[int, float], float]
 """What was guessed at one position, with each token's odds and their total. It is learnt from once it is written."""
@@ -60,6 +62,7 @@ class Drafter:
         """The next tokens, for as long as the odds that the model accepts them all are at least `least_odds`."""
         if least_odds > _BUSY_ODDS and self._dry_steps % (4 * _PATIENCE) > _PATIENCE:
             return []  # in a full batch, text that has long been unpredictable is not worth the guessing
+        least_odds = max(least_odds, min(self._dry_steps * _DOUBT_PER_DRY_STEP, _MAX_DOUBT))
         guessers, matcher, end_tokens = self._guessers, self._matcher, self._end_tokens
         state, all_accepted, advanced = self._state, 1.0, 0
         positions = self._positions = []

@@ -133,13 +133,20 @@ class Guessers:
         (mode, key, span, brackets), latest, _, _, key_at, first = state
         topic, last = self._topic, latest[3]
         if mode == BETWEEN:
+            sequel, indent = self._source.property_at(key_at).sequel, brackets[4]
             return (
                 hash((topic, key, span, brackets)),
-                hash((key, span, last)),
-                hash((span, brackets[3], self._source.property_at(key_at).sequel)),
+                hash((key, span, last, indent)),
+                hash((span, brackets[3], sequel, indent)),
+                hash((last, brackets[0], sequel, indent)),
             )
         if mode == KEY:
-            return hash((topic, key, span, brackets[1], 0)), hash((key, span, 0)), hash((span, 0))
+            return (
+                hash((topic, key, span, brackets[1], 0)),
+                hash((key, span, 0)),
+                hash((span, 0)),
+                hash((KEY, not span)),
+            )
         if mode == PROSE:
             return hash((topic, latest)), hash((topic, latest[2], last)), hash((last,))
         return (
@@ -153,7 +160,7 @@ class Guessers:
     def _closing_contexts(self, state: State) -> tuple[int, int]:
         mode, key, _, brackets = state[0]
         sequel = self._source.property_at(state[4]).sequel
-        return hash((_CLOSE, self._topic, key, mode)), hash((mode, brackets[3], sequel))
+        return hash((_CLOSE, self._topic, key, mode, brackets[4])), hash((mode, brackets[3:], sequel))
 
     def _forced(self, mode: int, found: Found) -> None:
         assert self._matcher

@@ -28,6 +28,11 @@ class Memory:
         self.weights: defaultdict[int, float] = defaultdict(float)
         """For each feature of a guess, how far it has turned out to raise the log odds."""
 
+    def copy(self) -> "Memory":
+        memory = Memory()
+        memory.followers, memory.weights = self.followers.copy(), self.weights.copy()
+        return memory
+
     def __len__(self) -> int:
         return len(self.followers) + len(self.weights)
 
@@ -51,6 +56,16 @@ class Memory:
                 count, rivals, total = (count + 1) // 2, rivals // 2, (total + 1) // 2
             followers[context] = (first, _GRADES[total][count], rival, count, rivals, total)
 
+    def keep(self, is_kept: Callable[[Any], bool]) -> None:
+        """Forget the contexts whose commonest follower fails the test."""
+        self.followers = {context: known for context, known in self.followers.items() if is_kept(known[0])}
+
+    def loosen(self) -> None:
+        """Count each follower at most twice, so that a model with other habits soon overrules it."""
+        for context, (first, _, rival, count, rivals, _) in self.followers.items():
+            count, rivals = min(count, 2), min(rivals, 1)
+            self.followers[context] = (first, _GRADES[count + rivals][count], rival, count, rivals, count + rivals)
+
     def trim(self) -> None:
         """Forget the oldest entries, a few at a time, so that no step waits for long."""
         if (excess := len(self) - MAX_ENTRIES_PER_SALT) > 0:
@@ -65,13 +80,14 @@ class Memories:
     So a key that sends many salts cannot make the drafter forget another key's answers.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, initial: Memory) -> None:
+        self._initial = initial
         self._by_salt: OrderedDict[str | None, Memory] = OrderedDict()
 
     def of(self, salt: str | None) -> Memory:
         memories = self._by_salt
         if salt not in memories:
-            memories[salt] = Memory()
+            memories[salt] = self._initial.copy()
         memories.move_to_end(salt)
         memory = memories[salt]
         while len(memories) > MAX_SALTS:

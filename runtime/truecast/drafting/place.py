@@ -10,13 +10,13 @@ _MAX_DEPTH = 32
 Place = tuple[int, bytes, bytes, Any]
 """The mode, the latest key, the text since the mode began, and the innermost open bracket.
 
-A bracket is its byte, the key before it, the bracket around it, and the bytes of the innermost three. These are plain
-tuples because one is made for every token.
+A bracket is its byte, the key before it, the bracket around it, the bytes of the innermost three, and the line break
+and indent before its latest member. These are plain tuples because one is made for every token.
 """
 
 START: Place = (PROSE, b"", b"", None)
 
-_QUOTE, _BACKSLASH, _COLON, _BRACE = b'"\\:{'
+_QUOTE, _BACKSLASH, _COLON, _BRACE, _NEWLINE = b'"\\:{\n'
 _MAY_END = {
     PROSE: re.compile(rb"[{\[]").search,
     BETWEEN: re.compile(rb'["{}\[\]0-9]').search,
@@ -35,18 +35,17 @@ def after(place: Place, text: bytes) -> Place:
             if byte == _QUOTE and not (span and span[-1] == _BACKSLASH):
                 mode, key, span = BETWEEN, span if mode == KEY else key, b""
         elif byte in b"{[":
-            brackets = brackets if _depth(brackets) < _MAX_DEPTH else None
-            mode, span, brackets = (
-                BETWEEN,
-                b"",
-                (byte, key, brackets, (brackets[3][-2:] if brackets else b"") + _BYTES[byte]),
-            )
+            outer = brackets if _depth(brackets) < _MAX_DEPTH else None
+            nesting, indent = (outer[3][-2:], outer[4]) if outer else (b"", b"")
+            mode, span, brackets = BETWEEN, b"", (byte, key, outer, nesting + _BYTES[byte], indent)
         elif mode == PROSE:
             pass
         elif byte in b"}]":
-            _, key, brackets, _ = brackets
+            _, key, brackets, _, _ = brackets
             mode, span = BETWEEN if brackets else PROSE, b""
         elif byte == _QUOTE:
+            if _NEWLINE in span:
+                brackets = (*brackets[:4], span[span.rfind(_NEWLINE) :])
             mode, span = KEY if brackets[0] == _BRACE and _COLON not in span.rpartition(b",")[2] else STRING, b""
             continue
         elif (mode == NUMBER) != (byte in b"0123456789."):

@@ -5,10 +5,9 @@ import re
 from truecast.grammars.vocabulary import Vocabulary
 
 # Tokenizers split a text into words, numbers, punctuation and spaces before they merge its bytes.
-_WORD = re.compile(
-    rb"[^\r\nA-Za-z0-9\x80-\xff]?[A-Za-z\x80-\xff]{1,24}|[0-9]{1,3}| ?[^\sA-Za-z0-9\x80-\xff]{1,8}[\r\n]*"
-    rb"|\s*[\r\n]+|\s+(?!\S)|\s"
-)
+_WORD = rb"[^\r\nA-Za-z0-9\x80-\xff]?[A-Za-z\x80-\xff]{1,24}|[0-9]{1,3}| ?[^\sA-Za-z0-9\x80-\xff]{1,8}"
+_SPACES = rb"|\s+(?!\S)|\s"
+_LINE_ENDS = rb"[\r\n]*|\s*[\r\n]+"
 _WINDOW = 48
 
 
@@ -21,10 +20,16 @@ class Speller:
         self._unknown = vocabulary.size
         for token in vocabulary.end_tokens:
             self.ids.pop(self.texts[token], None)
+        # Some join a line break to the punctuation before it, and others to the indent after it.
+        joins_indents = b"\n " in self.ids and b",\n" not in self.ids
+        self._word = re.compile(_WORD + (b"" if joins_indents else _LINE_ENDS) + _SPACES)
+
+    def all_words(self, text: bytes) -> list[int]:
+        return [token for word in self._word.findall(text) for token in self._merge(word)]
 
     def first_word(self, text: bytes, start: int = 0) -> list[int]:
         """The tokens of the word at `start`."""
-        if not (match := _WORD.match(text, start, start + _WINDOW)):
+        if not (match := self._word.match(text, start, start + _WINDOW)):
             return []
         token = self.ids.get(match[0])
         return self._merge(match[0]) if token is None else [token]
