@@ -35,10 +35,13 @@ class DraftingScheduler(Scheduler):  # type: ignore[misc]
 
     def schedule(self, *args: Any, **kwargs: Any) -> Any:
         odds = least_odds(len(self.running), self._step_cost)
+        # vLLM fills a step in order, so longer drafts could leave the last requests out of it.
+        share = self.max_num_scheduled_tokens // max(len(self.running), 1)
         for request in self.running:
             answer = self._answers.get(request)
             if answer and request.num_tokens == request.num_computed_tokens + 1:  # not while it is recomputed
-                room = min(request.max_tokens - request.num_output_tokens, self.max_model_len - request.num_tokens) - 1
+                left = min(request.max_tokens - request.num_output_tokens, self.max_model_len - request.num_tokens)
+                room = min(left, share) - 1
                 tokens = answer.drafts.draft(odds, room) if room > 0 else []
                 request.spec_token_ids = [] if answer.grammar and answer.grammar.is_abandoned else tokens
         return super().schedule(*args, **kwargs)
