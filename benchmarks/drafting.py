@@ -9,6 +9,7 @@ turns, so that a change in the machine's speed hits them alike.
 import argparse
 import contextlib
 import functools
+import importlib.util
 import json
 import operator
 import sys
@@ -20,6 +21,7 @@ from typing import NamedTuple
 
 import httpx
 from huggingface_hub import snapshot_download
+from tokenizers import Tokenizer
 
 from benchmarks.labelled import read_cases, structured
 from benchmarks.processes import truecast_serve, vllm_serve
@@ -45,6 +47,7 @@ MEASURES = {
 class Timed(NamedTuple):
     text: str
     tokens: int
+    first_chunk: str
     seconds_after_first: float
 
 
@@ -66,7 +69,7 @@ def workload(corpora):
 
 def ask(server, fields):
     body = api.body(**fields, stream=True, stream_options={"include_usage": True})
-    text, tokens, first = "", 0, None
+    text, tokens, first_chunk, first_time = "", 0, "", None
     with httpx.stream("POST", f"http://127.0.0.1:{server.port}{api.CHAT}", json=body, timeout=600) as response:
         assert response.status_code == 200, response.read()
         for line in response.iter_lines():
@@ -74,22 +77,25 @@ def ask(server, fields):
                 chunk = json.loads(line.removeprefix("data: "))
                 text += "".join(choice["delta"].get("content") or "" for choice in chunk["choices"])
                 tokens = (chunk.get("usage") or {}).get("completion_tokens", tokens)
-                first = first or (time.perf_counter() if text else None)
-    return Timed(text, tokens, time.perf_counter() - first if first else 0)
+                if text and not first_chunk:
+                    first_chunk, first_time = text, time.perf_counter()
+    return Timed(text, tokens, first_chunk, time.perf_counter() - first_time if first_time else 0)
 
 
-def speed(replies):
-    return sum(max(each.tokens - 1, 0) for each in replies) / sum(each.seconds_after_first for each in replies)
+def speed(replies, tokenizer):
+    """A first chunk may hold several tokens, and their time is not counted, so neither are they."""
+    tokens = sum(each.tokens - len(tokenizer.encode(each.first_chunk, add_special_tokens=False)) for each in replies)
+    return tokens / sum(each.seconds_after_first for each in replies)
 
 
-def in_turn(servers, bodies):
+def in_turn(servers, bodies, tokenizer):
     """Each server's tokens a second, with one request at a time."""
     replies = {name: [] for name in servers}
     for number, body in enumerate(bodies):
         for name, server in servers.items():
-            if name != PLAIN or number % 3 == 1:  # it is the slowest, and its speed does not depend on the text
+            if name != PLAIN or number % 3 == 0:  # it is the slowest, and its speed does not depend on the text
                 replies[name].append(ask(server, body))
-    return {name: speed(each) for name, each in replies.items()}
+    return {name: speed(each, tokenizer) for name, each in replies.items()}
 
 
 def together(servers, bodies, at_a_time):
@@ -105,16 +111,16 @@ def together(servers, bodies, at_a_time):
 
 def measure(model, corpora, requests):
     """Yield each measure with its figures. No more than three servers are up at once, which takes 15 GB."""
-    bodies = workload(corpora)
+    bodies, tokenizer = workload(corpora), Tokenizer.from_file(f"{model}/tokenizer.json")
     one, eight, full = (list(islice(bodies, count)) for count in (requests, 16, BATCH_SIZE))
     with contextlib.ExitStack() as stack:
         with contextlib.ExitStack() as peers, ThreadPoolExecutor() as pool:
             stacks = {PLAIN: peers, SUFFIX: peers, OURS: stack}
             servers = dict(zip(stacks, pool.map(lambda name: enter(stacks[name], name, model), stacks), strict=True))
-            yield "one", in_turn(servers, one)
+            yield "one", in_turn(servers, one, tokenizer)
             yield "eight", together({name: servers[name] for name in (PLAIN, OURS)}, eight, 8)[0]
         servers = {NO_DRAFTS: enter(stack, NO_DRAFTS, model), OURS: servers[OURS]}
-        yield "prose", in_turn(servers, map(prose, TOPICS))
+        yield "prose", in_turn(servers, map(prose, TOPICS), tokenizer)
         rates, answers = together(servers, full, BATCH_SIZE)
         yield "saturated", rates
     print(f"{sum(map(operator.eq, *answers.values()))} of {len(full)} answers are the same without drafts.")
@@ -145,11 +151,15 @@ def start(name, model):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpora", nargs="+", type=Path)
-    parser.add_argument("--model", default=MODEL)
+    parser.add_argument("--model", default=MODEL, help="its id on the hub, or a folder")
     parser.add_argument("--requests", type=int, default=12, help="to send one at a time")
     parser.add_argument("--json", type=Path, help="where to write the figures, for benchmarks.drafting_chart")
     asked = parser.parse_args()
-    model = snapshot_download(asked.model, allow_patterns=["*.json", "*.txt", "model.safetensors"])
+    if not importlib.util.find_spec("arctic_inference"):
+        parser.error("vLLM's suffix drafter needs the package arctic-inference: see docs/benchmarks/drafting.md")
+    model = asked.model
+    if not Path(model).is_dir():
+        model = snapshot_download(model, allow_patterns=["*.json", "*.txt", "model.safetensors"])
     figures = {name: {} for name in (PLAIN, SUFFIX, NO_DRAFTS, OURS)}
     for key, by_server in measure(model, asked.corpora, asked.requests):
         print(key, by_server, file=sys.stderr, flush=True)

@@ -5,8 +5,10 @@ python -m benchmarks.replay CORPUS... [--half first|second]
 
 import argparse
 import json
+import random
 import time
-from itertools import islice
+from collections import Counter, deque
+from itertools import islice, starmap
 from pathlib import Path
 
 import tiktoken
@@ -53,30 +55,37 @@ def prepare(path, backends):
             yield text, grammar, encode(f"{json.dumps(case.shown)}\n\n{case.question}\nassistant\n\n"), answer
 
 
-def replay(rows, vocabulary, odds, fill_masks=False):
-    """Tokens a step, positions for each token, and the drafter's microseconds for each token, from an empty memory."""
-    drafting, masks = Drafting(vocabulary), new_masks(vocabulary)
-    written = steps = positions = seconds = 0
-    for text, grammar, prompt, answer in rows:
+def replay(rows, vocabulary, odds, at_a_time=1):
+    """Tokens a step, positions for each token, and the drafter's CPU microseconds for each token."""
+    drafting, masks, totals = Drafting(vocabulary), new_masks(vocabulary), Counter()
+
+    def steps(text, grammar, prompt, answer):
+        """Yield what each step of one answer adds to the totals."""
         matcher = Matcher(grammar.new_parser(), vocabulary)
-        started = time.perf_counter()
-        drafter = drafting.start(prompt, None, matcher, Hints(topic=hash(text)))
-        seconds += time.perf_counter() - started
-        tokens, at, draft = [*answer, llama.END], 0, []  # the first token comes with the prompt
-        while at < len(tokens):
-            accepted = next((n for n, token in enumerate(draft) if tokens[at + n] != token), len(draft))
-            new = tokens[at : at + accepted + 1]
+        tokens, drafter, draft = [*answer, vocabulary.end_tokens[0]], None, []
+        while tokens:
+            count = 1 + next((n for n, token in enumerate(draft) if tokens[n] != token), len(draft))
+            new, tokens, positions = tokens[:count], tokens[count:], len(draft) + 1
             for token in new:
-                if fill_masks:  # as an engine does, which leaves the parser's caches warmer
-                    matcher.fill_mask(masks)
+                matcher.fill_mask(masks)  # as an engine does, which leaves the parser's caches warmer
                 matcher.accept([token])
-            at, steps, positions = at + len(new), steps + 1, positions + len(draft) + 1
-            started = time.perf_counter()
+            started = time.process_time()
+            drafter = drafter or drafting.start(prompt, None, matcher, Hints(topic=hash(text)))
             drafter.extend(new)
-            draft = drafter.draft(odds) if at < len(tokens) else []
-            seconds += time.perf_counter() - started
-        written += len(tokens)
-    return written / steps, positions / written, 1e6 * seconds / written
+            draft = drafter.draft(odds) if tokens else []
+            yield {"seconds": time.process_time() - started, "steps": 1, "positions": positions, "tokens": count}
+
+    waiting = starmap(steps, rows)
+    running = deque(islice(waiting, at_a_time))
+    while running:
+        if step := next(running[0], None):
+            totals.update(step)
+            running.rotate(-1)
+        else:
+            running.popleft()
+            running.extend(islice(waiting, 1))
+    written = totals["tokens"]
+    return written / totals["steps"], totals["positions"] / written, 1e6 * totals["seconds"] / written
 
 
 def main():
@@ -87,12 +96,20 @@ def main():
     options = parser.parse_args()
     backends = Backends(llama.vocabulary())
     print("| Corpus | Answers | Budget | Tokens a step | Positions a token | µs a token |\n|---|---|---|---|---|---|")
+
+    def report(corpus, rows, budget, at_a_time=1):
+        speed, cost, microseconds = replay(rows, backends.vocabulary, BUDGETS[budget], at_a_time)
+        print(f"| {corpus} | {len(rows)} | {budget} | {speed:.2f} | {cost:.2f} | {microseconds:.0f} |", flush=True)
+
+    everything = []
     for path in options.corpora:
         rows = list(islice(prepare(path, backends), options.limit))
         rows = {"first": rows[: len(rows) // 2], "second": rows[len(rows) // 2 :], None: rows}[options.half]
-        for name, odds in BUDGETS.items():
-            speed, cost, microseconds = replay(rows, backends.vocabulary, odds, fill_masks=True)
-            print(f"| {path.name} | {len(rows)} | {name} | {speed:.2f} | {cost:.2f} | {microseconds:.0f} |", flush=True)
+        everything += rows
+        for budget in BUDGETS:
+            report(path.name, rows, budget)
+    random.Random(0).shuffle(everything)
+    report("All, 256 at a time", everything, "256 requests, GPU", 256)
 
 
 if __name__ == "__main__":
