@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from vllm.v1.outputs import AsyncModelRunnerOutput
+from vllm.v1.outputs import AsyncModelRunnerOutput, ModelRunnerOutput
 from vllm.v1.worker.gpu.model_runner import GPUModelRunner
 
 from truecast.engines import mask_scores
@@ -24,7 +24,8 @@ GRAMMAR = SimpleNamespace(
 
 class Output(AsyncModelRunnerOutput):
     def get_output(self):
-        return SimpleNamespace(sampled_token_ids=list(SAMPLED.values()))
+        older = {"req_id_to_index": {}} if "req_id_to_index" in ModelRunnerOutput.__dataclass_fields__ else {}
+        return ModelRunnerOutput(req_ids=list(SAMPLED), sampled_token_ids=list(SAMPLED.values()), **older)
 
     def get_kv_connector_output(self):
         return None
@@ -64,7 +65,7 @@ def started(logits):
 
 
 def received(worker, request):
-    reports = getattr(worker.model_runner.sample_tokens(GRAMMAR).get_output(), transport.ATTRIBUTE, {})
+    reports = transport.receive(worker.model_runner.sample_tokens(GRAMMAR).get_output())
     return transport.read([SimpleNamespace(new_token_ids=SAMPLED[request], routed_experts=reports.get(request))])
 
 

@@ -5,8 +5,22 @@ from typing import Any
 from truecast.engines.interface import EngineError
 from truecast.engines.mask_report import MaskReport
 
-ATTRIBUTE = "truecast_masks"
-"""Of a ModelRunnerOutput. For each request it has an array, with a row for each new token."""
+_KEY = "truecast_masks"
+"""No request has this id."""
+
+
+def send(output: Any, reports: dict[str, Any]) -> None:
+    """In the worker. Each request has an array, with a row for each new token.
+
+    A ModelRunnerOutput takes no new attribute, so they travel in a table that vLLM reads only by a request's id.
+    """
+    output.prompt_logprobs_dict = {**output.prompt_logprobs_dict, _KEY: reports}
+
+
+def receive(output: Any) -> dict[str, Any]:
+    """In the engine core."""
+    reports: dict[str, Any] = output.prompt_logprobs_dict.get(_KEY, {})
+    return reports
 
 
 def install() -> None:
@@ -17,7 +31,7 @@ def install() -> None:
 
     def update_from_output(scheduler: Any, scheduled: Any, sampled: Any, *args: Any, **kwargs: Any) -> Any:
         batches = original(scheduler, scheduled, sampled, *args, **kwargs)
-        if reports := getattr(sampled, ATTRIBUTE, None):
+        if reports := receive(sampled):
             for batch in batches.values():
                 for output in batch.outputs:
                     output.routed_experts = reports.get(output.request_id)

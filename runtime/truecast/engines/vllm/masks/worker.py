@@ -16,7 +16,7 @@ import torch
 from vllm.v1.outputs import AsyncModelRunnerOutput
 
 from truecast.engines import mask_scores
-from truecast.engines.vllm.masks.transport import ATTRIBUTE
+from truecast.engines.vllm.masks import transport
 
 logger = logging.getLogger(__name__)
 
@@ -61,7 +61,7 @@ class _Sampled(NamedTuple):
             for at, (request, first) in enumerate(zip(self.requests, self.first_rows.tolist(), strict=True)):
                 if request in constrained and (count := len(output.sampled_token_ids[at])):
                     reports[request] = numpy.column_stack([scores[first : first + count], logits[at, :count]])
-            setattr(output, ATTRIBUTE, reports)
+            transport.send(output, reports)
         return output
 
 
