@@ -1,9 +1,11 @@
 import re
+from itertools import count
 
 import pytest
 
 from tests.constraints.enforcer import BACKENDS, Enforcer
 from truecast import Constraint, ConstraintError
+from truecast.constraints.llguidance import lexer
 
 ARITHMETIC = """
 // Sums and products.
@@ -51,6 +53,25 @@ def test_a_grammar_accepts_valid_text_and_rejects_invalid_text(backend, grammar,
     assert constraint.checked == ()
     assert constraint.accepts(valid) and enforcer.writes(valid)
     assert not constraint.accepts(invalid) and not enforcer.writes(invalid)
+
+
+def test_keywords_names_and_comments_are_divided_into_terminals_with_little_work(monkeypatch):
+    grammar = r"""
+    start: ("route" NAME stops? ";" step* "end")*
+    stops: "(" NAME ("," NAME)* ")"
+    step: ("load" | "unload" | "wait") NAME ("," NAME)* ";" | NAME NAME "(" value ("," value)* ")" ";"
+    value: NAME | "1st" | "2nd" | "(" value ")" | value ("&" | "|") value
+    NAME: /[A-Za-z_][A-Za-z0-9_]*/ | /@\S+/
+    %import common (WS, C_COMMENT)
+    %ignore WS
+    %ignore C_COMMENT
+    %ignore /\/\/[^\n]*\n/
+    """
+    steps, derivative = count(1), lexer.derivative
+    monkeypatch.setattr(lexer, "derivative", lambda *arguments: next(steps) and derivative(*arguments))
+    enforcer = Enforcer(Constraint.from_lark(grammar, backend="llguidance").grammar)
+    assert enforcer.writes("route north(a, @é ); load a; /* heavy */ van b(1st & a); end")
+    assert next(steps) < 250_000
 
 
 TEXTS = ["", *"aAéÉ字_1٣²-] \n\r\a\x1b\x1c\x85\u2028\ufeff😀", "aa", "aaa", "a é", "aé", "a\nb", "a\rb"]
