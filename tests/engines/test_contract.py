@@ -360,7 +360,7 @@ def test_each_token_has_a_report_on_its_mask_or_the_pod_says_that_there_are_none
     assert bool(pod.get("masksProblem")) == (server.name is EngineName.VLLM and not has_a_model)
     text = 'root ::= "The capital of France is " [0-9] "."'
     request = request_for(server, text)._replace(sampling=Sampling(40, temperature=0))
-    steps = steps_of(server, request)
+    steps = steps_of(server, request._replace(hints=Hints(script=tokens_of(server, request))))
     masks = [each for step in steps for each in step.masks]
     assert not any(step.logprobs for step in steps)
     if not has_a_model:
