@@ -36,10 +36,15 @@ def python_names():
 
 
 def flags():
+    """An argument is known by its position. A switch that is not given may read as False or as None."""
     return {
-        f"{name} {spelling}": {"default": repr(option.default), "variable": option.envvar, "required": option.required}
+        f"{name} {spelling if option.param_type_name == 'option' else position}": {
+            "default": repr(None if option.default is False else option.default),
+            "variable": option.envvar,
+            "required": option.required,
+        }
         for name, command in typer.main.get_command(app).commands.items()
-        for option in command.params
+        for position, option in enumerate(command.params)
         for spelling in option.opts + option.secondary_opts
     }
 

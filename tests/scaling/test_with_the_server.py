@@ -49,13 +49,15 @@ def protected_server(keys_file):
 
 
 @pytest.fixture
-async def activator_without_a_pod(keys_file, tmp_path):
+async def activator_without_a_pod(protected_server, keys_file, tmp_path):
     """An activator with no pod behind it. Its model names come from the Deployment that the operator builds."""
     orders = model(schemas=SCHEMAS, autoscaling={"minReplicas": 0, "maxReplicas": 1})
     pod = activator_deployment(orders, orders.autoscaling, settings())["spec"]["template"]["spec"]
     names = settings_of(pod["containers"][0], ActivatorSettings).models
     (tmp_path / "schemas").write_text(schemas_text(orders.spec.schemas))
-    async with Activator(models=names, api_keys=keys_file, schemas=tmp_path / "schemas").running() as running:
+    (tmp_path / "length").write_text(str(protected_server.engine.capabilities.context_length))
+    files = {"api_keys": keys_file, "schemas": tmp_path / "schemas", "context_length": tmp_path / "length"}
+    async with Activator(models=names, **files).running() as running:
         yield running
 
 

@@ -123,7 +123,7 @@ class TestGenerating:
         assert [await cached(salt) for salt in ("a", "a", "b", None, None)] == [0, 64, 0, 0, 64]
 
     async def test_logprobs_are_refused_by_name(self, engine):
-        with pytest.raises(EngineError, match="logprobs"):
+        with pytest.raises(EngineError, match="log probabilities only with TorchSampler"):
             await anext(engine.generate(EngineRequest(PROMPT, LONG, logprobs=0)))
 
     async def test_a_reader_that_lags_gets_the_waiting_tokens_in_one_step(self, engine, answer):
