@@ -1,12 +1,13 @@
 """From the spec to vLLM's arguments. installed/ has vLLM itself judge them."""
 
+import os
 from pathlib import Path
 
 import pytest
 from pydantic import ValidationError
 
 from truecast.engines.interface import EngineConfig
-from truecast.engines.vllm.options import engine_arguments, ignored_sampling
+from truecast.engines.vllm.options import engine_arguments, ignored_sampling, set_default_variables
 from truecast.spec.resource import ModelSpec
 from truecast.spec.tuning import Tuning
 
@@ -33,6 +34,16 @@ def test_two_pods_do_not_draw_the_same_samples():
 def test_the_defaults_for_a_cpu_can_be_changed():
     assert engine_arguments(config(0))["dtype"] == "float32"
     assert engine_arguments(config(0, engineOptions={"dtype": "bfloat16"}))["dtype"] == "bfloat16"
+
+
+@pytest.mark.parametrize(
+    ("gpus", "options", "compiles"), [(0, {}, False), (0, {"enforce_eager": False}, True), (1, {}, True)]
+)
+def test_an_eager_engine_on_a_cpu_compiles_nothing(monkeypatch, gpus, options, compiles):
+    """The test cluster's image has no C++ compiler, so it shows that this is enough."""
+    monkeypatch.setattr(os, "environ", {})
+    set_default_variables(config(gpus, engineOptions=options))
+    assert ("TORCHDYNAMO_DISABLE" not in os.environ) == compiles
 
 
 def test_eagle_gets_the_draft_models_folder():

@@ -74,7 +74,7 @@ class _Outputs:
 
 class VllmEngine(Engine):
     def __init__(self, config: EngineConfig) -> None:
-        options.set_default_variables(on_cpu=not config.gpus, on_one_node=config.nodes.total == 1)
+        options.set_default_variables(config)
         import vllm
 
         self._vllm = vllm
@@ -269,6 +269,8 @@ class VllmEngine(Engine):
     async def _start_reports(self) -> None:
         problem = next(filter(None, await self._llm.collective_rpc("truecast_start_reports")), None)
         await prove_reports(self, problem)
+        if self._fault:
+            raise EngineError(self._fault)
         if not self.capabilities.reports_masks:
             await self._llm.collective_rpc("truecast_stop_reports")
 
@@ -330,7 +332,7 @@ class VllmEngine(Engine):
 
 def run_worker(config: EngineConfig) -> None:
     """Run this node's part of the model, until that fails or the leader's engine ends. Raises EngineError."""
-    options.set_default_variables(on_cpu=not config.gpus, on_one_node=False)
+    options.set_default_variables(config)
     from vllm.v1.executor.multiproc_executor import MultiprocExecutor
 
     require_hardware(config.gpus)

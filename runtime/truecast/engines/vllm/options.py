@@ -28,6 +28,9 @@ _CPU_VARIABLES = {
     "VLLM_CPU_OMP_THREADS_BIND": "nobind",  # a pod shares its cores with others
     "VLLM_ENABLE_V1_MULTIPROCESSING": "0",  # the model runs in the engine core, not in a third process
 }
+# Even in eager mode, vLLM compiles parts of its sampler at their first use. That stalls every request for half a
+# minute, and ends the engine on a machine that has no C++ compiler.
+_EAGER_CPU_VARIABLES = {"TORCHDYNAMO_DISABLE": "1"}
 _LONGEST_THAT_FITS = -1
 _VERIFIES_WITH_ALL_SETTINGS = (0, 35)
 _SPECULATION_METHODS = {
@@ -37,9 +40,15 @@ _SPECULATION_METHODS = {
 }
 
 
-def set_default_variables(*, on_cpu: bool = False, on_one_node: bool = True) -> None:
+def set_default_variables(config: EngineConfig | None = None) -> None:
     """Where the user has not set them. Call it before vLLM is imported, which reads some of them."""
-    variables = _DEFAULT_VARIABLES | (_CPU_VARIABLES if on_cpu else {}) | (_ONE_NODE_VARIABLES if on_one_node else {})
+    variables = dict(_DEFAULT_VARIABLES)
+    if not config or config.nodes.total == 1:
+        variables |= _ONE_NODE_VARIABLES
+    if config and not config.gpus:
+        variables |= _CPU_VARIABLES
+        if config.tuning.engine_options.get("enforce_eager", True):
+            variables |= _EAGER_CPU_VARIABLES
     for name, value in variables.items():
         os.environ.setdefault(name, value)
 
