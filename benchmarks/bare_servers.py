@@ -31,6 +31,8 @@ CONTEXT = 16384
 class FreeEngine:
     """A request with the seed N gets the Nth script, one token for each turn of the event loop."""
 
+    masks_problem = None
+
     def __init__(self, config):
         tokenizer = AutoTokenizer.from_pretrained(config.model)
         if hasattr(interface, "Capabilities"):

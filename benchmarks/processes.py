@@ -41,8 +41,8 @@ def running(command, ready_path, **variables):
         process = psutil.Popen(command, env=environment, stdout=log, stderr=subprocess.STDOUT)
         try:
             deadline = time.monotonic() + START_SECONDS
-            while not _answers(f"http://127.0.0.1:{port}{ready_path}"):
-                if process.poll() is not None or time.monotonic() > deadline:
+            while (status := _status(f"http://127.0.0.1:{port}{ready_path}")) != 200:
+                if status == 500 or process.poll() is not None or time.monotonic() > deadline:
                     log.seek(0)
                     raise SystemExit(f"{command} did not start:\n{log.read().decode()[-4000:]}")
                 time.sleep(0.5)
@@ -77,10 +77,10 @@ def vllm_serve(python, model, *options, **variables):
     return running([*command, "--host", "127.0.0.1", "--port", "PORT"], "/health", **variables)
 
 
-def _answers(url):
+def _status(url):
     with contextlib.suppress(httpx.TransportError):
-        return httpx.get(url).status_code == 200
-    return False
+        return httpx.get(url).status_code
+    return None
 
 
 def _stop(process):
