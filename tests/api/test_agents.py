@@ -11,6 +11,8 @@ from tests.support import api
 from tests.support.api import client, events, post, refusal
 from tests.support.model import model_folder
 
+pytestmark = pytest.mark.slow
+
 AGENTS = [
     json.loads(line) for line in (Path(__file__).parents[1] / "clients/agent-requests.jsonl").read_text().splitlines()
 ]

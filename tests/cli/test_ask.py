@@ -14,6 +14,8 @@ from tests.support.server import TRUECAST
 from truecast import Constraint
 from truecast.cli.asking import named_path
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def schema_file(tmp_path):

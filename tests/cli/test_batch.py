@@ -14,6 +14,8 @@ from tests.support.server import TRUECAST
 from truecast.batch import sending
 from truecast.inputs.templates import fill
 
+pytestmark = pytest.mark.slow
+
 TABLE = 'id,text\na,"Zoë, {text}\nsaid ""hi"""\nb,two\n'
 TEXTS = {"a": 'Zoë, {text}\nsaid "hi"', "b": "two"}
 

@@ -15,6 +15,8 @@ from tests.support.fake_server import FakeServer, Raw, refusal
 from tests.support.orders import AN_ORDER
 from truecast.inputs.columns import unguarded
 
+pytestmark = pytest.mark.slow
+
 RECEIPTS = """
 from pydantic import BaseModel, field_validator
 

@@ -8,6 +8,8 @@ import pytest
 from tests.support.command import truecast
 from tests.support.server import manifest
 
+pytestmark = pytest.mark.slow
+
 MODELS = """
 from typing import Literal
 from pydantic import BaseModel, field_validator

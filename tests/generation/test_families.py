@@ -14,6 +14,8 @@ from truecast.generation.prompt.writer import PromptSettings
 from truecast.generation.request import Call, Message, PromptOptions, Thinking
 from truecast.protocol.errors import RequestError
 
+pytestmark = pytest.mark.slow
+
 TURNS = "{% for m in messages %}[{{ m.role }}]{{ m.content or '' }}CALLS{% endfor %}[assistant]"
 LISTING = "{% if tools %}[tools]{{ tools | tojson }}{% endif %}"
 

@@ -15,6 +15,8 @@ from truecast.generation.family.known import FAMILIES
 from truecast.protocol.errors import RefusedConstraintError
 from truecast.spec.serving import ToolSyntaxName
 
+pytestmark = pytest.mark.slow
+
 SYNTAXES = {
     name: family.calls for name, family in FAMILIES.items() if not family.calls.markup and not family.turn.preamble
 }

@@ -14,6 +14,8 @@ from truecast_operator.kube import kinds
 from truecast_operator.kube.kinds import Key
 from truecast_operator.names import ABORT_ANNOTATION, PROMOTE_ANNOTATION, REVISION_LABEL, UPGRADE_ANNOTATION
 
+pytestmark = pytest.mark.slow
+
 NEWER_CHART = settings(runtime_images={"tensorrt": "tensorrt:2"})
 FROM_ZERO = {"autoscaling": {"minReplicas": 0, "maxReplicas": 1}}
 CANARY = {"canary": {"steps": [50], "stepSeconds": 4, "minRequests": 5, "maxWaitSeconds": 100}}

@@ -5,12 +5,16 @@ import contextlib
 import copy
 from types import SimpleNamespace
 
+import pytest
+
 from tests.support.waiting import eventually
 from truecast_operator.control import leader
 from truecast_operator.control.leader import LeaderElector, Timing
 from truecast_operator.control.queue import WorkQueue
 from truecast_operator.kube.api import ApiError
 from truecast_operator.kube.kinds import Key
+
+pytestmark = pytest.mark.slow
 
 QUICK = Timing(lease_seconds=2, give_up_seconds=1, retry_seconds=0.02)
 

@@ -13,6 +13,8 @@ from truecast.protocol import http
 from truecast_operator.activator import server
 from truecast_operator.scaling.autoscaler import Reading
 
+pytestmark = pytest.mark.slow
+
 NO_LOAD = Reading(requests=0, work=0)
 
 

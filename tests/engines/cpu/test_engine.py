@@ -20,6 +20,8 @@ from truecast.grammars.backends import tokenizer_info
 from truecast.grammars.compiled import CompiledGrammar
 from truecast.spec.tuning import Tuning
 
+pytestmark = pytest.mark.slow
+
 SIZES = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "head_dim": 8, "initializer_range": 0.5}
 SIZES |= {"num_attention_heads": 4, "num_key_value_heads": 2, "eos_token_id": END, "bos_token_id": None}
 
