@@ -43,7 +43,7 @@ test-local: .venv/dev tools ## the tests that do not
 test-pinned: .venv/dev tools
 	$(BIN)/pytest -m "not cluster" --durations=10
 
-test-quick: .venv/dev ## the tests that need only Python packages and a tokenizer, in under two minutes
+test-quick: .venv/dev ## the tests that need only Python packages and a tokenizer, in about two minutes
 	TRUECAST_TEST_WEIGHTS=no OMP_NUM_THREADS=1 $(BIN)/pytest --quiet -m "not (cluster or model or tools or slow)"
 
 test-newest: .tools/xgrammar-0.2.9 ## the compiler's tests on the newest XGrammar
