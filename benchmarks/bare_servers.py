@@ -31,7 +31,7 @@ CONTEXT = 16384
 class FreeEngine:
     """A request with the seed N gets the Nth script, one token for each turn of the event loop."""
 
-    masks_problem = None
+    masks_problem = None  # not inherited, because the release's Engine has read-only properties
 
     def __init__(self, config):
         tokenizer = AutoTokenizer.from_pretrained(config.model)
