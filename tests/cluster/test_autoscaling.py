@@ -9,7 +9,7 @@ from tests.cluster.support.cluster import CommandError
 from tests.cluster.support.load import load
 from tests.cluster.support.namespace import SERVING, UNSCHEDULABLE, with_pod
 from tests.cluster.support.polling import until
-from truecast_operator.kube.kinds import DEPLOYMENT, SERVICE
+from truecast_operator.kube.kinds import DEPLOYMENT, POD, SERVICE
 from truecast_operator.names import COMPONENT_LABEL
 
 FROM_ZERO = {"minReplicas": 0, "maxReplicas": 2, "targetConcurrency": 2}
@@ -63,7 +63,7 @@ def test_load_takes_a_model_from_zero_to_one_to_two_and_back_with_no_failed_requ
 def test_a_model_that_is_slow_to_wake_stays_ready(namespace, client, stand_in):
     never_loads = with_pod(stand_in, env={"STAND_IN_REPORT": '{"phase": "Loading"}'})
     model = namespace.model("orders", never_loads | {"autoscaling": FROM_ZERO | {"holdSeconds": 5}})
-    until(lambda: model.ready_pods("activator"))
+    until(lambda: len(model.ready_pods("activator")) == 2)
     scale_to_zero(model)
 
     until(lambda: "within 5 s" in client.chat(model.url, "orders").text)
@@ -71,12 +71,27 @@ def test_a_model_that_is_slow_to_wake_stays_ready(namespace, client, stand_in):
     model.wait("Ready", "True", "Waking")
     assert "Waking" in {event["reason"] for event in model.events()}
 
+    def evict(pod):
+        name = pod["metadata"]["name"]
+        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
+        return namespace.cluster.api.post(f"{POD.path(namespace.name, name)}/eviction", json=eviction).status_code
 
-def test_a_router_with_no_pod_has_the_activator_hold_the_request(namespace, client):
+    first, second = model.ready_pods("activator")
+    with load(client, model, concurrency=4, pause=0.1) as responses:  # it raises if a connection fails
+        assert (evict(first), evict(second)) == (201, 429)
+        until(lambda: not namespace.get(POD, first["metadata"]["name"]))
+    assert responses and all("within 5 s" in response.text for response in responses)
+
+
+def test_an_idle_model_has_no_router_and_a_router_with_no_pod_has_the_activator_hold_the_request(namespace, client):
     model = namespace.model("orders", UNSCHEDULABLE | {"router": {}, "autoscaling": FROM_ZERO | {"holdSeconds": 5}})
     until(lambda: model.ready_pods("router") and model.ready_pods("activator"))
     scale_to_zero(model)
-    assert model.child(SERVICE)["spec"]["selector"][COMPONENT_LABEL] == "router"
+    assert model.child(SERVICE)["spec"]["selector"][COMPONENT_LABEL] == "activator"
+    assert namespace.get(DEPLOYMENT, "orders-router") is None
+
+    until(lambda: "within 5 s" in client.chat(model.url, "orders").text and replicas(model) == 1)
+    until(lambda: model.child(SERVICE)["spec"]["selector"][COMPONENT_LABEL] == "router")
 
     def routed():
         return sum(client.metric(pod, "haproxy_server_sessions_total") for pod in model.ready_pods("router"))
@@ -87,7 +102,6 @@ def test_a_router_with_no_pod_has_the_activator_hold_the_request(namespace, clie
         return "within 5 s" in client.chat(model.url, "orders").text and routed() > before
 
     until(is_held_behind_the_router)  # for a moment, the node still forwards by the Service's earlier selector
-    until(lambda: replicas(model) == 1)
 
 
 def test_the_replica_count_passes_between_the_spec_and_the_scaler_and_no_pod_is_lost(namespace):

@@ -31,7 +31,7 @@ def test_every_command_in_a_runbook_runs(cluster, orders, autoscaling):
     orders.patch(autoscaling=autoscaling)
     orders.wait("Reconciled")
     if autoscaling:  # `kubectl logs` fails for a container that has not started
-        until(lambda: orders.ready_pods(ACTIVATOR_COMPONENT))
+        until(lambda: len(orders.ready_pods(ACTIVATOR_COMPONENT)) == 2)
     preamble = f"""
         set -o errexit -o nounset -o pipefail
         NS={orders.namespace.name} MODEL={orders.name} SYSTEM={SYSTEM_NAMESPACE}

@@ -223,11 +223,11 @@ async def test_a_broken_edit_of_an_idle_model_falls_back_on_the_released_revisio
 async def test_the_activator_is_told_when_no_pod_can_start(monkeypatch):
     world = Simulation(monkeypatch, model="org/broken", **FROM_ZERO)
     await world.settle()
-    [activator] = [pod for pod in world.pods if not pod.is_model]
-    assert activator.annotations[CANNOT_START_ANNOTATION] == "CrashLoop"
+    activators = [pod for pod in world.pods if not pod.is_model]
+    assert [each.annotations[CANNOT_START_ANNOTATION] for each in activators] == ["CrashLoop"] * 2
     world.edit(model="org/good")
     await world.settle()
-    assert activator.annotations[CANNOT_START_ANNOTATION] == ""
+    assert [each.annotations[CANNOT_START_ANNOTATION] for each in activators] == [""] * 2
 
 
 async def test_an_old_pod_that_restarts_during_a_broken_rollout_is_kept(started):

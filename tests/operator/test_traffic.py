@@ -4,9 +4,11 @@ from dataclasses import replace
 
 import pytest
 
+from tests.operator.simulation import Simulation
 from tests.operator.support import KEY, SETTINGS, decide, model, pod, running
 from truecast_operator.children import keys
 from truecast_operator.children.shared_endpoint import routes
+from truecast_operator.kube.kinds import condition_of
 from truecast_operator.names import COMPONENT_LABEL
 from truecast_operator.schemas.selection import Selection
 
@@ -42,6 +44,36 @@ def test_a_router_with_no_pod_leads_to_the_activator():
     assert (selected(wanted[keys.SERVICE]), selected(wanted[keys.DIRECT_SERVICE])) == ("router", "activator")
     _, *own = wanted[keys.NETWORK_POLICY]["spec"]["ingress"][0]["from"]
     assert [peer["podSelector"]["matchLabels"][COMPONENT_LABEL] for peer in own] == ["activator", "router"]
+
+
+async def test_an_idle_model_has_only_its_two_activators_and_its_routers_return_when_it_wakes(monkeypatch):
+    def components():
+        return sorted(each.template["metadata"]["labels"][COMPONENT_LABEL] for each in world.pods)
+
+    def is_not_degraded():
+        assert condition_of(world.resource, "Degraded")["status"] != "True"
+
+    def has_left_the_service(stopped):
+        assert selected(world.child(keys.SERVICE)) == "activator" or stopped.is_model
+
+    world = Simulation(monkeypatch, router={}, autoscaling={"minReplicas": 0, "maxReplicas": 2})
+    await world.settle()
+    world.before_stop = has_left_the_service
+    world.autoscale(0)
+    await world.settle(until=is_not_degraded)
+    assert (components(), world.reason("Ready")) == (["activator"] * 2, "Idle")
+    budget = world.child(keys.ACTIVATOR_BUDGET)["spec"]
+    assert (budget["selector"], budget["maxUnavailable"]) == (world.child(keys.ACTIVATOR)["spec"]["selector"], 1)
+
+    world.autoscale(1)
+    await world.settle(until=is_not_degraded)
+    assert components() == ["activator", "activator", "model", "router", "router"]
+    assert selected(world.child(keys.SERVICE)) == "router"
+
+    world.before_stop = lambda _: None
+    world.edit(autoscaling=None)
+    await world.settle()
+    assert not any(map(world.child, (keys.ACTIVATOR, keys.ACTIVATOR_BUDGET, keys.POD_SERVICE)))
 
 
 @pytest.mark.parametrize("spec", [{}, {"router": {}, "suspend": True}])

@@ -162,7 +162,8 @@ def test_the_activator_has_the_models_keys_and_none_of_its_gpus_or_placement():
     (container,) = template["containers"]
     assert [volume.get("secret") for volume in template["volumes"]] == [{"secretName": "keys"}, None, None]
     assert {"name": "TRUECAST_API_KEYS", "value": container["volumeMounts"][0]["mountPath"]} in container["env"]
-    assert not template.keys() & {"nodeSelector", "tolerations", "affinity"}
+    assert not template.keys() & {"nodeSelector", "tolerations"}
+    assert template["affinity"].keys() == {"podAntiAffinity"}  # its two pods keep apart
     assert "nvidia.com/gpu" not in container["resources"]["limits"]
 
 

@@ -1,18 +1,24 @@
-"""The activator of a model that scales to zero, and the Service through which it reaches the model's pods."""
+"""The activator of a model that scales to zero, and the Service through which it reaches the model's pods.
+
+Each model has its own. One for a whole namespace would hold every model's keys and certificate, restart whenever a
+model joined, and be a way around each model's NetworkPolicy.
+"""
 
 from truecast.protocol.http import model_names
 from truecast.signals import HOLD_SIGTERM
 from truecast.spec.autoscaling import Autoscaling
-from truecast_operator.children.keys import ACTIVATOR, POD_SERVICE
+from truecast_operator.children.keys import ACTIVATOR, ACTIVATOR_BUDGET, POD_SERVICE
 from truecast_operator.children.model import Model, child, pod_selector
 from truecast_operator.children.networking import wanted_scheme
 from truecast_operator.children.pod import SHUTDOWN_DELAY_SECONDS
 from truecast_operator.children.proxy import inherited_fields, longest_answer_seconds, models_proxy, proxy_pod
 from truecast_operator.children.volumes import SCHEMAS_FILE, SCHEMAS_FOLDER, Volume, access_volumes, from_annotations
+from truecast_operator.children.workload import one_at_a_time
 from truecast_operator.kube.kinds import Object
 from truecast_operator.names import ACTIVATOR_COMPONENT, API_PORT
 from truecast_operator.settings import Settings
 
+REPLICAS = 2
 RESOURCES = {"requests": {"cpu": "10m", "memory": "64Mi"}, "limits": {"cpu": "1", "memory": "384Mi"}}
 
 CANNOT_START_ANNOTATION = "truecast.dev/cannot-start"
@@ -57,8 +63,13 @@ def activator(model: Model, spec: Autoscaling, settings: Settings) -> Object:
         terminationGracePeriodSeconds=SHUTDOWN_DELAY_SECONDS + spec.hold_seconds + answer_seconds,
         **inherited_fields(model),
     )
-    deployment = models_proxy(model, ACTIVATOR_COMPONENT, 1, pod)
+    deployment = models_proxy(model, ACTIVATOR_COMPONENT, REPLICAS, pod)
     return child(ACTIVATOR, model, ACTIVATOR_COMPONENT, spec=deployment)
+
+
+def activator_budget(model: Model) -> Object:
+    selector = pod_selector(model.key.name, ACTIVATOR_COMPONENT)
+    return child(ACTIVATOR_BUDGET, model, ACTIVATOR_COMPONENT, spec=one_at_a_time({"matchLabels": selector}))
 
 
 def _model_names(model: Model) -> list[str]:

@@ -38,6 +38,7 @@ ROUTER = ChildKey(kinds.DEPLOYMENT, "{model}-router")
 ROUTER_BUDGET = ChildKey(kinds.DISRUPTION_BUDGET, "{model}-router")
 POD_SERVICE = ChildKey(kinds.SERVICE, "{model}-pods")
 ACTIVATOR = ChildKey(kinds.DEPLOYMENT, "{model}-activator")
+ACTIVATOR_BUDGET = ChildKey(kinds.DISRUPTION_BUDGET, "{model}-activator")
 HPA = ChildKey(kinds.HPA)
 SCALED_OBJECT = ChildKey(kinds.SCALED_OBJECT)
 POD_MONITOR = ChildKey(kinds.POD_MONITOR)
@@ -49,13 +50,14 @@ WORKLOADS = (DEPLOYMENT, LEADER_WORKER_SET)
 CHILDREN = (
     *(HISTORY, CONFIG_MAP, RELEASE_CONFIG, SERVICE, NETWORK_POLICY, *WORKLOADS, DISRUPTION_BUDGET),
     *(HTTP_ROUTE, INFERENCE_POOL, BACKEND_TLS_POLICY, DIRECT_SERVICE, ROUTER_CONFIG, ROUTER, ROUTER_BUDGET),
-    *(POD_SERVICE, ACTIVATOR, HPA, SCALED_OBJECT, POD_MONITOR, PROMETHEUS_RULE),
+    *(POD_SERVICE, ACTIVATOR, ACTIVATOR_BUDGET, HPA, SCALED_OBJECT, POD_MONITOR, PROMETHEUS_RULE),
 )
 """The children of one model, in the order in which they are applied. A workload follows what its pods need."""
 
 EXIST_ONLY_WITH = {
     **dict.fromkeys((INFERENCE_POOL, BACKEND_TLS_POLICY), HTTP_ROUTE),
     **dict.fromkeys((ROUTER_CONFIG, ROUTER, ROUTER_BUDGET), DIRECT_SERVICE),
+    ACTIVATOR_BUDGET: POD_SERVICE,
 }
 """Each is created after another child and deleted before it, so a reconcile without that child need not read it."""
 

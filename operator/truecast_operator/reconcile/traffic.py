@@ -1,6 +1,7 @@
 """Decides the children through which requests reach a model's pods. It does no I/O."""
 
 from truecast_operator.children import keys
+from truecast_operator.children.activator import activator_budget
 from truecast_operator.children.haproxy import RouterConfig, Server
 from truecast_operator.children.keys import DIRECT_SERVICE, ROUTER, ROUTER_BUDGET, ROUTER_CONFIG, Children
 from truecast_operator.children.model import Model
@@ -33,12 +34,20 @@ def traffic_children(model: Model, observed: Observed, rollout: Rollout, setting
     has_workers = keys.LEADER_WORKER_SET in (*observed.children, rollout.template and workload_for(rollout.template))
     is_isolated = any(isolates(policy, pod) for policy in observed.other_policies for pod in pods)
     policy = network_policy(model, filter(proxies.get, proxies), has_workers=has_workers, is_isolated=is_isolated)
+    is_routed = model.router and observed.ready_routers and not _is_idle(model, observed)
+    has_activator = model.scales_to_zero and keys.POD_SERVICE in observed.children
     return {
-        keys.SERVICE: service(model, schemes, ROUTER_COMPONENT if model.router and observed.ready_routers else direct),
+        keys.SERVICE: service(model, schemes, ROUTER_COMPONENT if is_routed else direct),
         keys.NETWORK_POLICY: policy,
+        keys.ACTIVATOR_BUDGET: activator_budget(model) if has_activator else None,
         DIRECT_SERVICE: direct_service(model, schemes, direct) if has_router else None,
         **_router_children(model, observed, rollout, settings),
     }
+
+
+def _is_idle(model: Model, observed: Observed) -> bool:
+    """A router would have nothing to balance, so it stops with the model's last pod and starts with the next."""
+    return bool(needs_activator(model, observed) and observed.workload and not observed.workload["spec"]["replicas"])
 
 
 def _router_children(model: Model, observed: Observed, rollout: Rollout, settings: Settings) -> Children:
@@ -59,10 +68,11 @@ def _router_children(model: Model, observed: Observed, rollout: Rollout, setting
         canary_pods=list(map(_server, tested)) if canary_percent else [],
         canary_percent=canary_percent,
     )
+    # Clients' API keys must not be sent to the pods that someone else's file names.
+    runs = ROUTER_CONFIG not in observed.foreign and not _is_idle(model, observed)
     return {
         ROUTER_CONFIG: router_config(model, config),
-        # Clients' API keys must not be sent to the pods that someone else's file names.
-        ROUTER: None if ROUTER_CONFIG in observed.foreign else router(model, model.router, settings),
+        ROUTER: router(model, model.router, settings) if runs else None,
         ROUTER_BUDGET: router_budget(model) if model.router.replicas > 1 else None,
     }
 

@@ -190,7 +190,7 @@ def degraded(observed: Observed) -> ConditionResult:
     if causes := [report.drafts_problem for report in observed.reports if report and report.drafts_problem]:
         effect = "Answers are correct, but slower, since the pod serves without drafts"
         return ConditionResult("True", Finding("DraftsOff", sentences(shortened(min(causes)), effect)))
-    if ROUTER in observed.children and not observed.ready_routers:
+    if ROUTER in observed.children and observed.ready_pods and not observed.ready_routers:
         return ConditionResult("True", _NO_ROUTER)
     if causes := [report.masks_problem for report in observed.reports if report and report.masks_problem]:
         effect = "Answers are valid, but most values that the constraint bends are neither marked nor repaired"

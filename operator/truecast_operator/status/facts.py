@@ -108,8 +108,12 @@ class Observed:
         return sorted(name for name, version in self.secret_versions.items() if version is None)
 
     @property
+    def ready_activators(self) -> list[Object]:
+        return list(filter(_takes_requests, self.activators))
+
+    @property
     def activator_is_ready(self) -> bool:
-        return any(map(_takes_requests, self.activators))
+        return bool(self.ready_activators)
 
     def answering_scheme(self, template: Object) -> Scheme:
         """Returns the scheme of whatever the model's Service selects."""
