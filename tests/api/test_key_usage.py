@@ -1,6 +1,9 @@
 """Usage is counted and limited by the name of the API key."""
 
 import asyncio
+import hashlib
+import json
+import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -14,14 +17,14 @@ from tests.support.model import model_folder
 from tests.support.threaded_server import ThreadedServer
 from tests.support.waiting import eventually
 from truecast.generation import limits
-from truecast.generation.metrics import Metrics
+from truecast.generation.metrics import OUTCOMES, Metrics
 from truecast.generation.scheduler.keys import Accounts
 from truecast.generation.scheduler.scheduler import Reservation, Scheduler
 from truecast.protocol.api_keys import ApiKeys
 from truecast.protocol.errors import OverloadedError, RateLimitError
 from truecast.server import listening
 from truecast.spec.resource import ModelSpec
-from truecast.spec.serving import KeyLimit
+from truecast.spec.serving import KEY_LIMITS_FILE, KeyLimit
 
 LIMITS = [
     {"name": "single", "maxConcurrentRequests": 1},
@@ -44,6 +47,70 @@ def server(tmp_path_factory):
 
 def post(server, key, **fields):
     return api.post(server, headers={"x-api-key": key}, **fields)
+
+
+def limited(clock=lambda: 0, **limit):
+    account = Accounts(Metrics(CollectorRegistry()), clock).of("a")
+    account.set_limit(KeyLimit(name="a", **limit))
+    return account
+
+
+async def test_a_pod_counts_a_new_key_from_zero_and_follows_its_file_of_limits(tmp_path):
+    def write_limit(**limit):
+        text = json.dumps({"keyLimits": [{"name": "first", **limit}] if limit else []})
+        (tmp_path / KEY_LIMITS_FILE).write_text(text)
+        return hashlib.sha256(text.encode()).hexdigest()
+
+    def series(key):
+        return re.findall(rf'^truecast_key_.*key="{key}".* (.*)', api.client.get(f"{pod.url}/metrics").text, re.M)
+
+    (folder := tmp_path / "keys").mkdir()
+    (folder / "first").write_text("one")
+    (keys := ApiKeys(folder)).reload()
+    (schemas := tmp_path / "schemas.json").write_text("{}")
+    write_limit(tokensPerMinute=1)  # the manifest has none, since they were edited after the revision was made
+    with ThreadedServer({"model": str(model_folder())}, keys=keys, schemas=schemas) as pod:
+        assert series("first") == ["0.0"] * (len(OUTCOMES) + 2)
+        assert [post(pod, "one").status_code for _ in range(2)] == [200, 429]
+        digest = write_limit()
+        (folder / "second").write_text("two")
+        await eventually(lambda: api.client.get(f"{pod.url}/readyz").json()["keyLimitsDigest"] == digest)
+        assert post(pod, "one").status_code == 200
+        assert await eventually(lambda: series("second")) == ["0.0"] * (len(OUTCOMES) + 2)
+
+
+def test_a_lower_limit_counts_the_requests_that_have_begun():
+    account = limited(maxConcurrentRequests=3)
+    for _ in range(3):
+        account.enter()
+    account.set_limit(KeyLimit(name="a", maxConcurrentRequests=1))
+    for _ in range(3):
+        with pytest.raises(RateLimitError):
+            account.enter()
+        account.leave()
+    account.enter()
+
+
+@pytest.mark.parametrize(("tokens_per_minute", "left"), [(100, 40), (150, 90), (50, 40), (10, 10)])
+def test_a_new_allowance_forgives_nothing_that_was_spent(tokens_per_minute, left):
+    account = limited(tokensPerMinute=100)
+    account.charge_prompt(60)
+    account.set_limit(KeyLimit(name="a", tokensPerMinute=tokens_per_minute))
+    account.charge_prompt(left - 1)
+    account.require_tokens()
+    account.charge_prompt(1)
+    with pytest.raises(RateLimitError):
+        account.require_tokens()
+
+
+@pytest.mark.parametrize("limit", [None, KeyLimit(name="a", tokensPerMinute=10_000)])
+async def test_a_request_that_waits_is_woken_by_a_looser_limit(limit):
+    account = limited(tokensPerMinute=1)
+    account.set_aside(5000, is_flex=False)
+    waiting = asyncio.create_task(account.wait_for_tokens())
+    await asyncio.sleep(0)
+    account.set_limit(limit)
+    await asyncio.wait_for(waiting, 30)
 
 
 def test_tokens_are_counted_and_limited_for_all_keys_of_a_name_and_no_other(server):
@@ -152,8 +219,7 @@ def test_an_old_connection_is_closed_after_a_whole_answer(server, monkeypatch):
 
 def test_an_overdrawn_allowance_is_repaid_at_its_rate_and_never_saved_beyond_a_minute():
     now = 0
-    limit = KeyLimit(name="a", tokensPerMinute=60)
-    account = Accounts([limit], Metrics(CollectorRegistry()), lambda: now).of("a")
+    account = limited(lambda: now, tokensPerMinute=60)
     now = 600
     account.require_tokens()
     account.charge_prompt(50)
@@ -167,7 +233,7 @@ def test_an_overdrawn_allowance_is_repaid_at_its_rate_and_never_saved_beyond_a_m
 
 async def test_the_requests_that_wait_for_tokens_are_bounded(monkeypatch):
     monkeypatch.setattr(limits, "MAX_WAITING_FOR_TOKENS", 1)
-    account = Accounts([KeyLimit(name="a", tokensPerMinute=60)], Metrics(CollectorRegistry()), lambda: 0).of("a")
+    account = limited(tokensPerMinute=60)
     account.set_aside(60, is_flex=False)
     waiting = asyncio.create_task(account.wait_for_tokens())
     await asyncio.sleep(0)
@@ -179,7 +245,7 @@ async def test_the_requests_that_wait_for_tokens_are_bounded(monkeypatch):
 
 
 async def test_tokens_that_flex_has_set_aside_hold_up_only_flex():
-    account = Accounts([KeyLimit(name="a", tokensPerMinute=60)], Metrics(CollectorRegistry()), lambda: 0).of("a")
+    account = limited(tokensPerMinute=60)
     account.set_aside(4096, is_flex=True)
     await account.wait_for_tokens()
     with pytest.raises(RateLimitError, match="set aside"):
@@ -187,16 +253,15 @@ async def test_tokens_that_flex_has_set_aside_hold_up_only_flex():
 
 
 async def test_a_request_that_waits_is_woken_by_the_refill():
-    account = Accounts([KeyLimit(name="a", tokensPerMinute=600_000)], Metrics(CollectorRegistry())).of("a")
+    account = limited(time.monotonic, tokensPerMinute=600_000)
     account.charge_prompt(1000)
     account.set_aside(599_200, is_flex=False)
     await asyncio.wait_for(account.wait_for_tokens(), 30)
 
 
 async def test_a_request_with_images_does_not_wait_for_tokens_while_it_holds_them():
-    scheduler = Scheduler(
-        ModelSpec(model="a/b"), Metrics(CollectorRegistry()), [KeyLimit(name="a", tokensPerMinute=60)]
-    )
+    scheduler = Scheduler(ModelSpec(model="a/b"), Metrics(CollectorRegistry()))
+    scheduler.accounts.set_limit("a", KeyLimit(name="a", tokensPerMinute=60))
     scheduler.accounts.of("a").set_aside(60, is_flex=False)
     reservation = Reservation(scheduler, "a", 0)
     await reservation.hold_images(1)
@@ -205,9 +270,8 @@ async def test_a_request_with_images_does_not_wait_for_tokens_while_it_holds_the
 
 
 def test_a_key_without_tokens_is_refused_before_its_body_is_read():
-    scheduler = Scheduler(
-        ModelSpec(model="a/b"), Metrics(CollectorRegistry()), [KeyLimit(name="a", tokensPerMinute=60)]
-    )
+    scheduler = Scheduler(ModelSpec(model="a/b"), Metrics(CollectorRegistry()))
+    scheduler.accounts.set_limit("a", KeyLimit(name="a", tokensPerMinute=60))
     scheduler.accounts.of("a").charge_prompt(1000)
     Reservation(scheduler, "a", 0).admit(generates=False)
     with pytest.raises(RateLimitError):
@@ -233,5 +297,5 @@ def test_an_echo_in_every_answer_is_refused_if_the_reply_could_never_fit(server)
 
 
 def test_the_labels_are_bounded():
-    usage = Accounts([], Metrics(CollectorRegistry()))
+    usage = Accounts(Metrics(CollectorRegistry()))
     assert len({usage.of(str(number)).label for number in range(1000)}) == limits.MAX_KEY_LABELS + 1

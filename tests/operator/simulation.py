@@ -3,6 +3,7 @@
 It makes thousands of orders of events quick to try. tests/cluster runs the main ones on real Kubernetes.
 
 A model with "broken" in its name never loads. A model or a schema with "wrong" fails its acceptance test.
+An image with "old" does not read the file of key limits.
 """
 
 import copy
@@ -17,6 +18,7 @@ from truecast.protocol.report import AcceptanceResult, PodReport
 from truecast.spec.adapters import adapters_file
 from truecast.spec.release import RELEASE_FILE, ReleaseFile, RevisionFile, revision_file
 from truecast.spec.resource import ModelSpec
+from truecast.spec.serving import KEY_LIMITS_FILE
 from truecast.spec.status import SchemaStatus
 from truecast_operator.children import keys
 from truecast_operator.children.pod import revision_of, runtime_spec_of
@@ -49,6 +51,7 @@ class SimulatedPod:
     weights: str | None = None
     result: AcceptanceResult | None = None
     requests: int = 0
+    key_limits: str | None = None
     annotations: dict = field(default_factory=dict)
 
     @property
@@ -62,6 +65,10 @@ class SimulatedPod:
     @property
     def model(self):
         return runtime_spec_of(self.template)["model"]
+
+    @property
+    def image(self):
+        return self.template["spec"]["containers"][0]["image"]
 
     @property
     def item(self):
@@ -208,6 +215,8 @@ class Simulation:
         self.pods = [pod for pod in self.pods if not pod.is_stopping]
         for pod in self.pods:
             pod.stage = self._next_stage(pod)
+            if pod.is_model and "old" not in pod.image:
+                pod.key_limits = self.child(keys.CONFIG_MAP)["data"].get(KEY_LIMITS_FILE, "")
             router = self.child(keys.ROUTER_CONFIG)
             if self.has_traffic and router and f"server {pod.name} " in router["data"]["haproxy.cfg"]:
                 pod.requests += 10
@@ -253,6 +262,7 @@ class Simulation:
             adapter_weights={source: pinned.get(source, self.branch) for source in adapter_sources(adapters)},
             weights={pod.model: pod.weights},
             acceptance=pod.result,
+            key_limits_digest=pod.key_limits and hashlib.sha256(pod.key_limits.encode()).hexdigest(),
             reads_prompts=True,
             context_length=4096,
             schemas_digest=hashlib.sha256(self.schemas.encode()).hexdigest(),

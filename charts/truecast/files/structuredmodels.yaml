@@ -760,7 +760,7 @@ spec:
                     default: 256
                   keyLimits:
                     description: Limits on what the holders of API keys may use. A key whose name is not listed has
-                      none.
+                      none. An edit restarts no pod.
                     maxItems: 256
                     type: array
                     x-kubernetes-list-map-keys:

@@ -30,7 +30,7 @@ from truecast_operator.reconcile.routes import route_children
 from truecast_operator.reconcile.traffic import traffic_children
 from truecast_operator.rollout.chat_template import unusable_chat_template
 from truecast_operator.rollout.criteria import Criteria, release_config
-from truecast_operator.rollout.files import adapter_lists, revision_files
+from truecast_operator.rollout.files import adapter_lists, key_limits_file, revision_files
 from truecast_operator.rollout.history import History, history_config
 from truecast_operator.rollout.pace import pace
 from truecast_operator.rollout.protection import allowed_exposure
@@ -94,7 +94,7 @@ def desired_state(
 ) -> Desired:
     """If the spec was rejected, `invalid` gives the reason and `model.spec` is only the `operating_spec`."""
     found = find_revision(model, history, observed, tests_an_edit=criteria.has_edit)
-    is_old = bool(found and found.template and not is_up_to_date(model, found.template, settings))
+    is_old = bool(found and not is_up_to_date(model, found, settings))
     if model.spec.paused:
         return Desired(pod_blocker=_PAUSED, upgrade_available=is_old, schemas_text=schemas.text)
     if invalid and not (history.released or observed.workload):
@@ -129,7 +129,9 @@ def desired_state(
     }
     if (text := schemas.text if allows_edit else criteria.schemas_without_edit) is not None:
         private_metrics = exposure.is_external or permitted.is_external
-        wanted[CONFIG_MAP] = config_map(model, text, revision_files(observed, rollout, adapters, private_metrics))
+        files = revision_files(observed, rollout, adapters, private_metrics)
+        files |= key_limits_file(model, observed, follows_the_spec=not invalid)
+        wanted[CONFIG_MAP] = config_map(model, text, files)
     if refusal:
         wanted = {
             key: item for key, item in wanted.items() if not (item and key in _PROXIES & observed.children.keys())

@@ -247,7 +247,7 @@ def _ignored(model: Model) -> Finding | None:
 
 def _requeue_delay(observed: Observed, outcome: Outcome, errors: Mapping[ChildKey, ApiError]) -> float | None:
     reasons = {blocker.reason for blocker in (outcome.pod_blocker, outcome.other_blocker) if blocker}
-    if outcome.schemas_loading and PODS not in errors:
+    if (outcome.schemas_loading or observed.awaits_key_limits) and PODS not in errors:
         return SCHEMA_POLL_SECONDS
     is_tested = outcome.rollout and outcome.rollout.state in (RolloutState.CANARY, RolloutState.TESTING_SCHEMA)
     if (is_tested and observed.pods) or observed.pods_in(PodState.HELD):

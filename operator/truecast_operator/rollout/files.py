@@ -2,6 +2,7 @@
 
 from truecast.spec.adapters import adapters_file
 from truecast.spec.release import RevisionFile, revision_file
+from truecast.spec.serving import KEY_LIMITS_FILE, KeyLimitSet
 from truecast_operator.children.keys import CONFIG_MAP
 from truecast_operator.children.model import Model
 from truecast_operator.children.pod import adapter_claims_of
@@ -18,6 +19,15 @@ def adapter_lists(model: Model, observed: Observed, rollout: Rollout, *, follows
     if follows_the_spec and adapter_claims_of((first := rollout.history.revisions[0]).template) is not None:
         lists[first.name] = adapters_text(model)
     return lists
+
+
+def key_limits_file(model: Model, observed: Observed, *, follows_the_spec: bool) -> dict[str, str]:
+    """All revisions share it, so that a new limit does not wait for a rollout."""
+    live = observed.children.get(CONFIG_MAP, {}).get("data", {}).get(KEY_LIMITS_FILE)
+    wanted = KeyLimitSet(keyLimits=model.spec.serving.key_limits).model_dump_json(by_alias=True, exclude_none=True)
+    # Pods with keys keep their limits while an edit that removes the keys is rolled out.
+    text = wanted if follows_the_spec and model.spec.access.api_keys_secret_name else live
+    return {KEY_LIMITS_FILE: text} if text else {}
 
 
 def revision_files(

@@ -1,18 +1,27 @@
 """The revisions of a model. They are all that a rollout remembers, and are kept in a ConfigMap of their own."""
 
+import contextlib
 import json
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from enum import StrEnum
 from typing import Self
 
 from pydantic import ValidationError
 
 from truecast.spec.release import REVISION_LENGTH
+from truecast.spec.serving import KeyLimitSet
 from truecast.spec.status import RevisionOutcome, RevisionStatus, StatusPart
 from truecast_operator.children.exposure import Exposure
 from truecast_operator.children.keys import HISTORY
 from truecast_operator.children.model import Model, child
-from truecast_operator.children.pod import INPUTS_ANNOTATION, earlier_inputs_digest, inputs_digest, revision_of
+from truecast_operator.children.pod import (
+    INPUTS_ANNOTATION,
+    earlier_inputs_digest,
+    inputs_digest,
+    revision_of,
+    runtime_spec_of,
+)
 from truecast_operator.kube.kinds import Object, annotation_of
 from truecast_operator.status.facts import Observed
 from truecast_operator.status.pods import Pod, PodState
@@ -47,6 +56,9 @@ class Revision(RevisionStatus):
     is_from_earlier_release: bool = False
     """Then its runtime neither reads a RevisionFile nor tests an edit."""
 
+    has_fixed_key_limits: bool = False
+    """Whether its pods have shown that they take the limits of the API keys only from their template."""
+
     failed_edit: tuple[str, str] | None = None
     """The id and the verdict of a test in which an edited schema failed on it."""
 
@@ -54,7 +66,16 @@ class Revision(RevisionStatus):
 
     def is_made_from(self, model: Model) -> bool:
         is_earlier = self.inputs == self.name  # also true of one that only the status remembers
-        return (earlier_inputs_digest if is_earlier else inputs_digest)(model).startswith(self.inputs)
+        return (earlier_inputs_digest if is_earlier else inputs_digest)(self.as_started(model)).startswith(self.inputs)
+
+    def as_started(self, model: Model) -> Model:
+        """Returns the model with the key limits that this revision's pods start with, if a file replaces those."""
+        if self.template and not (self.is_from_earlier_release or self.has_fixed_key_limits):
+            with contextlib.suppress(ValidationError):  # a newer release has made the revision
+                limits = KeyLimitSet.model_validate(runtime_spec_of(self.template).get("serving", {})).key_limits
+                serving = model.spec.serving.model_copy(update={"key_limits": limits})
+                return replace(model, spec=model.spec.model_copy(update={"serving": serving}))
+        return model
 
     def changed(self, **changes: object) -> Self:
         return self.model_copy(update=changes)

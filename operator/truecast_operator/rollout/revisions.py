@@ -72,9 +72,12 @@ def _with_room_of(model: Model, template: Object) -> Model:
     return replace(model, kept_adapter_claims=claims) if has_room else model
 
 
-def is_up_to_date(model: Model, template: Object, settings: Settings) -> bool:
-    """The resource's labels, its adapters and its tests can change without new pods, and make none out of date."""
-    newest = pod_template(replace(_with_room_of(model, template), is_gated=waits_for_release(template)), settings)
+def is_up_to_date(model: Model, revision: Revision, settings: Settings) -> bool:
+    """Labels, adapters, key limits and tests can change without new pods, and make none out of date."""
+    if (template := revision.template) is None:
+        return True
+    model = _with_room_of(revision.as_started(model), template)
+    newest = pod_template(replace(model, is_gated=waits_for_release(template)), settings)
     return bool(
         (newest["spec"], newest["metadata"]["annotations"]) == (template["spec"], template["metadata"]["annotations"])
     )
@@ -116,7 +119,8 @@ def record_pods(history: History, pods: Sequence[Pod], now: str) -> History:
     def recorded(revision: Revision) -> Revision:
         reports = [pod.report for pod in pods if pod.revision == revision.name and pod.report]
         weights = revision.weights or next((each.weights for each in reports if each.weights), None)
-        revision = revision.changed(weights=weights)
+        loaded = [each.key_limits_digest is None for each in reports if each.phase is None]
+        revision = revision.changed(weights=weights, has_fixed_key_limits=revision.has_fixed_key_limits or any(loaded))
         if revision.name in ready and revision.outcome is not RevisionOutcome.RELEASED:
             released = {"outcome": RevisionOutcome.RELEASED, "time": now, "failed_criteria": None}
             return revision.changed(**released, approved=True, has_served=True)

@@ -128,6 +128,8 @@ def rolled_out(observed: Observed, outcome: Outcome) -> ConditionResult:
     if seen and is_current and existing == updated == available == len(observed.ready_pods) == wanted:
         if missing := _missing_schemas(observed, outcome) or _missing_adapters(outcome):
             return ConditionResult("False", missing)
+        if observed.awaits_key_limits:
+            return ConditionResult("False", info("RollingOut", "The pods have not read the current key limits yet."))
         return ConditionResult("True", info("RolledOut", "Every pod is available and runs the current spec."))
     if fault := _rollout_fault(observed, deployment):
         return ConditionResult("False", fault)

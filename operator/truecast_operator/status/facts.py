@@ -1,13 +1,16 @@
 """What a reconcile observed, and its outcome. The status is computed from these."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from truecast.protocol.report import PodReport
+from truecast.spec.serving import KEY_LIMITS_FILE
 from truecast.spec.status import AdapterStatus, CanaryStatus, ModelStatus, RevisionStatus, SchemaStatus
-from truecast_operator.children.keys import WORKLOADS, ChildKey, workload_key
+from truecast_operator.children.keys import CONFIG_MAP, WORKLOADS, ChildKey, workload_key
 from truecast_operator.children.networking import Scheme, scheme_of
 from truecast_operator.children.pod import revision_of
+from truecast_operator.children.volumes import Protection
 from truecast_operator.children.workload import as_deployment
 from truecast_operator.kube.kinds import Object, is_ready
 from truecast_operator.status.findings import Finding
@@ -98,6 +101,15 @@ class Observed:
     def reports(self) -> list[PodReport | None]:
         """One for each ready pod."""
         return [pod.report for pod in self.ready_pods]
+
+    @property
+    def awaits_key_limits(self) -> bool:
+        """Whether a ready pod that follows the file of key limits has yet to read its current version."""
+        text = self.children.get(CONFIG_MAP, {}).get("data", {}).get(KEY_LIMITS_FILE)
+        read = {
+            pod.report.key_limits_digest for pod in self.ready_pods if pod.report and Protection.of_pod(pod.item).keys
+        }
+        return bool(text and read - {None, hashlib.sha256(text.encode()).hexdigest()})
 
     @property
     def applied_revision(self) -> str | None:

@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import hmac
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -71,11 +71,12 @@ class ApiKeys:
             self._names = names
             logger.info("read the API keys", extra={"keys": len(names)})
 
-    async def follow(self) -> None:
+    async def follow(self, on_read: Callable[[], None] = lambda: None) -> None:
         failing = False
         while True:
             try:
                 await asyncio.to_thread(self.reload)
+                on_read()
                 failing = False
             except (OSError, UnicodeError) as error:
                 if not failing:

@@ -61,6 +61,12 @@ class PodReport(Exchanged):
     refused_adapters: dict[str, str] = Field(default_factory=dict)
     adapters_digest: str | None = None
 
+    key_limits_digest: str | None = None
+    """The SHA-256 of the file of key limits that it applies, or empty if it has read none.
+
+    None if it is still starting, or if its release takes the limits only from its manifest.
+    """
+
     weights: dict[str, str] = Field(default_factory=dict)
     """The version of the model and of the draft model that it has loaded, by their source."""
 

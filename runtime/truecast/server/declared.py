@@ -47,7 +47,9 @@ class DeclaredSchemas(Reloader[Declaration]):
             raise DocumentError(format_validation_error(error, SchemaSet)) from None
 
     def _read_manifest(self, path: Path) -> dict[str, Declaration]:
-        live = {"schemas", "adapters"} if self._models.spec.lora else {"schemas"}
+        live: dict[str, bool | set[str]] = {"schemas": True, "serving": {"key_limits"}}
+        if self._models.spec.lora:
+            live["adapters"] = True
         specs = (self._models.spec, load_manifest(path).spec)
         running, wanted = (each.model_dump(by_alias=True, exclude=live) for each in specs)
         if fields := [f"spec.{name}" for name in wanted if wanted[name] != running[name]]:

@@ -37,6 +37,7 @@ from truecast.protocol.report import Phase, PodReport
 from truecast.server.adapters import Adapters, by_name
 from truecast.server.declared import DeclaredSchemas
 from truecast.server.failures import Reason, StartError, write_termination_log
+from truecast.server.key_limits import KeyLimits, by_key
 from truecast.server.listening import Listener, listening
 from truecast.server.loading import EngineFactory, LoadedModel, open_model
 from truecast.server.release import ReleaseGate
@@ -47,6 +48,7 @@ from truecast.spec.adapters import adapters_file
 from truecast.spec.documents import DocumentError, read_text
 from truecast.spec.release import REVISION_LENGTH
 from truecast.spec.resource import ModelSpec
+from truecast.spec.serving import KEY_LIMITS_FILE
 
 _DRAIN_POLL_SECONDS = 0.05
 _ALLOCATIONS_PER_COLLECTION = 50_000
@@ -69,16 +71,13 @@ class Server:
         self._state = ServerState(
             models=ServedModels(settings.resource.metadata.name, spec),
             metrics=metrics,
-            scheduler=Scheduler(spec, metrics, spec.serving.key_limits, settings.cache.load_percent / 100),
+            scheduler=Scheduler(spec, metrics, settings.cache.load_percent / 100),
             ignored_fields=IgnoredFields(metrics.ignored_fields),
             timeout_seconds=spec.serving.request_timeout_seconds,
             keys=settings.keys,
             revision=revision,
         )
-        for name in sorted(
-            {each.name for each in spec.serving.key_limits} - (settings.keys.names if settings.keys else set())
-        ):
-            logger.warning("serving.keyLimits has a name that no API key has", extra={"key": name})
+        self._key_limits = KeyLimits(self._state.scheduler.accounts, settings.keys)
         self._running: tuple[LoadedModel, DeclaredSchemas] | None = None
         self._phase = Phase.DOWNLOADING
         self._revision = RevisionFollower(settings.revision_file)
@@ -116,6 +115,7 @@ class Server:
             reads_prompts=True,
             refused_adapters=self._adapters.refused if self._adapters else {},
             adapters_digest=self._adapters.digest if self._adapters else None,
+            key_limits_digest=self._key_limits.digest or "",
             weights=self._weights.versions,
             adapter_weights=self._adapters.versions if self._adapters else {},
             private_metrics=private_metrics,
@@ -137,9 +137,9 @@ class Server:
             app = api_app(self._state, probes(is_admin_port=False))
             listener = await stack.enter_async_context(listening(app, api, tls, age))
             stack.callback(tasks.keep_running("revision", self._revision.follow).cancel)
-            for name, secret in (("api_keys", settings.keys), ("certificate", settings.certificate)):
-                if secret is not None:
-                    stack.callback(tasks.keep_running(name, secret.follow).cancel)
+            if settings.certificate:
+                stack.callback(tasks.keep_running("certificate", settings.certificate.follow).cancel)
+            await self._follow_keys(stack)
             model = await stack.enter_async_context(
                 open_model(
                     self._spec,
@@ -159,6 +159,25 @@ class Server:
             if fault := self.health().fault:  # kubelet is stopping the pod because the liveness probe failed
                 await asyncio.to_thread(write_termination_log, StartError(Reason.ENGINE_FAILED, fault))
             await self._drain(listener)
+
+    async def _follow_keys(self, stack: contextlib.AsyncExitStack) -> None:
+        keys, limits = self._settings.keys, self._key_limits
+
+        def start_counting() -> None:
+            self._state.scheduler.accounts.start_counting([None] if keys is None else sorted(keys.names))
+
+        await limits.declare(by_key(self._spec.serving.key_limits))
+        if isinstance(schemas := self._settings.schemas, Path):
+            file = schemas.with_name(KEY_LIMITS_FILE)
+            with contextlib.suppress(DocumentError):  # following the file logs that
+                await limits.declare_file(await asyncio.to_thread(read_text, file))
+            if keys is not None:
+                stack.callback(tasks.keep_running("key_limits", lambda: limits.follow(file)).cancel)
+        elif keys is not None and (manifest := self._settings.manifest):
+            stack.callback(tasks.keep_running("key_limits", lambda: limits.follow_manifest(manifest)).cancel)
+        start_counting()
+        if keys is not None:
+            stack.callback(tasks.keep_running("api_keys", lambda: keys.follow(start_counting)).cancel)
 
     def _on_downloaded(self) -> None:
         self._phase = Phase.LOADING

@@ -1,4 +1,4 @@
-"""Keeps the parts of a model that change without a restart, its schemas and its adapters, in step with their file."""
+"""Keeps the parts of a model that change without a restart, such as its schemas, in step with their file."""
 
 import asyncio
 import hashlib

@@ -3,11 +3,13 @@
 from enum import StrEnum
 from typing import Annotated
 
-from pydantic import Field, field_validator
+from pydantic import ConfigDict, Field, field_validator
 
 from truecast.constraints import options
 from truecast.spec.base import Pattern, SpecPart
 from truecast.spec.pod import KEY_ADVICE, ObjectName
+
+KEY_LIMITS_FILE = "key-limits.json"
 
 _HOST = Pattern(
     r"^(\*\.)?[a-z0-9]([a-z0-9.-]*[a-z0-9])?(:[0-9]{1,5})?$",
@@ -149,6 +151,14 @@ class KeyLimit(SpecPart):
     """How many tokens of prompts and answers these keys may use in a minute on one pod. Further requests get a 429."""
 
 
+class KeyLimitSet(SpecPart):
+    """The file in which the operator passes the limits to all pods of a model. It lies beside the schemas file."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    key_limits: tuple[KeyLimit, ...] = ()
+
+
 class Serving(SpecPart):
     """Defaults and limits of the HTTP server."""
 
@@ -174,7 +184,8 @@ class Serving(SpecPart):
         max_length=256,
         json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]},
     )
-    """Limits on what the holders of API keys may use. A key whose name is not listed has none."""
+    """Limits on what the holders of API keys may use. A key whose name is not listed has none. An edit
+    restarts no pod."""
 
     max_connection_age_seconds: int = Field(default=30, ge=0)
     """After about this long, a pod asks a client to open a new connection for its next request, so that new pods get

@@ -3,10 +3,10 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 
 from truecast.generation import limits
-from truecast.generation.metrics import NO_KEY, Metrics
+from truecast.generation.metrics import NO_KEY, OUTCOMES, Metrics
 from truecast.protocol.errors import RateLimitError
 from truecast.spec.serving import KeyLimit
 
@@ -20,23 +20,33 @@ class Account:
     together cannot all spend the same tokens. What flex requests set aside holds up only other flex requests.
     """
 
-    def __init__(self, label: str, limit: KeyLimit | None, metrics: Metrics, clock: Callable[[], float]) -> None:
+    def __init__(self, label: str, metrics: Metrics, clock: Callable[[], float]) -> None:
         self.label = label
-        self._max_requests = limit and limit.max_concurrent_requests
-        self._tokens_per_minute = (limit and limit.tokens_per_minute) or 0
+        self._max_requests: int | None = None
+        self._tokens_per_minute = 0
+        for outcome in OUTCOMES:
+            metrics.key_requests.labels(label, outcome)
         self._prompt_tokens, self._answer_tokens = (
             metrics.key_tokens.labels(label, kind) for kind in ("prompt", "answer")
         )
         self._clock = clock
         self._requests = self.waiting = 0
         self._set_aside = {False: 0, True: 0}  # by whether it is for flex
-        self._balance, self._refilled_at = float(self._tokens_per_minute), clock()
+        self._balance, self._refilled_at = 0.0, clock()
         self._turn = asyncio.Lock()
         self._settled = asyncio.Event()
 
+    def set_limit(self, limit: KeyLimit | None) -> None:
+        """Requests that were admitted go on. A higher allowance is free at once, and a lower one caps what is left."""
+        before, left = self._tokens_per_minute, self._refilled()
+        self._max_requests = limit and limit.max_concurrent_requests
+        self._tokens_per_minute = after = (limit and limit.tokens_per_minute) or 0
+        self._balance = min(left + max(after - before, 0), after) if before else after
+        self._wake()
+
     def enter(self) -> None:
         """Count a request until `leave` is called. Raises RateLimitError."""
-        if self._requests == self._max_requests:
+        if self._max_requests and self._requests >= self._max_requests:
             raise RateLimitError(f"this API key has reached its limit of {self._max_requests} requests at once")
         self._requests += 1
 
@@ -78,8 +88,7 @@ class Account:
         """A negative number gives tokens back."""
         self._set_aside[is_flex] += tokens
         if tokens < 0:
-            self._settled.set()
-            self._settled.clear()
+            self._wake()
 
     def charge_prompt(self, tokens: int) -> None:
         self._prompt_tokens.inc(tokens)
@@ -88,6 +97,10 @@ class Account:
     def charge_answer(self, tokens: int) -> None:
         self._answer_tokens.inc(tokens)
         self._balance = self._refilled() - tokens
+
+    def _wake(self) -> None:
+        self._settled.set()
+        self._settled.clear()
 
     def _lacking(self, is_flex: bool) -> float:
         """How many tokens must come back or be refilled before one is free."""
@@ -109,18 +122,25 @@ class Account:
 
 
 class Accounts:
-    def __init__(
-        self, key_limits: Sequence[KeyLimit], metrics: Metrics, clock: Callable[[], float] = time.monotonic
-    ) -> None:
+    def __init__(self, metrics: Metrics, clock: Callable[[], float] = time.monotonic) -> None:
         self._metrics = metrics
         self._clock = clock
-        self._accounts = {each.name: Account(each.name, each, metrics, clock) for each in key_limits}
+        self._accounts: dict[str, Account] = {}
+
+    def set_limit(self, name: str, limit: KeyLimit | None) -> None:
+        self._own(name).set_limit(limit)
+
+    def start_counting(self, names: Iterable[str | None]) -> None:
+        """Export these names' counters at zero, because PromQL's `rate` misses the increment that creates a series."""
+        for name in names:
+            self.of(name)
 
     def of(self, name: str | None) -> Account:
         """`name` is None on a server that needs no key."""
         label = name or NO_KEY
-        if label not in self._accounts and len(self._accounts) >= limits.MAX_KEY_LABELS:
-            label = _OTHERS
+        return self._own(label if label in self._accounts or len(self._accounts) < limits.MAX_KEY_LABELS else _OTHERS)
+
+    def _own(self, label: str) -> Account:
         if label not in self._accounts:
-            self._accounts[label] = Account(label, None, self._metrics, self._clock)
+            self._accounts[label] = Account(label, self._metrics, self._clock)
         return self._accounts[label]

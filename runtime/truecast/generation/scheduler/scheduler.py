@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, Callable
 
 from truecast import tracing
 from truecast.engines.interface import Engine, EngineError, EngineRequest, Step
@@ -16,7 +16,6 @@ from truecast.generation.scheduler.prefill import Prefill
 from truecast.generation.scheduler.slots import Share, Slots
 from truecast.protocol.errors import OverloadedError, RequestError
 from truecast.spec.resource import ModelSpec
-from truecast.spec.serving import KeyLimit
 from truecast.spec.tuning import CPU_BATCH_SIZE
 
 
@@ -27,14 +26,13 @@ class Scheduler:
         self,
         spec: ModelSpec,
         metrics: Metrics,
-        key_limits: Sequence[KeyLimit] = (),
         load_share: float = 1,
         monitor: EngineMonitor | None = None,
     ) -> None:
         """`load_share` is the part of a busy engine's time that may go to loading large grammars."""
         self.metrics = metrics
         self.monitor = monitor or EngineMonitor()
-        self.accounts = Accounts(key_limits, metrics)
+        self.accounts = Accounts(metrics)
         self.grammar_loads = GrammarLoads(load_share, lambda: self.monitor.running > 0)
         self.slots = slots = Slots(spec.tuning.max_batch_size or CPU_BATCH_SIZE, spec.serving.max_queued_requests)
         self.prefill = Prefill(limits.LOW_PRIORITY_PREFILL_TOKENS if spec.gpu_count else 0)
