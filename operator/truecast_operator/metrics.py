@@ -17,6 +17,14 @@ AUTOSCALER_HEALTHY = Gauge(
     "1 while the built-in autoscaler can read a model's load and set its replicas.",
     ["namespace", "model"],
 )
+SHARED_ENDPOINT_READY = Gauge(
+    "truecast_operator_shared_endpoint_ready_replicas", "Ready pods of a namespace's shared endpoint.", ["namespace"]
+)
+SHARED_ENDPOINT_CHECKSUM = Gauge(
+    "truecast_operator_shared_endpoint_routes_checksum",
+    "The checksum of the routes that it should have.",
+    ["namespace"],
+)
 
 for outcome in ("success", "error"):
     RECONCILES.labels(outcome)

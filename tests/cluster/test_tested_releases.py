@@ -11,7 +11,8 @@ from tests.cluster.support.load import load
 from tests.cluster.support.namespace import Model
 from tests.cluster.support.operator import replace_leader
 from tests.cluster.support.polling import until
-from truecast_operator.kube.kinds import DEPLOYMENT, POD, SERVICE
+from truecast_operator.children.shared_endpoint import POD_SELECTOR
+from truecast_operator.kube.kinds import DEPLOYMENT, POD, SERVICE, is_ready
 from truecast_operator.names import COMPONENT_LABEL, REVISION_LABEL, ROUTER_COMPONENT
 
 WITH_KEY = {"Authorization": "Bearer right"}
@@ -63,6 +64,23 @@ def test_the_shared_endpoint_reaches_the_model_through_its_router(cities, client
     assert [each["id"] for each in listed] == ["cities", "cities/city"]
     answer = client.chat(url, "cities/city", "The city is Rome.", headers=WITH_KEY, temperature=0)
     assert json.loads(content(answer)) == {"city": "Rome"}
+
+    def proxies():
+        return cities.namespace.find(POD, labelSelector=POD_SELECTOR)
+
+    def status_of(name):
+        return client.chat(url, name, headers=WITH_KEY).status_code
+
+    until(lambda: sum(map(is_ready, proxies())) == 2)
+    names = {pod["metadata"]["name"] for pod in proxies()}
+    stopped = cities.namespace.model("stopped", {"model": "org/model", "suspend": True, "sharedEndpoint": True})
+    until(lambda: status_of("stopped") == 503, 20)  # less than kubelet's own period
+    assert client.request("GET", f"{url}/v1/models").status_code == 401
+    metric = "truecast_shared_endpoint_requests_total"
+    assert sum(client.metric(pod, metric, outcome="error") for pod in proxies()) == 1
+    cities.namespace.kubectl("delete", "sm", stopped.name)
+    until(lambda: status_of("stopped") == 404, 20)
+    assert {pod["metadata"]["name"] for pod in proxies()} == names
 
     cities.patch(sharedEndpoint=False)
     until(lambda: not cities.namespace.get(DEPLOYMENT, "truecast-models"))

@@ -27,6 +27,7 @@ from truecast_operator.kube import kinds
 from truecast_operator.kube.kinds import TIME_FORMAT, Key, condition_of, key_of
 from truecast_operator.names import COMPONENT_LABEL, MANAGER, MODEL_COMPONENT
 from truecast_operator.reconcile import observe, reconciler
+from truecast_operator.reconcile.shared_endpoint import SharedEndpoints
 from truecast_operator.status.gauges import ModelGauges
 
 CASES = {
@@ -160,9 +161,9 @@ class Simulation:
             self.target = target
 
         self.time += timedelta(seconds=2)
-        await reconciler.Reconciler(self, None, self, lambda *_: None, track, ModelGauges(), self.settings).reconcile(
-            KEY
-        )
+        shared = SharedEndpoints(self, self.settings, lambda _: None)
+        parts = (self, None, self, lambda *_: None, track, shared, ModelGauges(), self.settings)
+        await reconciler.Reconciler(*parts).reconcile(KEY)
 
     # The Deployment controller's rolling update, and the autoscaler's minimum.
 

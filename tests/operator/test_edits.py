@@ -518,5 +518,5 @@ async def test_a_chat_template_is_part_of_its_revision(started):
 
 async def test_the_activator_knows_the_context_length_of_an_idle_model(started):
     world = await idle(await started(**FROM_ZERO))
-    [activator] = world.pods
+    activator, _ = world.pods
     assert (world.status["contextLength"], activator.annotations["truecast.dev/context-length"]) == (4096, "4096")

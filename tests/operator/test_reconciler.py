@@ -16,6 +16,7 @@ from truecast_operator.kube.kinds import POD, condition_of
 from truecast_operator.names import ACTIVATOR_COMPONENT, COMPONENT_LABEL, MANAGER
 from truecast_operator.reconcile import observe
 from truecast_operator.reconcile.reconciler import RETRY_SECONDS, SCHEMA_POLL_SECONDS, Reconciler
+from truecast_operator.reconcile.shared_endpoint import SharedEndpoints
 from truecast_operator.schemas.checker import SchemaChecker
 from truecast_operator.status.gauges import ModelGauges
 
@@ -55,10 +56,9 @@ class Cluster:
         def track(_, target):
             self.target = target
 
-        checker = SchemaChecker(None, print)
-        return await Reconciler(self, None, checker, lambda *_: None, track, ModelGauges(), self.settings).reconcile(
-            KEY
-        )
+        checker, shared = SchemaChecker(None, print), SharedEndpoints(self, self.settings, lambda _: None)
+        parts = (self, None, checker, lambda *_: None, track, shared, ModelGauges(), self.settings)
+        return await Reconciler(*parts).reconcile(KEY)
 
     def condition(self, condition_type):
         condition = condition_of(self.resource, condition_type)

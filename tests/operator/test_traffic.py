@@ -5,9 +5,8 @@ from dataclasses import replace
 import pytest
 
 from tests.operator.simulation import Simulation
-from tests.operator.support import KEY, SETTINGS, decide, model, pod, running
+from tests.operator.support import SETTINGS, decide, model, pod, running
 from truecast_operator.children import keys
-from truecast_operator.children.shared_endpoint import routes
 from truecast_operator.kube.kinds import condition_of
 from truecast_operator.names import COMPONENT_LABEL
 from truecast_operator.schemas.selection import Selection
@@ -107,13 +106,6 @@ def test_a_route_to_pods_with_tls_gets_its_policy():
         "caCertificateRefs": [{"group": "", "kind": "ConfigMap", "name": "ca"}],
     }
     assert policy({}, missing_crds=missing) is None
-
-
-def test_the_shared_endpoint_routes_no_name_that_is_ambiguous():
-    first = model(model="org/base", servedNames=["gpt", "tickets"])
-    second = model(key=KEY._replace(name="tickets"), model="org/base")
-    orders, tickets = "http://orders.shop.svc", "http://tickets.shop.svc"
-    assert routes([first, second]) == {"orders": orders, "gpt": orders, "tickets": tickets}
 
 
 @pytest.mark.parametrize(

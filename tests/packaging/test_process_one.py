@@ -21,7 +21,7 @@ from tests.support.server import manifest
 from truecast_operator.children.activator import activator
 from truecast_operator.children.haproxy import RouterConfig
 from truecast_operator.children.router import SUPERVISOR
-from truecast_operator.children.shared_endpoint import shared_children
+from truecast_operator.children.shared_endpoint import Member, shared_children
 from truecast_operator.kube.kinds import DEPLOYMENT
 
 pytestmark = pytest.mark.slow
@@ -61,15 +61,17 @@ def programs(tmp_path, silent_url):
     }
     (tmp_path / "kubeconfig").write_text(json.dumps(kubeconfig))
     idle = model(autoscaling={"minReplicas": 0, "maxReplicas": 1})
+    member = Member("a", {}, frozenset(), 1, frozenset())
+    (routes := tmp_path / "routes.json").write_text("{}")
     serve = ["serve", tmp_path / "model.json", f"--port={listen['port']}"]
     commands = {
         "activator": command_of(activator(idle, idle.autoscaling, settings())),
-        "shared endpoint": command_of(shared_children([idle], settings())[DEPLOYMENT]),
+        "shared endpoint": command_of(shared_children("a", [member], settings())[DEPLOYMENT]),
         "router": ["sh", "-c", SUPERVISOR, "router", tmp_path / "haproxy.cfg"],
         "operator": entry_point("operator/Dockerfile"),
         **{name: entry_point(f"runtime/{name}.Dockerfile") + serve for name in ("cpu", "vllm", "tensorrt")},
     }
-    own = listen | {"upstream": silent_url, "routes": "{}", "master_key": "k" * 32, "runtime_images": "{}"}
+    own = listen | {"upstream": silent_url, "routes": routes, "master_key": "k" * 32, "runtime_images": "{}"}
     own |= dict.fromkeys(("hold_seconds", "answer_seconds", "max_held_requests"), 600)
     own |= dict.fromkeys(("namespace", "pod_name", "lease_name"), "a")
     variables = {f"TRUECAST_{name.upper()}": str(value) for name, value in own.items()}

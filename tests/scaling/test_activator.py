@@ -103,6 +103,7 @@ async def test_an_interrupted_response_does_not_look_complete(activator):
     async with listening(break_off, activator.upstream_port):
         with pytest.raises(httpx.TransportError):
             await activator.send()
+    assert await activator.counted("error")
 
 
 async def test_a_request_that_a_pod_took_is_not_sent_twice(activator):

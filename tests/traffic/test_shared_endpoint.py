@@ -3,12 +3,14 @@
 import asyncio
 import contextlib
 import json
+import logging
 
 import anthropic
 import httpx
 import openai
 import pytest
 from aiohttp import web
+from prometheus_client.parser import text_string_to_metric_families
 
 from tests.scaling.support import free_port, listening
 from tests.support.model import model_folder
@@ -16,6 +18,7 @@ from tests.support.threaded_server import ThreadedServer
 from tests.support.waiting import eventually
 from truecast.protocol import http
 from truecast.protocol.api_keys import ApiKeys
+from truecast_operator.children.shared_routes import Route, Routes, checksum
 from truecast_operator.shared_endpoint.proxy import SharedEndpointSettings, serving
 
 HELLO = [{"role": "user", "content": "Hello"}]
@@ -35,16 +38,39 @@ def servers(tmp_path_factory):
         yield {"orders": orders.url, "org/x": x.url, "stopped": f"http://127.0.0.1:{free_port()}"}
 
 
-@contextlib.asynccontextmanager
-async def endpoint(routes):
-    settings = SharedEndpointSettings(
-        routes=routes, answer_seconds=60, host="127.0.0.1", port=free_port(), admin_port=free_port()
-    )
-    async with serving(settings):
-        yield f"http://127.0.0.1:{settings.port}"
+class Endpoint:
+    def __init__(self, folder):
+        self.file = folder / "routes.json"
+        listen = {"host": "127.0.0.1", "port": free_port(), "admin_port": free_port()}
+        self._settings = SharedEndpointSettings(routes=self.file, answer_seconds=60, **listen)
+
+    @contextlib.asynccontextmanager
+    async def __call__(self, urls):
+        self.route(urls)
+        async with serving(self._settings):
+            yield f"http://127.0.0.1:{self._settings.port}"
+
+    def route(self, urls):
+        routes = Routes(routes=[Route(model=name, url=url, seconds=60) for name, url in urls.items()])
+        self.file.with_suffix(".new").write_text(routes.model_dump_json())
+        self.file.with_suffix(".new").replace(self.file)
+
+    async def samples(self, name):
+        async with httpx.AsyncClient() as client:
+            text = (await client.get(f"http://127.0.0.1:{self._settings.admin_port}/metrics")).text
+        found = (sample for family in text_string_to_metric_families(text) for sample in family.samples)
+        return {tuple(each.labels.values()): each.value for each in found if each.name == f"truecast_{name}"}
+
+    async def has_loaded(self):
+        return await self.samples("shared_endpoint_routes_checksum") == {(): checksum(self.file.read_text())}
 
 
-async def test_a_request_goes_to_the_model_that_it_names_however_late_in_the_body(servers):
+@pytest.fixture
+def endpoint(tmp_path):
+    return Endpoint(tmp_path)
+
+
+async def test_a_request_goes_to_the_model_that_it_names_however_late_in_the_body(endpoint, servers):
     async with endpoint(servers) as url, openai.AsyncOpenAI(base_url=f"{url}/v1", api_key="secret") as client:
         chunks = await client.chat.completions.create(model="org/x/word", messages=HELLO, stream=True)
         assert "".join([chunk.choices[0].delta.content or "" async for chunk in chunks]) == "closed"
@@ -56,7 +82,7 @@ async def test_a_request_goes_to_the_model_that_it_names_however_late_in_the_bod
             assert (await plain.post(f"{url}/v1/chat/completions", json=body)).json()["model"] == "orders/word"
 
 
-async def test_the_list_has_only_what_the_callers_key_may_use(servers):
+async def test_the_list_has_only_what_the_callers_key_may_use(endpoint, servers):
     async def listed(routes, key):
         async with endpoint(routes) as url, openai.AsyncOpenAI(base_url=f"{url}/v1", api_key=key) as client:
             names = [each.id async for each in client.models.list()]
@@ -67,6 +93,69 @@ async def test_the_list_has_only_what_the_callers_key_may_use(servers):
     assert await listed(servers, "wrong") == ["orders", "orders/word"]
     with pytest.raises(openai.AuthenticationError):
         await listed({"org/x": servers["org/x"]}, "wrong")
+
+
+@pytest.mark.parametrize(
+    ("models", "status", "cause"),
+    [(["org/x", "stopped"], 401, "no model that is running accepts this API key"), (["stopped"], 503, "no model has")],
+)
+async def test_a_list_that_no_model_gave_is_an_error(endpoint, servers, models, status, cause):
+    async with endpoint({name: servers[name] for name in models}) as url, httpx.AsyncClient() as client:
+        response = await client.get(f"{url}/v1/models", headers={"Authorization": "Bearer wrong"})
+    assert response.status_code == status and cause in response.text
+
+
+async def test_models_join_and_leave_while_it_runs_and_a_bad_file_changes_nothing(endpoint, servers):
+    async def status():
+        return (await client.get(f"{url}/v1/models/orders")).status_code
+
+    async def has_reported_it():
+        return (await endpoint.samples("background_task_failures_total"))["routes",]
+
+    async with endpoint({}) as url, httpx.AsyncClient() as client:
+        assert await status() == 404
+        endpoint.route(servers)
+        await eventually(endpoint.has_loaded)
+        assert (await endpoint.samples("shared_endpoint_requests_total"))["orders", "error"] == 0
+        endpoint.file.write_text("{")
+        await eventually(has_reported_it)
+        assert await status() == 200
+        endpoint.route({})
+        await eventually(endpoint.has_loaded)
+        assert await status() == 404
+        assert {model for model, _ in await endpoint.samples("shared_endpoint_requests_total")} == {""}
+
+
+async def test_each_request_is_counted_and_logged_and_only_its_own_failures_are_errors(endpoint, servers, caplog):
+    async def break_off(request):
+        response = web.StreamResponse()
+        await response.prepare(request)
+        request.transport.close()
+        return response
+
+    caplog.set_level(logging.INFO)
+    port = free_port()
+    async with (
+        endpoint(servers | {"dying": f"http://127.0.0.1:{port}"}) as url,
+        listening(break_off, port),
+        httpx.AsyncClient(base_url=url) as client,
+    ):
+        await client.get("/healthz")
+        for name in ("orders/word", "org/x", "stopped", "a secret", "dying"):
+            with contextlib.suppress(httpx.RemoteProtocolError):
+                await client.post("/v1/completions", json={"model": name, "prompt": "a secret"})
+        counts = await endpoint.samples("shared_endpoint_requests_total")
+    expected = [
+        ("orders", "forwarded", 200),
+        ("org/x", "forwarded", 401),
+        ("stopped", "error", 503),
+        ("", "refused", 404),
+        ("dying", "error", 200),
+    ]
+    assert {labels: count for labels, count in counts.items() if count} == {each[:2]: 1 for each in expected}
+    lines = [vars(each) for each in caplog.records if each.name.endswith("exchange") and each.msg == "request"]
+    assert [(line.get("model", ""), line["outcome"], line["status"]) for line in lines] == expected
+    assert "a secret" not in str(lines)
 
 
 @pytest.mark.parametrize(
@@ -82,7 +171,7 @@ async def test_the_list_has_only_what_the_callers_key_may_use(servers):
         pytest.param(b" " * 9_000_000, 413, "larger than", id="large"),
     ],
 )
-async def test_an_error_names_its_cause(servers, body, status, cause):
+async def test_an_error_names_its_cause(endpoint, servers, body, status, cause):
     async with endpoint(servers) as url, httpx.AsyncClient() as client:
         response = await client.post(f"{url}/v1/completions", content=body)
     assert response.status_code == status
@@ -91,7 +180,7 @@ async def test_an_error_names_its_cause(servers, body, status, cause):
 
 @pytest.mark.parametrize("padding", [0, 100_000])
 @pytest.mark.parametrize(("start", "text"), [(b"\xef\xbb\xbf", "Hi"), (b"", "Hi \ud83d")], ids=["BOM", "half a pair"])
-async def test_a_body_that_a_pod_accepts_is_passed_on(servers, start, text, padding):
+async def test_a_body_that_a_pod_accepts_is_passed_on(endpoint, servers, start, text, padding):
     body = start + json.dumps({"prompt": text, "model": "orders/word"}).encode() + b" " * padding
     async with endpoint(servers) as url, httpx.AsyncClient() as client:
         assert (await client.post(f"{url}/v1/completions", content=body)).json()["choices"][0]["text"] == "open"
@@ -102,7 +191,7 @@ def largest_body(model):
 
 
 @pytest.mark.parametrize("unsent", [1, 0], ids=["slow clients", "a slow model"])
-async def test_large_bodies_for_one_model_do_not_shut_out_another(unsent):
+async def test_large_bodies_for_one_model_do_not_shut_out_another(endpoint, unsent):
     async def stall(request):
         await asyncio.Future()
 

@@ -10,21 +10,14 @@ import aiohttp
 from aiohttp import web
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
-from truecast import logs
 from truecast.protocol import http
 from truecast.protocol.api_keys import ApiKeys, Credentials
-from truecast.protocol.errors import NotReadyError, RequestError
+from truecast.protocol.errors import NotReadyError
 from truecast.spec.schemas import parse_schema_set
 from truecast_operator.activator.held_requests import HeldRequests
 from truecast_operator.activator.upstream import PROBE_PAUSE_SECONDS, Upstream
-from truecast_operator.forwarding.http import (
-    UnreachableError,
-    check_route,
-    error_response,
-    own_response,
-    stream_back,
-    with_common_headers,
-)
+from truecast_operator.forwarding.exchange import Exchange
+from truecast_operator.forwarding.http import UnreachableError
 from truecast_operator.monitoring.series import HELD_REQUESTS
 
 OUTCOMES = ("forwarded", "answered", "refused", "overloaded", "timeout", "cancelled", "error")
@@ -52,6 +45,9 @@ class Metrics:
         for outcome in OUTCOMES:
             self.requests.labels(outcome)
 
+    def count(self, exchange: Exchange) -> None:
+        self.requests.labels(exchange.outcome).inc()
+
 
 @dataclass(frozen=True, slots=True)
 class Proxy:
@@ -66,30 +62,14 @@ class Proxy:
     adapters: tuple[str, ...] = ()
     context_length: Path | None = None
 
-    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        request_id = http.choose_request_id(request.headers.get(http.REQUEST_ID_HEADER, ""))
-        logs.request_id.set(request_id)
-        if (own := own_response(request)) is not None:
-            return with_common_headers(own, request_id)
-        outcome = "error"
-        try:
-            check_route(request)  # before the key, as a pod does
-            if self.keys is not None:
-                self.keys.authorize(Credentials.from_headers(request.headers))
-            if request.path not in http.POST_PATHS:  # gateways poll the list of models, and that must not start a pod
-                listing, outcome = await asyncio.to_thread(self._listing, request.path), "answered"
-                return with_common_headers(web.json_response(listing), request_id)
-            async with self.held.admit(request) as body, await self._forward(request, body, request_id) as pod_response:
-                outcome = "forwarded"
-                return await stream_back(pod_response, request, request_id)
-        except RequestError as error:
-            outcome = error.outcome
-            return error_response(error, request, request_id)
-        except (asyncio.CancelledError, ConnectionError):
-            outcome = "cancelled"
-            raise
-        finally:
-            self.metrics.requests.labels(outcome).inc()
+    async def respond(self, exchange: Exchange) -> web.StreamResponse:
+        request = exchange.request
+        if self.keys is not None:
+            self.keys.authorize(Credentials.from_headers(request.headers))
+        if request.path not in http.POST_PATHS:  # gateways poll the list of models, and that must not start a pod
+            return exchange.answer(await asyncio.to_thread(self._listing, request.path))
+        async with self.held.admit(request) as body, await self._forward(request, body, exchange.id) as pod_response:
+            return await exchange.stream_back(pod_response)
 
     def _listing(self, path: str) -> dict[str, Any]:
         """Returns the response to a /v1/models request. It blocks."""

@@ -1,6 +1,7 @@
 """Puts the activator together."""
 
 import contextlib
+import functools
 from collections.abc import AsyncIterator
 
 from prometheus_client import CollectorRegistry
@@ -12,6 +13,7 @@ from truecast_operator.activator.held_requests import HeldRequests
 from truecast_operator.activator.proxy import Metrics, Proxy
 from truecast_operator.activator.settings import MAX_BUFFERED_BYTES, ActivatorSettings
 from truecast_operator.activator.upstream import Upstream
+from truecast_operator.forwarding.exchange import handle
 from truecast_operator.forwarding.http import session
 from truecast_operator.forwarding.server import listening
 
@@ -47,7 +49,8 @@ async def serving(settings: ActivatorSettings) -> AsyncIterator[None]:
             settings.context_length,
         )
         tls = certificate.context if certificate else None
-        async with listening(proxy.handle, settings, registry, settings.hold_seconds + settings.answer_seconds, tls):
+        handler = functools.partial(handle, proxy.respond, proxy.metrics.count)
+        async with listening(handler, settings, registry, settings.hold_seconds + settings.answer_seconds, tls):
             try:
                 yield
             finally:

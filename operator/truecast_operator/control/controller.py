@@ -26,6 +26,7 @@ from truecast_operator.control.watches import kopf_registry, kopf_settings
 from truecast_operator.kube.api import Api
 from truecast_operator.kube.kinds import Key
 from truecast_operator.reconcile.reconciler import Reconciler
+from truecast_operator.reconcile.shared_endpoint import SharedEndpoints
 from truecast_operator.scaling.autoscaler import Autoscaler
 from truecast_operator.schemas.checker import SchemaChecker
 from truecast_operator.settings import Settings
@@ -93,11 +94,12 @@ async def _lead(settings: Settings, api: Api, queue: WorkQueue, inventory: Inven
         # Connections are unlimited, so that one model's unresponsive pods cannot delay reading the other models' pods.
         aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), auto_decompress=False) as http,
         ModelGauges.exported() as gauges,
+        SharedEndpoints(api, settings, queue.add).exported() as shared,
         SchemaChecker.open(on_done=queue.add) as checker,
         asyncio.TaskGroup() as tasks,
     ):
         follower, autoscaler = ReferenceFollower(api, queue, tasks), Autoscaler(api, http, tasks)
-        reconciler = Reconciler(api, http, checker, follower.follow, autoscaler.track, gauges, settings)
+        reconciler = Reconciler(api, http, checker, follower.follow, autoscaler.track, shared, gauges, settings)
         for _ in range(WORKERS):
             tasks.create_task(queue.work(reconciler.reconcile))
         for kind in CHILD_KINDS:

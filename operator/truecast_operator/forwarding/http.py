@@ -1,6 +1,5 @@
-"""Sends a client's request on with its body unchanged, and streams the response back."""
+"""Sends a client's request on with its body unchanged, and makes the responses that a proxy gives itself."""
 
-import asyncio
 import logging
 import ssl
 
@@ -105,24 +104,6 @@ def check_route(request: web.BaseRequest) -> None:
         raise http.unknown_route()
     if request.method not in methods:
         raise WrongMethodError(methods[0])
-
-
-async def stream_back(
-    pod_response: aiohttp.ClientResponse, request: web.BaseRequest, request_id: str
-) -> web.StreamResponse:
-    response = with_common_headers(
-        web.StreamResponse(status=pod_response.status, headers=end_to_end_headers(pod_response.headers)), request_id
-    )
-    try:
-        await response.prepare(request)
-        async for chunk in pod_response.content.iter_any():
-            async with asyncio.timeout(http.UNREAD_REPLY_SECONDS):  # or the client would keep its share of memory
-                await response.write(chunk)
-    except (aiohttp.ClientError, ConnectionError, TimeoutError) as error:
-        logger.warning("a response was interrupted", extra={"error": repr(error)})
-        if request.transport:
-            request.transport.abort()  # after an orderly close, a truncated response would look complete
-    return response
 
 
 def with_common_headers(response: web.StreamResponse, request_id: str) -> web.StreamResponse:

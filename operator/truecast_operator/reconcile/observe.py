@@ -52,8 +52,8 @@ logger = logging.getLogger(__name__)
 
 async def observe(api: Api, http: aiohttp.ClientSession, resource: Object) -> Observed:
     key = key_of(resource)
-    found = await _read_all(api, [child for child in CHILDREN if child not in EXIST_ONLY_WITH], key)
-    found |= await _read_all(
+    found = await read_all(api, [child for child in CHILDREN if child not in EXIST_ONLY_WITH], key)
+    found |= await read_all(
         api, [child for child, other in EXIST_ONLY_WITH.items() if isinstance(found[other], dict)], key
     )
     existing = {child: item for child, item in found.items() if isinstance(item, dict)}
@@ -121,7 +121,7 @@ async def _pod(api: Api, http: aiohttp.ClientSession, item: Object, in_canary: b
     return Pod.of(item, report, metrics=await read_metrics(http, address) if in_canary else None)
 
 
-async def _read_all(api: Api, children: Sequence[ChildKey], model: Key) -> dict[ChildKey, Object | ApiError | None]:
+async def read_all(api: Api, children: Sequence[ChildKey], model: Key) -> dict[ChildKey, Object | ApiError | None]:
     return dict(zip(children, await asyncio.gather(*(_read(api, child, model) for child in children)), strict=True))
 
 

@@ -38,7 +38,7 @@ from truecast_operator.reconcile.desired import Desired, desired_state, operatin
 from truecast_operator.reconcile.observe import observe, other_routes, secret_versions
 from truecast_operator.reconcile.plan import plan
 from truecast_operator.reconcile.routes import claims_more, route_verdict
-from truecast_operator.reconcile.shared_endpoint import reconcile_shared_endpoint
+from truecast_operator.reconcile.shared_endpoint import SharedEndpoints
 from truecast_operator.rollout.chat_template import with_chat_template
 from truecast_operator.rollout.criteria import criteria
 from truecast_operator.rollout.history import History, read_history
@@ -82,6 +82,7 @@ class Reconciler:
     track: Callable[[Key, Target | None], None]
     """Gives the built-in autoscaler a model's current state. None stops it from scaling the model."""
 
+    shared_endpoints: SharedEndpoints
     gauges: ModelGauges
     settings: Settings
 
@@ -90,16 +91,16 @@ class Reconciler:
 
     async def reconcile(self, key: Key) -> float | None:
         """Returns the seconds after which to reconcile again even without an event, or None."""
+        # A model may have the shared endpoint's name, and then both have this key.
+        endpoint_delay = await self.shared_endpoints.reconcile(key.namespace) if key.name == SHARED_ENDPOINT else None
         resource = await self.api.get(STRUCTURED_MODEL, key)
         if resource is None or "deletionTimestamp" in resource["metadata"]:
             self.checker.forget(key)  # the garbage collector removes the children
             self.follow(key, ())
             self.track(key, None)
             self.gauges.forget(key)
-            # The event may also be one of the shared endpoint's own objects.
-            if key.name == SHARED_ENDPOINT or await self.api.get(kinds.SERVICE, Key(key.namespace, SHARED_ENDPOINT)):
-                await reconcile_shared_endpoint(self.api, key.namespace, self.settings)
-            return None
+            self.shared_endpoints.leave(key)
+            return endpoint_delay
 
         observed = await observe(self.api, self.http, resource)
         invalid = None
@@ -113,6 +114,7 @@ class Reconciler:
             spec = operating_spec(resource["spec"])
         if spec is None:
             self.track(key, None)
+            self.shared_endpoints.leave(key)
             names = tuple(schema.name for schema in served(observed))
             stopped = Outcome(served_schemas=names, schema_problem=invalid, pod_blocker=invalid, scaling_stopped=True)
             await self._publish(observed, stopped)
@@ -176,16 +178,17 @@ class Reconciler:
 
     async def _share(self, observed: Observed, desired: Desired) -> tuple[str | None, Finding | None]:
         """Returns the URL of the shared endpoint if the model is part of it, and what blocks that."""
-        (namespace, name), before = key_of(observed.resource), observed.status.shared_endpoint
+        key, before = key_of(observed.resource), observed.status.shared_endpoint
         exposure = desired.rollout and desired.rollout.history.exposure
         is_shared = (
             exposure.shared_endpoint if exposure else bool(before and observed.resource["spec"].get("sharedEndpoint"))
         )
-        if not (is_shared or before):
+        if not is_shared:
+            self.shared_endpoints.leave(key)
             return None, None
-        problem = await reconcile_shared_endpoint(self.api, namespace, self.settings, name if is_shared else None)
+        problem = await self.shared_endpoints.join(observed.resource)
         is_foreign = problem and problem.reason == "NameConflict"
-        return shared_url(namespace) if is_shared and not is_foreign else None, problem
+        return None if is_foreign else shared_url(key.namespace), problem
 
     async def _read_references(
         self, model: Model, observed: Observed, history: History

@@ -71,6 +71,9 @@ class Forwarded:
         self._used: Counter[Hashable] = Counter()
         self._free = MAX_FORWARDED_BYTES
 
+    def usage(self) -> float:
+        return 1 - self._free / MAX_FORWARDED_BYTES
+
     @contextlib.contextmanager
     def admit(self, model: Hashable, body_size: int) -> Iterator[None]:
         """Raises OverloadedError."""
