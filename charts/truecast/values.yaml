@@ -45,7 +45,9 @@ operator:
   runAsUser: null
 
 runtime:
-  # A running model keeps its image until you ask for an upgrade of that model. See docs/operations.md.
+  # How many models the operator moves to these images at a time. Each takes its own tests, and the first failure stops
+  # the upgrade. With 0, a model keeps its image until you ask for its upgrade. See docs/releases.md.
+  maxConcurrentUpgrades: 0
   images:
     tensorrt: {repository: truecast-tensorrt, tag: "", digest: ""}
     transformers: {repository: truecast-cpu, tag: "", digest: ""}

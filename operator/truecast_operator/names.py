@@ -12,6 +12,8 @@ MANAGED_SELECTOR = f"{MANAGED_BY_LABEL}={MANAGER}"
 
 # Set by users on a StructuredModel. Any new value moves its pods to the chart's current runtime.
 UPGRADE_ANNOTATION = "truecast.dev/upgrade"
+# Set by users to "true", to leave a model out of the fleet's upgrades.
+SKIP_UPGRADE_ANNOTATION = "truecast.dev/skip-upgrade"
 # Set by users to the name of a revision under test. One releases it without its canary, and the other stops it.
 PROMOTE_ANNOTATION = "truecast.dev/promote"
 ABORT_ANNOTATION = "truecast.dev/abort"

@@ -63,6 +63,9 @@ class Settings(Variables):
 
     runtime_images: dict[str, str] = Field(default_factory=_runtime_images)
     image_pull_policy: Literal["Always", "IfNotPresent", "Never"] = "IfNotPresent"
+    max_concurrent_upgrades: int = Field(default=0, ge=0)
+    """How many models are moved to the chart's runtime at a time. With 0, each waits for its annotation."""
+
     allow_remote_code: bool = False
     allow_pod_extensions: bool = True
     allow_service_settings: bool = True

@@ -2,7 +2,7 @@
 
 It makes thousands of orders of events quick to try. tests/cluster runs the main ones on real Kubernetes.
 
-A model with "broken" in its name never loads. A model or a schema with "wrong" fails its acceptance test.
+A model or an image with "broken" in its name never loads. One, or a schema, with "wrong" fails its acceptance test.
 An image with "old" does not read the file of key limits.
 """
 
@@ -28,6 +28,7 @@ from truecast_operator.kube.kinds import TIME_FORMAT, Key, condition_of, key_of
 from truecast_operator.names import COMPONENT_LABEL, MANAGER, MODEL_COMPONENT
 from truecast_operator.reconcile import observe, reconciler
 from truecast_operator.reconcile.shared_endpoint import SharedEndpoints
+from truecast_operator.rollout.waves import Waves
 from truecast_operator.status.gauges import ModelGauges
 
 CASES = {
@@ -45,6 +46,7 @@ class SimulatedPod:
     name: str
     template: dict
     owner: str
+    created: str
     stage: str = "pending"
     """pending, unschedulable, unmounted, loading, crashed, held or ready."""
 
@@ -74,7 +76,9 @@ class SimulatedPod:
     @property
     def item(self):
         metadata = copy.deepcopy(self.template["metadata"]) | {"name": self.name, "namespace": KEY.namespace}
-        metadata |= {"uid": self.name} | ({"deletionTimestamp": "soon"} if self.is_stopping else {})
+        metadata |= {"uid": self.name, "creationTimestamp": self.created} | (
+            {"deletionTimestamp": "soon"} if self.is_stopping else {}
+        )
         metadata["annotations"] |= self.annotations
         conditions = [{"type": "Ready", "status": str(self.stage == "ready")}]
         if self.stage == "unschedulable":
@@ -101,6 +105,7 @@ class Simulation:
         self.branch, self.has_traffic, self.target = "commit-1", True, None
         self.time, self.writes_left, self._numbers = datetime(2030, 1, 2, tzinfo=UTC), None, itertools.count()
         self.after_write = self.before_stop = lambda *_: None
+        self.waves = Waves()
         self.edit()
         monkeypatch.setattr(observe, "read_report", self._report)
         monkeypatch.setattr(observe, "read_metrics", self._metrics)
@@ -162,7 +167,7 @@ class Simulation:
 
         self.time += timedelta(seconds=2)
         shared = SharedEndpoints(self, self.settings, lambda _: None)
-        parts = (self, None, self, lambda *_: None, track, shared, ModelGauges(), self.settings)
+        parts = (self, None, self, lambda *_: None, track, shared, ModelGauges(), self.settings, self.waves)
         await reconciler.Reconciler(*parts).reconcile(KEY)
 
     # The Deployment controller's rolling update, and the autoscaler's minimum.
@@ -200,7 +205,8 @@ class Simulation:
         return None
 
     def _start(self, owner, template):
-        self.pods.append(SimulatedPod(f"pod-{next(self._numbers)}", copy.deepcopy(template), owner))
+        name, now = f"pod-{next(self._numbers)}", self.time.strftime(TIME_FORMAT)
+        self.pods.append(SimulatedPod(name, copy.deepcopy(template), owner, now))
 
     def _stop(self, pod):
         self.before_stop(pod)
@@ -231,7 +237,7 @@ class Simulation:
             return "loading" if needed_secrets(pod.template) <= self.secrets else "unmounted"
         if not pod.is_model:
             return "ready"
-        if "broken" in pod.model:
+        if "broken" in pod.model + pod.image:
             return "crashed"
         if pod.stage == "crashed":
             return "loading"
@@ -241,7 +247,9 @@ class Simulation:
             return "ready"
         file = ReleaseFile.model_validate_json(self.child(keys.RELEASE_CONFIG)["data"][RELEASE_FILE])
         if (test := file.test) and test.revision == pod.revision and test.pod in (None, pod.name):
-            passed = "wrong" not in pod.model + (test.model_dump_json() if test.edited_schema else self.schemas)
+            passed = "wrong" not in pod.model + pod.image + (
+                test.model_dump_json() if test.edited_schema else self.schemas
+            )
             pod.result = AcceptanceResult(id=test.id, passed=passed, message="The score")
         return "ready" if pod.stage == "ready" or pod.revision in file.released else "held"
 

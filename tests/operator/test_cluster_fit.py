@@ -168,7 +168,7 @@ def test_the_resources_labels_reach_its_children_and_no_deploy_tool_claims_those
     assert copied(result.children[keys.ACTIVATOR]["metadata"]) == {"team", "app"}
     assert copied(pod_template(labelled, SETTINGS)["metadata"]) == {"team"}
     assert result.children[keys.DEPLOYMENT]["spec"]["template"] == pod_template(plain, SETTINGS)
-    assert not result.upgrade_available
+    assert result.upgrade.reason == "UpToDate"
 
 
 def test_the_resources_labels_do_not_hide_it_from_prometheus():
@@ -215,7 +215,7 @@ def test_pods_restart_only_for_an_adapter_that_they_cannot_take(before, after, r
     result = after_an_edit(old, new)
     assert (result.children[keys.DEPLOYMENT]["spec"]["template"] != pod_template(old, SETTINGS)) is restarts
     assert result.children[keys.CONFIG_MAP]["data"][file_of(result.children[keys.DEPLOYMENT])] == adapters_text(new)
-    assert not result.upgrade_available
+    assert result.upgrade.reason == "UpToDate"
 
 
 def test_a_removed_adapters_claim_is_dropped_if_pods_wait_for_it():

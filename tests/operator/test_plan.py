@@ -73,13 +73,13 @@ def test_the_name_of_an_unneeded_child_causes_no_conflict():
     [
         ({}, "tensorrt:1"),
         ({"replicas": 2}, "tensorrt:1"),
-        ({"gpus": 2}, "tensorrt:2"),
+        ({"gpus": 2}, "tensorrt:1"),
         ({"upgrade": "1"}, "tensorrt:2"),
     ],
 )
-def test_a_newer_chart_reaches_a_model_only_when_its_pods_change_anyway(change, expected):
+def test_a_newer_chart_reaches_a_model_only_when_it_asks_for_it(change, expected):
     steps = decide(model(**change), running(model()), None, GOOD, NEWER)
-    assert (image(steps), steps.upgrade_available) == (expected, expected == "tensorrt:1")
+    assert (image(steps), steps.upgrade.reason == "UpgradeAvailable") == (expected, expected == "tensorrt:1")
 
 
 def test_remote_code_runs_only_where_the_chart_allows_it():

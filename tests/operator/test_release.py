@@ -150,7 +150,7 @@ def test_turning_a_test_on_restarts_no_pod(gate):
     rollout = Rollout()
     template = rollout.deployment["spec"]["template"]
     assert rollout.reconcile(**gate) == "RolledOut"
-    assert (rollout.deployment["spec"]["template"], rollout.desired.upgrade_available) == (template, False)
+    assert (rollout.deployment["spec"]["template"], rollout.desired.upgrade.reason) == (template, "UpToDate")
 
 
 def test_a_revision_is_released_only_by_a_pass_of_the_current_test():

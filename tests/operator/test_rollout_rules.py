@@ -7,10 +7,11 @@ import random
 import pytest
 
 from tests.operator.simulation import CrashError, Simulation
-from tests.operator.support import settings
+from tests.operator.support import KEY, settings
 from truecast_operator.children import keys
 from truecast_operator.children.volumes import Protection
 from truecast_operator.names import ABORT_ANNOTATION, PROMOTE_ANNOTATION, ROUTER_COMPONENT, UPGRADE_ANNOTATION
+from truecast_operator.rollout.waves import Waves
 
 pytestmark = pytest.mark.slow
 
@@ -77,7 +78,7 @@ class Checked(Simulation):
         """No untested revision gets traffic, and a revision's name always stands for the same pods."""
         for pod in self.model_pods:
             if "acceptance" in self.gate and (pod.stage == "ready" or pod.requests):
-                assert pod.revision in self.passed and "wrong" not in pod.model + self.schemas
+                assert pod.revision in self.passed and "wrong" not in pod.model + pod.image + self.schemas
             if "canary" in self.gate and pod.stage == "ready":
                 assert pod.revision in self.compared
             assert self.templates.setdefault(pod.revision, pod.template) == pod.template
@@ -114,8 +115,11 @@ class Checked(Simulation):
             self.edit()
 
         def upgrade_chart():
-            self.settings = settings(
-                runtime_images={"tensorrt": f"tensorrt:{number}"}, operator_image=f"operator:{number}"
+            at_once, image = choose((0, 1, 1)), f"tensorrt:{choose(('', '', 'wrong-'))}{number}"
+            images = {"runtime_images": {"tensorrt": image}, "operator_image": f"operator:{number}"}
+            self.settings, self.waves = (
+                settings(max_concurrent_upgrades=at_once, **images),
+                Waves(at_once, lambda: [KEY]),
             )
 
         def promote():
@@ -133,7 +137,7 @@ class Checked(Simulation):
                 *[revert] * 3,
                 lambda: edit(suspend=choose((True, None, None))),
                 lambda: self.resource["metadata"]["labels"].update(team=str(number)),
-                upgrade_chart,
+                *[upgrade_chart] * 2,
                 lambda: self.annotate(UPGRADE_ANNOTATION, str(number)),
                 promote,
                 lambda: self.annotate(ABORT_ANNOTATION, newest),
@@ -163,6 +167,8 @@ async def test_the_rules_hold_and_a_good_spec_always_rolls_out(monkeypatch, seed
         world.check_tests()
 
     world.writes_left, world.has_traffic = None, True
+    world.settings = world.settings.model_copy(update={"runtime_images": {"tensorrt": "tensorrt:last"}})
+    world.annotate(UPGRADE_ANNOTATION, "last")
     world.edit(
         suspend=None,
         model="org/last",

@@ -118,6 +118,8 @@ runAsUser: {{ last . | int64 }}
 - name: TRUECAST_{{ snakecase $key | upper }}_IMAGE
   value: {{ quote $image }}
 {{- end }}
+- name: TRUECAST_MAX_CONCURRENT_UPGRADES
+  value: {{ .Values.runtime.maxConcurrentUpgrades | default 0 | int | quote }}
 - name: TRUECAST_IMAGE_PULL_POLICY
   value: {{ .Values.imagePullPolicy }}
 - name: TRUECAST_ALLOW_REMOTE_CODE

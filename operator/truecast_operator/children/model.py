@@ -18,6 +18,7 @@ from truecast_operator.names import (
     MODEL_COMPONENT,
     MODEL_LABEL,
     PROMOTE_ANNOTATION,
+    SKIP_UPGRADE_ANNOTATION,
     UPGRADE_ANNOTATION,
     WORKER_COMPONENT,
 )
@@ -33,6 +34,7 @@ class Model:
     generation: int = 1
     promoted: str | None = None
     aborted: str | None = None
+    skips_upgrades: bool = False
 
     chat_template: str | None = None
     """The text that serving.chatTemplateRef names."""
@@ -55,6 +57,7 @@ class Model:
             generation=metadata["generation"],
             promoted=annotation_of(resource, PROMOTE_ANNOTATION),
             aborted=annotation_of(resource, ABORT_ANNOTATION),
+            skips_upgrades=annotation_of(resource, SKIP_UPGRADE_ANNOTATION) not in (None, "false"),
         )
 
     @property

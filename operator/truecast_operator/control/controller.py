@@ -27,6 +27,7 @@ from truecast_operator.kube.api import Api
 from truecast_operator.kube.kinds import Key
 from truecast_operator.reconcile.reconciler import Reconciler
 from truecast_operator.reconcile.shared_endpoint import SharedEndpoints
+from truecast_operator.rollout.waves import Waves
 from truecast_operator.scaling.autoscaler import Autoscaler
 from truecast_operator.schemas.checker import SchemaChecker
 from truecast_operator.settings import Settings
@@ -99,7 +100,8 @@ async def _lead(settings: Settings, api: Api, queue: WorkQueue, inventory: Inven
         asyncio.TaskGroup() as tasks,
     ):
         follower, autoscaler = ReferenceFollower(api, queue, tasks), Autoscaler(api, http, tasks)
-        reconciler = Reconciler(api, http, checker, follower.follow, autoscaler.track, shared, gauges, settings)
+        waves = Waves(settings.max_concurrent_upgrades, inventory.models, queue.add)
+        reconciler = Reconciler(api, http, checker, follower.follow, autoscaler.track, shared, gauges, settings, waves)
         for _ in range(WORKERS):
             tasks.create_task(queue.work(reconciler.reconcile))
         for kind in CHILD_KINDS:

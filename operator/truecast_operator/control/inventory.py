@@ -36,6 +36,10 @@ class Inventory:
         self._watched.pop(key, None)
         self._missed.pop(key, None)
 
+    def models(self) -> set[Key] | None:
+        """None until they have been listed."""
+        return self._watched.keys() | self._missed.keys() if self.has_listed else None
+
     def namespaces(self) -> set[str]:
         return {key.namespace for key in self._watched}
 

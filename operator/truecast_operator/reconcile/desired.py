@@ -34,12 +34,13 @@ from truecast_operator.rollout.files import adapter_lists, key_limits_file, revi
 from truecast_operator.rollout.history import History, history_config
 from truecast_operator.rollout.pace import pace
 from truecast_operator.rollout.protection import allowed_exposure
-from truecast_operator.rollout.revisions import as_served, find_revision, is_up_to_date, pin_adapters
-from truecast_operator.rollout.state import Rollout, blocked, decide
+from truecast_operator.rollout.revisions import as_served, find_revision, pin_adapters
+from truecast_operator.rollout.state import Rollout, blocked
+from truecast_operator.rollout.upgrade import Upgrade
 from truecast_operator.scaling.plan import scaling_blocker, scaling_children
 from truecast_operator.schemas.selection import Selection
 from truecast_operator.settings import Settings
-from truecast_operator.status.facts import Observed
+from truecast_operator.status.facts import UP_TO_DATE, Observed
 from truecast_operator.status.findings import Finding, info
 
 # The fields that are needed to scale, suspend and secure the pods of a template that is already applied.
@@ -60,7 +61,7 @@ class Desired:
 
     pod_blocker: Finding | None = None
     other_blocker: Finding | None = None
-    upgrade_available: bool = False
+    upgrade: Finding = UP_TO_DATE
     rollout: Rollout | None = None
 
     schemas_text: str | None = None
@@ -91,18 +92,23 @@ def desired_state(
     criteria: Criteria,
     now: str,
     invalid: Finding | None = None,
+    *,
+    has_turn: bool = False,
 ) -> Desired:
-    """If the spec was rejected, `invalid` gives the reason and `model.spec` is only the `operating_spec`."""
+    """If the spec was rejected, `invalid` gives the reason and `model.spec` is only the `operating_spec`.
+
+    `has_turn` says whether the fleet's upgrade may start on this model now.
+    """
     found = find_revision(model, history, observed, tests_an_edit=criteria.has_edit)
-    is_old = bool(found and not is_up_to_date(model, found, settings))
+    upgrade = Upgrade(model, observed, history, found, criteria, settings, now)
     if model.spec.paused:
-        return Desired(pod_blocker=_PAUSED, upgrade_available=is_old, schemas_text=schemas.text)
+        return Desired(pod_blocker=_PAUSED, upgrade=upgrade.at_rest(), schemas_text=schemas.text)
     if invalid and not (history.released or observed.workload):
         return Desired(pod_blocker=invalid)
 
     refusal = invalid or forbidden_pod(model, settings) or unusable_chat_template(model)
-    rollout = (
-        blocked(history, observed, now) if refusal else decide(model, observed, history, found, criteria, settings, now)
+    rollout, standing = (
+        (blocked(history, observed, now), upgrade.at_rest()) if refusal else upgrade.decide(has_turn=has_turn)
     )
     permitted, forbidden = permitted_exposure(Exposure.of(model), settings)
     exposure, unprotected = allowed_exposure(model, permitted, observed, rollout)
@@ -159,7 +165,7 @@ def desired_state(
         children={key: wanted[key] for key in (SECRET, *CHILDREN) if key in writable},
         pod_blocker=refusal or held_up or (None if own else rollout.finding),
         other_blocker=next(filter(None, others), None),
-        upgrade_available=is_old,
+        upgrade=standing,
         rollout=rollout,
         schemas_text=text,
     )

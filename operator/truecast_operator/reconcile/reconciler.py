@@ -42,6 +42,8 @@ from truecast_operator.reconcile.shared_endpoint import SharedEndpoints
 from truecast_operator.rollout.chat_template import with_chat_template
 from truecast_operator.rollout.criteria import criteria
 from truecast_operator.rollout.history import History, read_history
+from truecast_operator.rollout.upgrade import UpgradeState
+from truecast_operator.rollout.waves import Standing, Waves
 from truecast_operator.scaling.autoscaler import Target, target
 from truecast_operator.schemas.checker import SchemaChecker
 from truecast_operator.schemas.selection import (
@@ -85,6 +87,7 @@ class Reconciler:
     shared_endpoints: SharedEndpoints
     gauges: ModelGauges
     settings: Settings
+    waves: Waves = field(default_factory=Waves)
 
     claiming_routes: asyncio.Lock = field(default_factory=asyncio.Lock)
     """It keeps two models that are applied together from both getting one host name."""
@@ -99,6 +102,7 @@ class Reconciler:
             self.follow(key, ())
             self.track(key, None)
             self.gauges.forget(key)
+            self.waves.report(key, None)
             self.shared_endpoints.leave(key)
             return endpoint_delay
 
@@ -117,6 +121,7 @@ class Reconciler:
             self.shared_endpoints.leave(key)
             names = tuple(schema.name for schema in served(observed))
             stopped = Outcome(served_schemas=names, schema_problem=invalid, pod_blocker=invalid, scaling_stopped=True)
+            self.waves.report(key, Standing(stopped.upgrade.reason))
             await self._publish(observed, stopped)
             return None
 
@@ -139,7 +144,11 @@ class Reconciler:
         statuses, selection = ((), Selection(None, invalid)) if invalid else self._select(model, schemas, observed)
         secret = await self.api.get(SECRET.kind, SECRET.of(model.key))
         judged_by = criteria(model, config_maps, selection.text, last_good(observed), history)
-        desired = desired_state(model, observed, history, secret, selection, self.settings, judged_by, now, invalid)
+        has_turn = self.waves.has_turn(model.key)
+        desired = desired_state(
+            model, observed, history, secret, selection, self.settings, judged_by, now, invalid, has_turn=has_turn
+        )
+        self.waves.report(model.key, Standing(desired.upgrade.reason, model.tests_releases))
         observed, errors = await act(self.api, plan(model, desired, observed, secret), observed)
         rollout = desired.rollout.report if desired.rollout and HISTORY not in errors else None
         self.track(model.key, target(model, observed, needs_a_pod=bool(rollout and rollout.needs_a_pod)))
@@ -168,7 +177,7 @@ class Reconciler:
             other_blocker=max(filter(None, blockers), key=lambda each: each.warning, default=None),
             notice=_ignored(model) or route,
             spec_warnings=tuple(Finding("NoApiKeys", sentences(each)) for each in exposure_warnings(model.spec)),
-            upgrade_available=desired.upgrade_available,
+            upgrade=desired.upgrade,
             rollout=rollout,
             shared_endpoint=shared_endpoint,
             adapters=adapters,
@@ -261,6 +270,8 @@ def _requeue_delay(observed: Observed, outcome: Outcome, errors: Mapping[ChildKe
         or outcome.adapters_loading
         or reasons & {"NameConflict", "ChildUnreadable", "AwaitingProtection"}
     ):
+        return RECHECK_SECONDS
+    if outcome.upgrade.reason == UpgradeState.UPGRADING:  # no event says that a fault has lasted too long
         return RECHECK_SECONDS
     may_pass = reasons & {"ChildRejected", "RouteConflict"} or any(each.message for each in outcome.adapters)
     return RETRY_SECONDS if may_pass or observed.unreadable or None in observed.reports else None

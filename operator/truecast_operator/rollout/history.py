@@ -42,6 +42,29 @@ class Fallback(StrEnum):
     FAILED = "Failed"
 
 
+class RuntimeChoice(StatusPart):
+    """The parts of a resource that choose its runtime."""
+
+    image_key: str | None = None
+    """The key of the chart's runtime.images. None if spec.pod.image replaces that image."""
+
+    upgrade_request: str | None = None
+
+    @classmethod
+    def of(cls, model: Model) -> Self:
+        key = None if model.spec.pod.image else model.spec.pod_requirements.image
+        return cls(imageKey=key, upgradeRequest=model.upgrade_request)
+
+
+class FailedUpgrade(StatusPart):
+    chart: str
+    """The digest of the chart's images. With others, the upgrade is tried again."""
+
+    revision: str
+    message: str
+    in_canary: bool = False
+
+
 class Revision(RevisionStatus):
     inputs: str
     """The digest of the spec's fields that it was made from."""
@@ -55,6 +78,12 @@ class Revision(RevisionStatus):
     has_served: bool = False
     is_from_earlier_release: bool = False
     """Then its runtime neither reads a RevisionFile nor tests an edit."""
+
+    runtime_choice: RuntimeChoice | None = None
+    """None if the spec had changed before the revision was first recorded."""
+
+    is_upgrade: bool = False
+    """Whether the fleet's upgrade has started it, until it has replaced all pods."""
 
     has_fixed_key_limits: bool = False
     """Whether its pods have shown that they take the limits of the API keys only from their template."""
@@ -95,6 +124,8 @@ class History(StatusPart):
 
     tested_schema: str | None = None
     """The digest of the version that requests get of the schema that `acceptance` names."""
+
+    failed_upgrade: FailedUpgrade | None = None
 
     @property
     def serving(self) -> Revision | None:

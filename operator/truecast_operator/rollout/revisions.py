@@ -1,6 +1,7 @@
 """Finds the revision that the spec asks for, and records what the pods show about each revision."""
 
 import contextlib
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -20,7 +21,7 @@ from truecast_operator.children.volumes import (
     waits_for_release,
 )
 from truecast_operator.kube.kinds import Object
-from truecast_operator.rollout.history import History, Revision, new_revision
+from truecast_operator.rollout.history import History, Revision, RuntimeChoice, new_revision
 from truecast_operator.settings import Settings
 from truecast_operator.status.facts import Observed
 from truecast_operator.status.pods import Pod, PodState
@@ -57,6 +58,7 @@ def _has_other_tested_adapter(model: Model, revision: Revision, observed: Observ
 
 def _candidates(model: Model, history: History, pods: Sequence[Pod]) -> Iterator[Revision]:
     current = [*history.revisions[:1], *filter(None, [history.released])]
+    current = [each for each in current if each.has_served or not each.is_upgrade]  # no spec has asked for that one
     yield from (each for each in current[::-1] if each.is_made_from(model))
     # Pods that have room for the adapters are kept, unless they cannot start for the claim of one that is removed.
     if not any(pod.fault and pod.fault.reason in _CLAIM_FAULTS for pod in pods):
@@ -93,10 +95,12 @@ def as_served(model: Model, revision: Revision | None) -> Model:
     return Protection.of_pod(revision.template).applied_to(replace(model, spec=model.spec.model_copy(update=changes)))
 
 
-def ask_for(model: Model, history: History, found: Revision | None, settings: Settings, now: str) -> History:
+def ask_for(
+    model: Model, history: History, found: Revision | None, settings: Settings, now: str, *, tests_an_edit: bool
+) -> History:
     """Puts the spec's revision first. Unless it is the released one, a revision that comes back is tested again."""
     if found is None:
-        made = new_revision(model, pod_template(model, settings), now)
+        made = _on_the_released_runtime(model, history.released, settings, now, tests_an_edit=tests_an_edit)
         last = next(iter(history.revisions), None)
         if last and last.is_made_from(model) and last.outcome in FAILED_OUTCOMES and last.template is None:
             # Only the status remembers this failure, and the revision must not start again because of that.
@@ -105,11 +109,30 @@ def ask_for(model: Model, history: History, found: Revision | None, settings: Se
         same = (each.weights for each in history.revisions if each.has_served and each.is_made_from(model))
         return history.led_by(made.changed(weights=next(same, None)))
     is_continued = found is history.revisions[0] and found.outcome in (RevisionOutcome.TESTING, *FAILED_OUTCOMES)
+    found = found.changed(runtime_choice=RuntimeChoice.of(model))
     if is_continued or found.name == history.released_name:
         return history.led_by(found)
     fresh = dict.fromkeys(("message", "passed_test", "failed_criteria", "fallback"))
     asked_again = {"outcome": RevisionOutcome.TESTING, "time": now, "generation": model.generation, "approved": False}
     return history.led_by(found.changed(**fresh, **asked_again))
+
+
+def _on_the_released_runtime(
+    model: Model, released: Revision | None, settings: Settings, now: str, *, tests_an_edit: bool
+) -> Revision:
+    """Makes the revision for an edit. It gets the chart's image only if the edit asks for another runtime."""
+    wanted, images, is_earlier = RuntimeChoice.of(model), settings.runtime_images, False
+    if released and wanted.image_key and not (tests_an_edit and released.is_from_earlier_release):
+        has_that_image = _repository(released.image) == _repository(images[wanted.image_key])
+        before = released.runtime_choice or RuntimeChoice(imageKey=wanted.image_key if has_that_image else None)
+        if wanted.image_key == before.image_key and wanted.upgrade_request in (None, before.upgrade_request):
+            images, is_earlier = images | {wanted.image_key: released.image}, released.is_from_earlier_release
+    template = pod_template(model, settings.model_copy(update={"runtime_images": images}))
+    return new_revision(model, template, now).changed(runtime_choice=wanted, is_from_earlier_release=is_earlier)
+
+
+def _repository(image: str) -> str:
+    return re.sub(r"(:[^:/@]+)?(@.*)?$", "", image)
 
 
 def record_pods(history: History, pods: Sequence[Pod], now: str) -> History:

@@ -13,7 +13,7 @@ from truecast.spec.resource import RolloutStrategy
 from truecast.spec.status import FAILED_OUTCOMES, CanaryStatus, RevisionOutcome, RolloutState
 from truecast_operator.children.model import Model
 from truecast_operator.kube.kinds import Object
-from truecast_operator.names import ABORT_ANNOTATION, PROMOTE_ANNOTATION
+from truecast_operator.names import ABORT_ANNOTATION, PROMOTE_ANNOTATION, UPGRADE_ANNOTATION
 from truecast_operator.rollout.canary import Fleet, advance
 from truecast_operator.rollout.criteria import Criteria
 from truecast_operator.rollout.history import Fallback, History, Revision
@@ -93,7 +93,8 @@ def decide(
     now: str,
 ) -> Rollout:
     """`found` is the stored revision that fits the spec, if there is one."""
-    history = record_pods(ask_for(model, history, found, settings, now), observed.pods, now)
+    history = ask_for(model, history, found, settings, now, tests_an_edit=criteria.has_edit)
+    history = record_pods(history, observed.pods, now)
     history = supersede(history, history.revisions[0], now).trimmed(observed.pods)
     return _Candidate(model, observed, history, criteria, now).decide()
 
@@ -281,7 +282,8 @@ class _Candidate:
         # Only a runtime that reports its weights knows the fields for an edit and for an adapter.
         is_old = any(pod.report and not pod.report.phase and not pod.report.weights for pod in self.own_pods)
         if is_old and (test.edited_schema or test.adapter):
-            cause = "The image in spec.pod.image is too old to test an edited schema or an adapter. Name a newer one."
+            remedy = f"Name a newer spec.pod.image, or without one, give {UPGRADE_ANNOTATION} a new value"
+            cause = sentences("The runtime is too old to test an edited schema or an adapter", remedy)
             return self._in(state, Finding("ImageTooOld", cause))
         return replace(self._in(state, info("RunningAcceptance", text)), test=own)
 

@@ -9,8 +9,7 @@ from truecast_operator.children.keys import ACTIVATOR, ROUTER, SERVICE
 from truecast_operator.children.pod import nodes_of
 from truecast_operator.children.workload import available_replicas
 from truecast_operator.kube.kinds import Object, condition_of
-from truecast_operator.names import UPGRADE_ANNOTATION
-from truecast_operator.status.facts import Observed, Outcome
+from truecast_operator.status.facts import UP_TO_DATE, Observed, Outcome
 from truecast_operator.status.faults import creation_fault, eviction_fault, group_fault, is_queued
 from truecast_operator.status.findings import Finding, info, sentences, shortened
 from truecast_operator.status.pods import PodState
@@ -107,7 +106,7 @@ def schemas_valid(outcome: Outcome) -> ConditionResult:
 
 
 def rolled_out(observed: Observed, outcome: Outcome) -> ConditionResult:
-    """Are all the wanted pods available, on the current spec and with its schemas?"""
+    """Are the wanted pods available, on the current spec and with its schemas? An autoscaler's may still start."""
     deployment = observed.workload
     if outcome.pod_blocker or deployment is None:
         return ConditionResult("False", outcome.pod_blocker or _STARTING)
@@ -126,18 +125,38 @@ def rolled_out(observed: Observed, outcome: Outcome) -> ConditionResult:
     asked_for = rollout.revisions[0].name if rollout and rollout.revisions else observed.applied_revision
     is_current = {observed.applied_revision, *(pod.revision for pod in observed.ready_pods)} == {asked_for}
     if seen and is_current and existing == updated == available == len(observed.ready_pods) == wanted:
-        if missing := _missing_schemas(observed, outcome) or _missing_adapters(outcome):
-            return ConditionResult("False", missing)
-        if observed.awaits_key_limits:
-            return ConditionResult("False", info("RollingOut", "The pods have not read the current key limits yet."))
-        return ConditionResult("True", info("RolledOut", "Every pod is available and runs the current spec."))
+        return _with_live_files(observed, outcome)
     if fault := _rollout_fault(observed, deployment):
         return ConditionResult("False", fault)
     if seen and condition_of(deployment, "Progressing").get("reason") == "ProgressDeadlineExceeded":
         return ConditionResult(
             "False", Finding("Stalled", "New pods are not becoming ready. Read their logs and events.")
         )
+    if is_current and existing == updated and _only_scales(observed, outcome):
+        return _with_live_files(observed, outcome)
     return ConditionResult("False", _with_phase(info("RollingOut", "Pods are starting or stopping."), observed))
+
+
+def _with_live_files(observed: Observed, outcome: Outcome) -> ConditionResult:
+    if missing := _missing_schemas(observed, outcome) or _missing_adapters(outcome):
+        return ConditionResult("False", missing)
+    if observed.awaits_key_limits:
+        return ConditionResult("False", info("RollingOut", "The pods have not read the current key limits yet."))
+    return ConditionResult("True", info("RolledOut", "Every pod runs the current spec."))
+
+
+def _only_scales(observed: Observed, outcome: Outcome) -> bool:
+    """Whether this spec was rolled out, and its autoscaler has since woken the model or changed its size."""
+    resource, autoscaling = observed.resource, observed.resource["spec"].get("autoscaling")
+    before = condition_of(resource, "RolledOut")
+    was_rolled_out = (before.get("status"), before.get("observedGeneration")) == (
+        "True",
+        resource["metadata"]["generation"],
+    )
+    is_complete = outcome.rollout and outcome.rollout.state == RolloutState.COMPLETE
+    return bool(
+        autoscaling and was_rolled_out and is_complete and len(observed.ready_pods) >= autoscaling["minReplicas"]
+    )
 
 
 def _rollout_fault(observed: Observed, deployment: Object) -> Finding | None:
@@ -207,10 +226,7 @@ def degraded(observed: Observed) -> ConditionResult:
 
 def up_to_date(outcome: Outcome) -> ConditionResult:
     """Would the pods be the same if the model were created now?"""
-    if outcome.upgrade_available:
-        message = f"The chart has a newer runtime. To roll to it, give the annotation {UPGRADE_ANNOTATION} a new value."
-        return ConditionResult("False", info("UpgradeAvailable", message))
-    return ConditionResult("True", info("UpToDate", "New pods get the chart's current runtime."))
+    return ConditionResult("True" if outcome.upgrade == UP_TO_DATE else "False", outcome.upgrade)
 
 
 def _fault(observed: Observed, deployment: Object) -> Finding | None:

@@ -13,8 +13,10 @@ from truecast_operator.children.pod import revision_of
 from truecast_operator.children.volumes import Protection
 from truecast_operator.children.workload import as_deployment
 from truecast_operator.kube.kinds import Object, is_ready
-from truecast_operator.status.findings import Finding
+from truecast_operator.status.findings import Finding, info
 from truecast_operator.status.pods import Pod, PodState
+
+UP_TO_DATE = info("UpToDate", "New pods get the chart's current runtime.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -180,7 +182,8 @@ class Outcome:
     spec_warnings: tuple[Finding, ...] = ()
     """They are posted as Events once for each generation."""
 
-    upgrade_available: bool = False
+    upgrade: Finding = UP_TO_DATE
+    """Whether the model has the chart's runtime, and what it waits for if not."""
 
     rollout: RolloutReport | None = None
     """None if no decision was made, so that the recorded state still holds."""

@@ -41,7 +41,7 @@ NEXT_STEPS = {
     "InitContainerFailed": "Read its log with `kubectl logs --container`, and check it in spec.pod.",
     "ModelLoadFailed": "Read `kubectl logs --previous`, and check that the engine supports the model.",
     "SchemaInvalid": "Correct it in spec.schemas.",
-    "ConfigInvalid": "Correct the spec.",
+    "ConfigInvalid": f"Correct the spec. If a setting needs a newer runtime, give {UPGRADE_ANNOTATION} a new value.",
 }
 # The reasons that the runtime may write to its termination log.
 _RUNTIME_REASONS = (

@@ -39,7 +39,7 @@ class Account:
     def set_limit(self, limit: KeyLimit | None) -> None:
         """Requests that were admitted go on. A higher allowance is free at once, and a lower one caps what is left."""
         before, left = self._tokens_per_minute, self._refilled()
-        self._max_requests = limit and limit.max_concurrent_requests
+        self._max_requests = limit.max_concurrent_requests if limit else None
         self._tokens_per_minute = after = (limit and limit.tokens_per_minute) or 0
         self._balance = min(left + max(after - before, 0), after) if before else after
         self._wake()

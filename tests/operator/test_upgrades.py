@@ -1,0 +1,255 @@
+"""Which runtime a model gets after the chart has changed: by an edit, by its annotation, and in the fleet's waves."""
+
+from datetime import timedelta
+
+import pytest
+
+from tests.operator.simulation import Simulation
+from tests.operator.support import KEY, settings
+from tests.operator.test_edits import CANARY, FROM_ZERO, idle
+from tests.operator.test_rollout_rules import ACCEPTANCE, schemas
+from truecast_operator.children import keys
+from truecast_operator.kube.kinds import Key
+from truecast_operator.names import ABORT_ANNOTATION, PROMOTE_ANNOTATION, SKIP_UPGRADE_ANNOTATION, UPGRADE_ANNOTATION
+from truecast_operator.rollout.upgrade import FAULT_PATIENCE, ROOM_PATIENCE
+from truecast_operator.rollout.waves import Standing, Waves
+
+pytestmark = pytest.mark.slow
+
+TESTED = ACCEPTANCE | {"schemas": schemas("a")}
+OLD, NEW = "tensorrt:1", "tensorrt:2"
+WAITING, UPGRADING, FAILED, DONE = map(Standing, ("UpgradeWaiting", "Upgrading", "UpgradeFailed", "UpToDate"))
+
+
+@pytest.fixture
+def started(monkeypatch):
+    async def start(**spec):
+        world = Simulation(monkeypatch, **spec)
+        assert await world.settle(8) == "RolledOut"
+        return world
+
+    return start
+
+
+def install(world, image=NEW, at_once=1, others=()):
+    """As with `helm upgrade`, a new operator starts."""
+    world.settings = settings(runtime_images={"tensorrt": image, "vllm": "vllm:2"}, max_concurrent_upgrades=at_once)
+    world.waves = Waves(at_once, lambda: [KEY, *others])
+
+
+async def state(world, rounds=12):
+    await world.settle(rounds)
+    return world.reason("UpToDate"), world.reason("RolledOut"), {pod.image for pod in world.model_pods}
+
+
+@pytest.mark.parametrize(
+    ("before", "edit", "image"),
+    [
+        ({}, {"gpus": 2}, OLD),
+        ({}, {"model": "org/second"}, OLD),
+        ({}, {"engine": "VLLM"}, "vllm:2"),
+        ({}, {"pod": {"image": "mine:1"}}, "mine:1"),
+        ({"pod": {"image": "tensorrt:0"}}, {"pod": None}, NEW),
+    ],
+)
+async def test_an_edit_keeps_the_runtime_unless_it_chooses_another(started, before, edit, image):
+    world = await started(**before)
+    install(world, at_once=0)
+    world.edit(**edit)
+    assert await state(world) == ("UpgradeAvailable" if image == OLD else "UpToDate", "RolledOut", {image})
+
+
+async def test_an_annotation_counts_once_but_also_for_the_correction_of_its_failure(started):
+    world = await started()
+    install(world, at_once=0)
+    world.annotate(UPGRADE_ANNOTATION, "1")
+    for name in ("org/broken", "org/second"):
+        world.edit(model=name)
+        await world.settle(8)
+    install(world, "tensorrt:3", at_once=0)
+    world.edit(gpus=2)
+    assert await state(world) == ("UpgradeAvailable", "RolledOut", {NEW})
+
+
+@pytest.mark.parametrize("spec", [{}, {"replicas": 3}, TESTED, CANARY, FROM_ZERO], ids=str)
+async def test_a_model_takes_its_tests_and_keeps_its_weights(started, spec):
+    world = await started(**spec)
+    world.branch, reasons = "commit-2", set()
+    install(world)
+
+    def watch():
+        reasons.update((world.reason("UpToDate"), world.reason("RolledOut")))
+        assert world.serving
+        assert world.reason("UpToDate") != "UpToDate" or {pod.image for pod in world.model_pods} == {NEW}
+
+    await world.settle(25, until=watch)
+    assert await state(world, 1) == ("UpToDate", "RolledOut", {NEW})
+    assert {pod.weights for pod in world.serving} == {"commit-1"}
+    tests = {"RunningAcceptance"} if spec is TESTED else {"RunningCanary"} if spec is CANARY else set()
+    assert reasons == {"UpgradeWaiting", "Upgrading", "UpToDate", "RollingOut", "RolledOut"} | tests
+
+
+async def test_an_idle_model_starts_a_pod_to_prove_the_runtime(started):
+    world = await idle(await started(**FROM_ZERO))
+    install(world)
+    assert await state(world) == ("UpToDate", "RolledOut", {NEW})
+
+
+@pytest.mark.parametrize(
+    ("spec", "image", "cause"),
+    [
+        (TESTED, "tensorrt:wrong", "The score"),
+        ({}, "tensorrt:broken", "kubectl logs"),
+        ({"rolloutStrategy": "ReplaceFirst"}, "tensorrt:broken", "kubectl logs"),
+    ],
+)
+async def test_a_failure_is_withdrawn_and_stops_the_others_also_under_a_new_leader(started, spec, image, cause):
+    world, other = await started(**spec), Key("shop", "waiting")
+    install(world, image)
+    await world.settle(8)
+    world.time += FAULT_PATIENCE
+    assert await state(world) == ("UpgradeFailed", "RolledOut", {OLD})
+    assert world.serving and cause in world.message("UpToDate")
+    assert [each["type"] for each in world.events if each["reason"] == "UpgradeFailed"] == ["Warning"]
+
+    install(world, image, others=[other])
+    world.waves.report(other, WAITING)
+    world.edit(gpus=2)
+    assert (await state(world), world.waves.has_turn(other)) == (("UpgradeFailed", "RolledOut", {OLD}), False)
+    world.annotate(SKIP_UPGRADE_ANNOTATION, "true")
+    assert (await state(world, 1), world.waves.has_turn(other)) == (("UpgradeAvailable", "RolledOut", {OLD}), True)
+
+
+async def test_a_lack_of_gpus_is_waited_for_but_not_for_ever(started):
+    world = await started(gpus=1)
+    install(world)
+    await world.settle(5)
+    world.time += 2 * FAULT_PATIENCE
+    assert await state(world, 1) == ("Upgrading", "NoSpareGpu", {OLD, NEW})
+    world.time += ROOM_PATIENCE
+    assert await state(world, 4) == ("UpgradeFailed", "RolledOut", {OLD})
+
+    world.gpus = 2
+    world.annotate(UPGRADE_ANNOTATION, "again")
+    assert (await state(world, 2))[0] == "UpgradeFailed"  # the others wait until it has served
+    assert await state(world) == ("UpToDate", "RolledOut", {NEW})
+
+
+async def test_a_later_pod_that_cannot_start_stops_the_others_for_as_long_as_that_lasts(started):
+    world = await started(replicas=2)
+    install(world)
+    await world.settle(until=lambda: [pod.image for pod in world.model_pods] == [OLD, NEW, NEW])
+    world.gpus, world.model_pods[-1].stage = 2, "pending"
+    await world.settle(2)
+    world.time += ROOM_PATIENCE
+    assert (await state(world, 1))[0] == "UpgradeFailed"
+    world.gpus = 3
+    assert await state(world) == ("UpToDate", "RolledOut", {NEW})
+
+
+async def test_a_corrected_image_is_tried_without_being_asked(started):
+    world = await started(**TESTED)
+    install(world, "tensorrt:wrong")
+    assert (await state(world))[0] == "UpgradeFailed"
+    install(world)
+    assert await state(world) == ("UpToDate", "RolledOut", {NEW})
+
+
+async def test_its_canary_can_be_aborted_and_promoted_by_hand(started):
+    world = await started(**CANARY)
+    install(world)
+    await world.settle(4)
+    name = world.status["revisions"][0]["name"]
+    for annotation in (ABORT_ANNOTATION, PROMOTE_ANNOTATION):
+        world.annotate(annotation, name)
+        assert await state(world, 4) == ("UpgradeFailed", "RolledOut", {OLD})
+    world.has_traffic = False
+    world.annotate(ABORT_ANNOTATION, "")
+    assert await state(world) == ("UpToDate", "RolledOut", {NEW})
+
+
+@pytest.mark.parametrize(
+    "interrupt",
+    [
+        lambda world: install(world, at_once=0),
+        lambda world: install(world, OLD),
+        lambda world: world.annotate(SKIP_UPGRADE_ANNOTATION, "true"),
+        lambda world: world.edit(schemas=schemas("wrong")),
+    ],
+    ids=["switched off", "rolled back", "skipped", "a schema is edited"],
+)
+async def test_an_interrupted_upgrade_is_no_failure_and_restarts_no_pod(started, interrupt):
+    world = await started(**TESTED)
+    [pod] = world.serving
+    install(world)
+    await world.settle(until=lambda: len(world.model_pods) == 2)
+    interrupt(world)
+    assert ((await state(world))[0] in ("UpgradeAvailable", "UpToDate"), world.model_pods) == (True, [pod])
+
+
+async def test_an_edit_during_the_upgrade_is_rolled_out_first_and_alone(started):
+    world = await started()
+    install(world)
+    await world.settle(until=lambda: len(world.model_pods) == 2)
+    world.edit(model="org/second")
+    assert await state(world, 20) == ("UpToDate", "RolledOut", {NEW})
+    served = [(each["model"], each["image"]) for each in world.status["revisions"] if each["outcome"] == "Released"]
+    assert served == [("org/second", NEW), ("org/second", OLD), ("org/first", OLD)]
+
+
+@pytest.mark.parametrize(
+    ("edit", "condition"),
+    [
+        ({"suspend": True}, "once it runs"),
+        ({"paused": True}, "once the model's spec is applied"),
+        ({"model": "org/broken"}, "once its last edit is rolled out"),
+        (TESTED | {"acceptance": {"schema": "order", "casesRef": {"name": "gone"}}}, "no ConfigMap gone"),
+        (CANARY | FROM_ZERO, "when the model next runs"),
+    ],
+)
+async def test_a_model_that_cannot_prove_the_runtime_is_passed_over(started, edit, condition):
+    world = await started(schemas=schemas("a"))
+    world.edit(**edit)
+    await world.settle(3)
+    world.autoscale(0)
+    await world.settle(3)
+    install(world)
+    world.time += timedelta(hours=1)
+    assert (await state(world, 4))[0] == "UpgradeAvailable" and condition in world.message("UpToDate")
+    assert NEW not in world.child(keys.HISTORY)["data"]["history.json"]
+
+
+def test_turns_go_to_a_few_models_at_a_time_and_to_those_with_tests_first():
+    models, queued = [Key("shop", name) for name in "abcde"], []
+    a, b, c, d, e = models
+    waves = Waves(2, lambda: models, queued.append)
+
+    def turns(key, standing):
+        waves.report(key, standing)
+        return "".join(each.name for each in models if waves.has_turn(each))
+
+    assert [turns(each, WAITING) for each in (a, b, c, d)] == [""] * 4  # the last one may be the one that has failed
+    assert (turns(e, Standing("UpgradeWaiting", has_tests=True)), sorted(queued)) == ("ae", [a, e])
+    assert [turns(e, UPGRADING), turns(a, UPGRADING), turns(e, DONE), turns(a, FAILED)] == ["a", "", "b", ""]
+    models.remove(a)
+    assert (turns(a, None), sorted(queued[-2:])) == ("bc", [b, c])
+
+
+@pytest.mark.parametrize("spec", [FROM_ZERO, {"autoscaling": {"minReplicas": 0, "maxReplicas": 3}} | TESTED])
+async def test_waking_and_scaling_leave_a_model_rolled_out(started, spec):
+    world, seen = await idle(await started(**spec)), set()
+    for replicas in (1, 3, 1, 0):
+        world.autoscale(replicas)
+        await world.settle(5, until=lambda: seen.update((world.reason("Ready"), world.reason("RolledOut"))))
+    assert seen == {"Waking", "Serving", "Idle", "RolledOut"}
+
+
+async def test_a_wake_that_fails_and_a_higher_minimum_still_show_in_rolled_out(started):
+    world = await idle(await started(**FROM_ZERO))
+    world.gpus = 0
+    world.autoscale(1)
+    assert await world.settle(4) == "GpuUnavailable"
+    world.gpus = 2
+    assert await world.settle(4) == "RolledOut"
+    world.edit(autoscaling={"minReplicas": 2, "maxReplicas": 2})
+    assert await world.settle(2) == "RollingOut"
