@@ -10,7 +10,12 @@ from tests.cluster.support.polling import until
 from tests.monitoring.support import RUNBOOKS, blocks
 from truecast_operator.names import ACTIVATOR_COMPONENT
 
-ONLY_WITH_AUTOSCALING = {"TruecastAtMaxReplicas", "TruecastAutoscalerFailing", "TruecastWakeFailing"}
+ONLY_WITH_AUTOSCALING = {
+    "TruecastActivatorDegraded",
+    "TruecastAtMaxReplicas",
+    "TruecastAutoscalerFailing",
+    "TruecastWakeFailing",
+}
 
 
 def commands(runbook):

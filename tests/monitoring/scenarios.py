@@ -316,7 +316,45 @@ CONSTRAINTS = [
     quiet("HookDegraded", "the hook works", {"truecast_engine_degraded": steady(0)}),
 ]
 
-MODEL_SCENARIOS = [*AVAILABILITY, *LOAD, *PODS, *CONSTRAINTS]
+_ACTIVATORS = "truecast_model_ready_activators"
+_IDLE = NO_PODS | {condition("Ready", "True", "Idle"): steady(1), DESIRED: steady(0)}
+
+
+def shared(outcome):
+    return f'truecast_shared_endpoint_requests_total{{outcome="{outcome}"}}'
+
+
+def router(failing=None):
+    counters = ("connection_errors", "response_errors", "responses_denied")
+    return {
+        f'haproxy_backend_{name}_total{{proxy="pods"}}': burst(100 * (name == failing), 58, MINUTES)
+        for name in counters
+    }
+
+
+PROXIES = [
+    fires(ticket("ActivatorDegraded"), "idle with one activator", _IDLE | {_ACTIVATORS: recent(20, 1, before=2)}),
+    fires(ticket("ActivatorDegraded"), "serving with no activator", {_ACTIVATORS: steady(0)}),
+    quiet("ActivatorDegraded", "an activator is replaced", _IDLE | {_ACTIVATORS: recent(5, 1, before=2)}),
+    quiet("ActivatorDegraded", "suspended with none", inactive("False", "Suspended") | {_ACTIVATORS: steady(0)}),
+    *(
+        fires(page("ErrorBudgetBurn"), f"the router has {name}", router(name))
+        for name in ("connection_errors", "response_errors", "responses_denied")
+    ),
+    fires(page("ErrorBudgetBurn"), "the shared endpoint fails", {shared("error"): burst(100, 58, MINUTES)}),
+    quiet(
+        "ErrorBudgetBurn",
+        "it only refuses and forwards",
+        {shared(each): per_minute(99) for each in ("refused", "forwarded")},
+    ),
+    fires(
+        ticket("QueueSaturated"),
+        "retries make every refusal good",
+        router() | {requests("turned_away"): per_minute(50)},
+    ),
+]
+
+MODEL_SCENARIOS = [*AVAILABILITY, *PROXIES, *LOAD, *PODS, *CONSTRAINTS]
 
 
 def _operator(leader, errors):
@@ -328,7 +366,24 @@ def _operator(leader, errors):
     }
 
 
+def _shared_endpoint(ready=None, refused=0, loaded=None):
+    return _operator(steady(1), 0) | {
+        "truecast_operator_shared_endpoint_ready_replicas": ready or steady(2),
+        "truecast_operator_shared_endpoint_routes_checksum": steady(7),
+        'truecast_shared_endpoint_routes_checksum{pod="a"}': steady(7),
+        'truecast_shared_endpoint_routes_checksum{pod="b"}': loaded or steady(7),
+        shared("forwarded"): per_minute(100),
+        shared("overloaded"): per_minute(refused),
+    }
+
+
 OPERATOR_SCENARIOS = [
+    fires(page("SharedEndpointDown"), "no proxy for 7 minutes", _shared_endpoint(ready=recent(7, 0, before=2))),
+    quiet("SharedEndpointDown", "one proxy is left", _shared_endpoint(ready=steady(1))),
+    fires(ticket("SharedEndpointOverloaded"), "it refuses 5%", _shared_endpoint(refused=5)),
+    quiet("SharedEndpointOverloaded", "it refuses 0.7%", _shared_endpoint(refused=0.7)),
+    fires(ticket("SharedEndpointStale"), "a proxy stays behind", _shared_endpoint(loaded=recent(12, 6, before=7))),
+    quiet("SharedEndpointStale", "a proxy is behind briefly", _shared_endpoint(loaded=recent(2, 6, before=7))),
     fires(page("OperatorDown"), "no replica is the leader", _operator(recent(15, 0, before=1), 0)),
     fires(page("OperatorDown"), "no replica is scraped", _operator(None, 0)),
     quiet("OperatorDown", "the leader changes", _operator(recent(2, 0, before=1), 0)),

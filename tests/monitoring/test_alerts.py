@@ -58,7 +58,7 @@ def test_a_model_raises_exactly_these_alerts(failures, scenario):
 
 @pytest.mark.parametrize("scenario", OPERATOR_SCENARIOS, ids=slug)
 def test_the_operator_raises_exactly_these_alerts(tmp_path, scenario):
-    groups = [group for group in shipped_groups() if group["name"] == "truecast.operator"]
+    groups = [group for group in shipped_groups() if group["name"] != "truecast.models"]
     series = inputs(scenario.series, namespace="system")
     assert not rule_test(tmp_path, groups, input_series=series, promql_expr_test=[firing(scenario, 'model=""')])
 

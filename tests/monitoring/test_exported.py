@@ -24,9 +24,11 @@ from tests.monitoring.support import (
     with_short_waits,
 )
 from tests.scaling.support import CHAT, KEY, Activator, model, settings
+from tests.support import haproxy
 from tests.support.model import model_folder
 from tests.support.orders import AN_ORDER, SCHEMAS
 from tests.support.redis import RedisServer, free_port
+from tests.support.shared_endpoint import Endpoint
 from tests.support.threaded_server import ThreadedServer
 from tests.support.waiting import eventually
 from truecast.engines.interface import EngineStats
@@ -100,6 +102,8 @@ async def operator_metrics():
         gauges.update(KEY, observed, status("CrashLoop"))
         gauges.update(KEY._replace(name="other"), observed, status("Suspended"))
         metrics.AUTOSCALER_HEALTHY.labels(*KEY).set(1)
+        metrics.SHARED_ENDPOINT_READY.labels(KEY.namespace).set(2)
+        metrics.SHARED_ENDPOINT_CHECKSUM.labels(KEY.namespace).set(1)
         metrics.API_REQUESTS.labels("GET", "Pod", 500).inc()
         yield listener.server_port
     listener.shutdown()
@@ -135,10 +139,15 @@ async def prometheus(tmp_path_factory):
         server.engine.health = EngineStats(kv_cache_usage=0.5)
         server.engine.prefer({AN_ORDER.replace("1300", "-5"): 0.9, AN_ORDER: 0.1})  # so that a field is overridden
         activator = await stack.enter_async_context(Activator(upstream_port=server.port).running())
+        router = stack.enter_context(haproxy.Router([haproxy.server("model", server.port)]))
+        shared = Endpoint(tmp_path_factory.mktemp("routes"))
+        await stack.enter_async_context(shared({KEY.name: server.url}))
         of_model = {"namespace": KEY.namespace, "model": KEY.name}
         targets = {
             server.port: of_model | {"pod": "model", "revision": "first"},
             activator.settings.admin_port: of_model | {"pod": "activator"},
+            router.config.admin_port: of_model | {"pod": "router"},
+            shared.settings.admin_port: {"namespace": KEY.namespace, "pod": "shared"},
             await stack.enter_async_context(operator_metrics()): {"namespace": "system", "pod": "operator"},
         }
         url = stack.enter_context(running_prometheus(tmp_path_factory.mktemp("prometheus"), targets))
@@ -153,7 +162,7 @@ async def prometheus(tmp_path_factory):
             (await activator.client.post(CHAT, json=body)).raise_for_status()
             await asyncio.sleep(0.3)
             with contextlib.suppress(httpx.TransportError, json.JSONDecodeError):  # it is still starting
-                return await query("min(count_over_time(up[1m])) > 2 and count(up) == 3") and await query(
+                return await query(f"min(count_over_time(up[1m])) > 2 and count(up) == {len(targets)}") and await query(
                     f"{series.REQUEST_RATE} > 0 and {series.HAS_OWN_RULES} and ALERTS".replace("and", "and on ()")
                 )
 

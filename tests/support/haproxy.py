@@ -1,5 +1,6 @@
 """A real HAProxy, run by the router's own script with the router's own configuration."""
 
+import json
 import os
 import signal
 import subprocess
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import httpx
 import psutil
+from prometheus_client.parser import text_string_to_metric_families
 
 from tests.cluster.support.polling import until
 from tests.scaling.support import free_port
@@ -45,7 +47,8 @@ class Router:
         if self._tls:
             variables["TRUECAST_TLS_DIR"] = str(self._tls)
             files.append(self._tls / "tls.crt")
-        self._supervisor = subprocess.Popen(["sh", "-c", SUPERVISOR, "router", *files], env=variables)
+        with self._file.with_name("log").open("a") as log:
+            self._supervisor = subprocess.Popen(["sh", "-c", SUPERVISOR, "router", *files], env=variables, stdout=log)
         try:
             self.wait_for_a_new_process()
         except BaseException:
@@ -60,6 +63,15 @@ class Router:
             if process.is_running():
                 process.send_signal(signal.SIGKILL)
         self._folder.cleanup()
+
+    @property
+    def log(self):
+        return [json.loads(line) for line in self._file.with_name("log").read_text().splitlines()]
+
+    def metric(self, *names):
+        """The sum of these metrics' samples."""
+        families = text_string_to_metric_families(httpx.get(f"{self.admin_url}/metrics").text)
+        return sum(sample.value for family in families for sample in family.samples if sample.name in names)
 
     def change(self, **fields):
         self.config = replace(self.config, **fields)

@@ -20,6 +20,8 @@ from tests.support.haproxy import FOLDER, Router, server
 from tests.support.model import model_folder
 from tests.support.threaded_server import ThreadedServer
 from truecast.protocol.http import RETRY_STATUS
+from truecast_operator.children.balancing import BOUND_SLACK, CONVERSATION_HEADERS
+from truecast_operator.monitoring.series import ROUTER_FAILURES
 
 pytestmark = pytest.mark.tools
 
@@ -38,6 +40,9 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body, pod = self.rfile.read(int(self.headers["Content-Length"])), self.server
         pod.arrived += 1
+        if b"die" in body:
+            self.close_connection = True
+            return
         reply = json.dumps({"pod": pod.name, "digest": hashlib.sha256(body).hexdigest()}).encode()
         self.send_response(pod.status)
         self.send_header("Content-Length", str(len(reply)))
@@ -63,8 +68,8 @@ class Pod(ThreadingHTTPServer):
         """A health check ends its connection abruptly."""
 
 
-@pytest.fixture
-def pods():
+@contextlib.contextmanager
+def running_pods():
     released = threading.Event()
     started = [Pod(name, released) for name in "abcde"]
     for pod in started:
@@ -74,6 +79,18 @@ def pods():
     for pod in started:
         pod.shutdown()
         pod.server_close()
+
+
+@pytest.fixture
+def pods():
+    with running_pods() as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def two_routers():
+    with running_pods() as pods, routed(pods[:4]) as (_, one), routed(pods[3::-1]) as (_, other):
+        yield one, other
 
 
 @contextlib.contextmanager
@@ -110,6 +127,74 @@ def test_one_prefix_goes_to_one_pod_and_prefixes_are_spread(pods, body):
     assert set().union(*chosen) == set("abcd")
 
 
+SYSTEM = "You are an agent. " * 500
+
+
+def talk(turns, number, user=lambda text: {"role": "user", "content": text}, answer={"role": "assistant"}):  # noqa: B006
+    later = ({**answer, "content": f"Answer {turn}"} if turn % 2 == 0 else user("Go on") for turn in range(2 * turns))
+    return [user(f'Task {number}, which quotes {{"role": "assistant"}}'), *later]
+
+
+def agent(*messages):
+    return {"messages": [{"role": "system", "content": SYSTEM}, *messages]}
+
+
+@pytest.mark.parametrize(
+    "request_of",
+    [
+        lambda n, turn: {"json": agent(*talk(turn, n))},
+        lambda n, turn: {"content": json.dumps(agent(*talk(turn, n)), indent=1, sort_keys=True)},
+        lambda n, turn: {"json": agent({"role": "assistant", "content": "Welcome"}, *talk(turn, n))},
+        lambda n, turn: {"json": {"system": SYSTEM, "messages": talk(turn, n)}},
+        lambda n, turn: {"json": {"instructions": SYSTEM, "input": talk(turn, n, answer={"type": "function_call"})}},
+        lambda n, turn: {"json": agent(*talk(turn, n), {"role": "user", "content": "x" * 100_000 * turn})},
+        lambda n, turn: {"json": agent(*talk(1, turn)) | {"prompt_cache_key": f"key {n}"}},
+        *(
+            lambda n, turn, name=name: {"json": {"prompt_cache_key": str(turn)}, "headers": {name: f"a, {n}"}}
+            for name in CONVERSATION_HEADERS
+        ),
+    ],
+    ids=["chat", "sorted", "greeting", "messages", "responses", "large", "prompt_cache_key", *CONVERSATION_HEADERS],
+)
+def test_a_conversation_stays_on_its_pod_at_either_router_and_those_of_one_agent_are_spread(two_routers, request_of):
+    def pod(number, turn):
+        return two_routers[turn % 2].post(CHAT, **request_of(number, turn)).raise_for_status().json()["pod"]
+
+    chosen = [{pod(number, turn) for turn in (1, 2, 3)} for number in range(24)]
+    assert {len(each) for each in chosen} == {1}
+    assert set().union(*chosen) == set("abcd")
+
+
+def test_an_empty_key_or_header_is_no_key(two_routers):
+    def pod(prefix, headers):
+        return two_routers[0].post(CHAT, json=chat(prefix, prompt_cache_key=""), headers=headers).json()["pod"]
+
+    expected = [pod_of(two_routers[0], chat(prefix)) for prefix in PREFIXES]
+    assert [pod(prefix, {"x-session-id": ""}) for prefix in PREFIXES] == expected
+
+
+def test_a_body_full_of_near_matches_still_has_its_prefix(two_routers):
+    """A search that backtracked would reach PCRE's limit and fail, and the whole body would be the key."""
+    near = [{"messages": 1, "role": "user"}] * 7000
+    for prefix in PREFIXES[:12]:
+        assert pod_of(two_routers[0], chat(prefix) | {"more": near}) == pod_of(two_routers[0], chat(prefix))
+
+
+def test_under_load_a_busy_pod_loses_some_keys_and_other_pods_lose_none(pods):
+    with routed(pods[:4]) as (_, client), ThreadPoolExecutor(4) as threads:
+        home = {prefix: pod_of(client, chat(prefix)) for prefix in PREFIXES}
+        for _ in range(25):
+            pod_of(client, chat(next(prefix for prefix in PREFIXES if home[prefix] == "a")))
+        for name in "abcd":
+            threads.submit(pod_of, client, chat(next(prefix for prefix in PREFIXES if home[prefix] == name), "hold"))
+        until(lambda: sum(pod.arrived for pod in pods) == len(PREFIXES) + 25 + 4)
+        own = [prefix for prefix in PREFIXES if home[prefix] == "a"]
+        moved = [prefix for prefix in own if pod_of(client, chat(prefix)) != "a"]
+        taken = [prefix for prefix in PREFIXES if prefix not in own and pod_of(client, chat(prefix)) == "a"]
+        pods[0].released.set()
+    assert moved and not taken
+
+
 def test_a_new_pod_takes_prefixes_and_no_other_prefix_moves(pods):
     with routed(pods[1:]) as (router, client):
         before = [pod_of(client, chat(prefix)) for prefix in PREFIXES]
@@ -125,7 +210,7 @@ def test_a_popular_prefix_overflows_to_other_pods(pods):
         until(lambda: sum(pod.arrived for pod in pods) == 32)
         pods[0].released.set()
         # The two threads of HAProxy may each take a pod's last place.
-        assert max(Counter(each.result() for each in asked).values()) <= 32 / 4 * 1.25 + 1
+        assert max(Counter(each.result() for each in asked).values()) <= 32 / 4 * 1.25 + BOUND_SLACK + 1
 
 
 @pytest.mark.parametrize("size", [0, 10, 200_000, 8_000_000])
@@ -138,8 +223,9 @@ def test_a_body_passes_untouched(pods, size):
 @pytest.mark.parametrize("status", [RETRY_STATUS, 503])
 def test_a_request_that_a_pod_turns_away_goes_to_another(pods, status):
     pods[0].status = status
-    with routed(pods[:2]) as (_, client):
+    with routed(pods[:2]) as (router, client):
         assert {pod_of(client, chat(prefix)) for prefix in PREFIXES} == {"b"}
+        assert router.metric(*ROUTER_FAILURES) == 0
     assert pods[0].arrived
 
 
@@ -163,9 +249,20 @@ def test_the_activators_timeout_is_not_waited_for_again(pods):
 def test_with_no_pod_the_error_has_the_shape_of_the_api():
     with Router([]) as router:
         response = httpx.post(router.url + CHAT, json=chat("x"), timeout=30)
-        assert "haproxy_backend_status" in httpx.get(f"{router.admin_url}/metrics").text
+        assert router.metric(*ROUTER_FAILURES) == 1
     assert (response.status_code, response.json()["error"]["code"]) == (503, "not_ready")
     assert response.headers["retry-after"] == "5"
+
+
+def test_a_pod_that_dies_is_the_routers_failure_and_one_that_answers_an_error_is_not(pods):
+    with routed(pods[:1]) as (router, client):
+        assert pod_of(client, chat("x")) == "a"
+        pods[0].status = 500
+        assert (client.post(CHAT, json=chat("x")).status_code, router.metric(*ROUTER_FAILURES)) == (500, 0)
+        response = httpx.post(router.url + CHAT, json=chat("die"))
+        assert (response.status_code, response.json()["error"]["code"]) == (502, "server_error")
+        assert router.metric(*ROUTER_FAILURES)
+        until(lambda: [(line["status"], line["pod"]) for line in router.log] == [(500, "a"), (502, "a")], 5)
 
 
 def test_a_change_of_pods_ends_no_stream_and_no_idle_connection_reaches_an_old_pod(pods):
@@ -227,13 +324,19 @@ def test_real_pods_with_full_queues_are_passed_over_and_the_last_one_gives_its_4
         for prefix in PREFIXES[:16]:
             until(lambda: other.metric("truecast_requests_in_flight") == 0)
             assert httpx.post(router.url + CHAT, json=body | chat(prefix[:20])).status_code == 200
-        assert one.metric("truecast_requests_total", outcome="overloaded") > 0
+        assert one.metric("truecast_requests_total", outcome="turned_away") > 0
+        assert router.metric(*ROUTER_FAILURES) == 0
 
         other.engine.frozen = True
         stack.enter_context(httpx.stream("POST", other.url + CHAT, json=body))
-        refused = httpx.post(router.url + CHAT, json=body, timeout=30)
+        refused = httpx.post(router.url + CHAT, json=body, headers={"x-request-id": "mine"}, timeout=30)
         assert (refused.status_code, refused.headers["retry-after"]) == (429, "1")
-        assert refused.json()["error"]["code"] == "overloaded"
+        assert refused.json()["error"]["code"] == "overloaded" and refused.headers["x-request-id"] == "mine"
+        assert httpx.post(router.url + CHAT, json=body | {"service_tier": "flex"}).status_code == 429
+        assert router.metric(*ROUTER_FAILURES) == 1  # once for all the tries, and never for flex
+        assert [pod.metric("truecast_requests_total", outcome="overloaded") for pod in (one, other)] == [0, 0]
+        assert httpx.post(one.url + CHAT, json=body).status_code == 429
+        assert one.metric("truecast_requests_total", outcome="overloaded") == 1
 
 
 @pytest.mark.model
@@ -246,6 +349,6 @@ def test_an_address_that_has_passed_to_another_models_pod_is_dropped(pods):
 
 @pytest.mark.parametrize("wait_seconds", [60, 10**9])
 def test_haproxy_s_own_check_passes(wait_seconds, tmp_path):
-    with Router([], wait_seconds=wait_seconds) as router:
+    with Router([server("a", free_port())], wait_seconds=wait_seconds) as router:
         (tmp_path / "haproxy.cfg").write_text(router.config.text)
     subprocess.run([FOLDER / "haproxy", "-c", "-f", tmp_path / "haproxy.cfg"], env={"TMPDIR": tmp_path}, check=True)

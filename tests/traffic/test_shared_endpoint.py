@@ -10,16 +10,14 @@ import httpx
 import openai
 import pytest
 from aiohttp import web
-from prometheus_client.parser import text_string_to_metric_families
 
 from tests.scaling.support import free_port, listening
 from tests.support.model import model_folder
+from tests.support.shared_endpoint import Endpoint
 from tests.support.threaded_server import ThreadedServer
 from tests.support.waiting import eventually
 from truecast.protocol import http
 from truecast.protocol.api_keys import ApiKeys
-from truecast_operator.children.shared_routes import Route, Routes, checksum
-from truecast_operator.shared_endpoint.proxy import SharedEndpointSettings, serving
 
 HELLO = [{"role": "user", "content": "Hello"}]
 
@@ -36,33 +34,6 @@ def servers(tmp_path_factory):
 
     with ThreadedServer(spec("open")) as orders, ThreadedServer(spec("closed", servedNames=["org/x"]), keys=keys) as x:
         yield {"orders": orders.url, "org/x": x.url, "stopped": f"http://127.0.0.1:{free_port()}"}
-
-
-class Endpoint:
-    def __init__(self, folder):
-        self.file = folder / "routes.json"
-        listen = {"host": "127.0.0.1", "port": free_port(), "admin_port": free_port()}
-        self._settings = SharedEndpointSettings(routes=self.file, answer_seconds=60, **listen)
-
-    @contextlib.asynccontextmanager
-    async def __call__(self, urls):
-        self.route(urls)
-        async with serving(self._settings):
-            yield f"http://127.0.0.1:{self._settings.port}"
-
-    def route(self, urls):
-        routes = Routes(routes=[Route(model=name, url=url, seconds=60) for name, url in urls.items()])
-        self.file.with_suffix(".new").write_text(routes.model_dump_json())
-        self.file.with_suffix(".new").replace(self.file)
-
-    async def samples(self, name):
-        async with httpx.AsyncClient() as client:
-            text = (await client.get(f"http://127.0.0.1:{self._settings.admin_port}/metrics")).text
-        found = (sample for family in text_string_to_metric_families(text) for sample in family.samples)
-        return {tuple(each.labels.values()): each.value for each in found if each.name == f"truecast_{name}"}
-
-    async def has_loaded(self):
-        return await self.samples("shared_endpoint_routes_checksum") == {(): checksum(self.file.read_text())}
 
 
 @pytest.fixture

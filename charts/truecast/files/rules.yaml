@@ -9,13 +9,21 @@ groups:
     expr: |-
       sum by (namespace, model) (
         rate(truecast_requests_total{outcome=~"success|invalid|truncated|force_closed|overloaded|timeout|error"}[5m])
-        or rate(truecast_activator_requests_total{outcome=~"success|invalid|truncated|force_closed|overloaded|timeout|error"}[5m])
+        or rate(truecast_activator_requests_total{model!="", outcome=~"overloaded|timeout|error"}[5m])
+        or rate(truecast_shared_endpoint_requests_total{model!="", outcome=~"overloaded|timeout|error"}[5m])
+        or rate(haproxy_backend_connection_errors_total{model!="", proxy=~"pods|direct"}[5m])
+          + rate(haproxy_backend_response_errors_total{model!="", proxy=~"pods|direct"}[5m])
+          + rate(haproxy_backend_responses_denied_total{model!="", proxy=~"pods|direct"}[5m])
       )
   - record: model:truecast_failed_requests:rate5m
     expr: |-
       sum by (namespace, model) (
         rate(truecast_requests_total{outcome=~"overloaded|timeout|error"}[5m])
-        or rate(truecast_activator_requests_total{outcome=~"overloaded|timeout|error"}[5m])
+        or rate(truecast_activator_requests_total{model!="", outcome=~"overloaded|timeout|error"}[5m])
+        or rate(truecast_shared_endpoint_requests_total{model!="", outcome=~"overloaded|timeout|error"}[5m])
+        or rate(haproxy_backend_connection_errors_total{model!="", proxy=~"pods|direct"}[5m])
+          + rate(haproxy_backend_response_errors_total{model!="", proxy=~"pods|direct"}[5m])
+          + rate(haproxy_backend_responses_denied_total{model!="", proxy=~"pods|direct"}[5m])
       )
   - alert: TruecastErrorBudgetBurn
     expr: |-
@@ -262,7 +270,7 @@ groups:
       (
         (
           sum by (namespace, model) (truecast_requests_queued) > 0.8 * sum by (namespace, model) (truecast_queue_capacity)
-          or sum by (namespace, model) (increase(truecast_requests_total{outcome="overloaded"}[5m])) > 0
+          or sum by (namespace, model) (increase(truecast_requests_total{outcome=~"overloaded|turned_away"}[5m])) > 0
         ) unless on (namespace, model) model:truecast_resting:bool
       ) unless on (namespace, model) model:truecast_has_own_rules:bool
     for: 10m
@@ -404,6 +412,20 @@ groups:
       summary: A model does not start for its held requests.
       description: Requests for {{ $labels.namespace }}/{{ $labels.model }} are held, and no pod becomes ready in time to answer them.
       runbook_url: http://truecast-operator.truecast.svc:8080/runbooks/TruecastWakeFailing.md
+  - alert: TruecastActivatorDegraded
+    expr: |-
+      (
+        (
+          max by (namespace, model) (truecast_model_ready_activators) < 2
+        ) unless on (namespace, model) max by (namespace, model) (truecast_model_condition{condition="Ready", status="False", reason=~"Suspended|ScaledToZero"})
+      ) unless on (namespace, model) model:truecast_has_own_rules:bool
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: A model's activator has no spare pod.
+      description: Only {{ $value | printf "%.0f" }} of the two activator pods of {{ $labels.namespace }}/{{ $labels.model }} are ready.
+      runbook_url: http://truecast-operator.truecast.svc:8080/runbooks/TruecastActivatorDegraded.md
 - name: truecast.operator
   interval: 30s
   rules:
@@ -427,3 +449,38 @@ groups:
       summary: The Truecast operator fails to reconcile.
       description: '{{ $value | humanizePercentage }} of the reconciles of the operator in {{ $labels.namespace }} fail.'
       runbook_url: http://truecast-operator.truecast.svc:8080/runbooks/TruecastReconcileErrors.md
+- name: truecast.shared-endpoints
+  interval: 30s
+  rules:
+  - alert: TruecastSharedEndpointDown
+    expr: max by (namespace) (truecast_operator_shared_endpoint_ready_replicas) == 0
+    for: 5m
+    labels:
+      severity: critical
+    annotations:
+      summary: A namespace's shared endpoint does not answer.
+      description: The shared endpoint of {{ $labels.namespace }} has no ready pod, so no model can be reached through it.
+      runbook_url: http://truecast-operator.truecast.svc:8080/runbooks/TruecastSharedEndpointDown.md
+  - alert: TruecastSharedEndpointOverloaded
+    expr: |-
+      (sum by (namespace) (increase(truecast_shared_endpoint_requests_total{outcome="overloaded"}[10m])) >= 5)
+      / sum by (namespace) (increase(truecast_shared_endpoint_requests_total[10m])) > 0.01
+    for: 10m
+    labels:
+      severity: warning
+    annotations:
+      summary: A namespace's shared endpoint is short of memory.
+      description: The shared endpoint of {{ $labels.namespace }} itself refuses {{ $value | humanizePercentage }} of its requests with a 429.
+      runbook_url: http://truecast-operator.truecast.svc:8080/runbooks/TruecastSharedEndpointOverloaded.md
+  - alert: TruecastSharedEndpointStale
+    expr: |-
+      count by (namespace) (
+        truecast_shared_endpoint_routes_checksum != on (namespace) group_left () max by (namespace) (truecast_operator_shared_endpoint_routes_checksum)
+      )
+    for: 10m
+    labels:
+      severity: warning
+    annotations:
+      summary: A namespace's shared endpoint has old routes.
+      description: '{{ $value | printf "%.0f" }} pods of the shared endpoint of {{ $labels.namespace }} do not know which models have joined or left.'
+      runbook_url: http://truecast-operator.truecast.svc:8080/runbooks/TruecastSharedEndpointStale.md

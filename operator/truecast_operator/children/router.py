@@ -30,7 +30,8 @@ trap 'stopping=1' TERM USR1
 until [ -n "$stopping" ]; do
   state=$(cat "$@" | cksum)
   if [ "$state" != "$loaded" ]; then
-    haproxy -D -f "$1" -p "$TMPDIR/pid" ${{loaded:+-x "$TMPDIR/socket" -sf $(cat "$TMPDIR/pid")}} && loaded=$state
+    haproxy -D -f "$1" -p "$TMPDIR/pid" ${{loaded:+-x "$TMPDIR/socket" -sf $(cat "$TMPDIR/pid")}} 3>&1 &&
+      loaded=$state
   fi
   sleep 0.5
 done

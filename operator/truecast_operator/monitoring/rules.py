@@ -14,6 +14,7 @@ from truecast_operator.kube.kinds import Key, Object
 from truecast_operator.monitoring.alert import Alert
 from truecast_operator.monitoring.burn_alerts import availability_alerts, latency_alerts
 from truecast_operator.monitoring.fleet_alerts import STOPPED_REASONS, fleet_alerts, operator_alerts, wake_alert
+from truecast_operator.monitoring.proxy_alerts import activator_alert, proxy_failure_rates, shared_endpoint_alerts
 from truecast_operator.monitoring.series import (
     ANSWERED,
     BY_MODEL,
@@ -36,6 +37,7 @@ def shared_groups(settings: MonitoringValues) -> list[Object]:
     return [
         _group("truecast.models", [*_records(), *_rules(alerts, settings, {})]),
         _group("truecast.operator", _rules(operator_alerts(), settings, {})),
+        _group("truecast.shared-endpoints", _rules(shared_endpoint_alerts(), settings, {})),
     ]
 
 
@@ -56,19 +58,15 @@ def _model_alerts(scope: Scope, objectives: Objectives) -> Iterator[Alert]:
     ):
         yield _unless(INACTIVE, alert)
     stopped = scope.condition("Ready", "False", one_of("reason", STOPPED_REASONS))
-    yield _unless(stopped, wake_alert(scope))
+    yield from (_unless(stopped, alert) for alert in (wake_alert(scope), activator_alert(scope)))
 
 
 def _records() -> Iterator[Object]:
     inactive = Scope()("truecast_model_condition", 'condition="Ready"', one_of("reason", ("Idle", *STOPPED_REASONS)))
     yield {"record": INACTIVE, "expr": f"max {BY_MODEL} ({inactive})"}
-    # Invalid and cancelled requests count as neither good nor bad. Of the activator's outcomes, only the failures match
-    # these lists, so a forwarded request is not counted twice.
+    # Refused and cancelled requests count as neither good nor bad. A forwarded request is counted only by its pod.
     for name, outcomes in ((REQUEST_RATE, (*ANSWERED, *FAILED)), (FAILURE_RATE, FAILED)):
-        rates = (
-            f"rate({counter}{{{one_of('outcome', outcomes)}}}[5m])"
-            for counter in ("truecast_requests_total", "truecast_activator_requests_total")
-        )
+        rates = (f"rate(truecast_requests_total{{{one_of('outcome', outcomes)}}}[5m])", *proxy_failure_rates())
         yield {"record": name, "expr": f"sum {BY_MODEL} (\n{indent(_union(rates), '  ')}\n)"}
 
 

@@ -16,6 +16,10 @@ FIRST_TOKEN = "truecast_time_to_first_token_seconds"
 AT_TOKEN_LIMIT = ("truncated", "force_closed")
 ANSWERED = ("success", "invalid", *AT_TOKEN_LIMIT)
 FAILED = ("overloaded", "timeout", "error")
+# A router's own failures: it found no pod, its pod did not answer, or its last try was turned away.
+ROUTER_FAILURES = tuple(
+    f"haproxy_backend_{name}_total" for name in ("connection_errors", "response_errors", "responses_denied")
+)
 
 # These series are written by recording rules, once every EVALUATION_SECONDS.
 EVALUATION_SECONDS = 30

@@ -5,6 +5,7 @@ Each alert on a ratio also requires a minimum number of events, so that a few re
 
 from collections.abc import Iterator
 
+from truecast.protocol.http import TURNED_AWAY
 from truecast_operator.monitoring.alert import COUNT, DURATION, MODEL, PERCENT, SCHEMA, Alert, Severity
 from truecast_operator.monitoring.series import ANSWERED, AT_TOKEN_LIMIT, BY_MODEL, FIRST_TOKEN, Scope, one_of
 
@@ -24,7 +25,7 @@ def answer_alerts(scope: Scope) -> Iterator[Alert]:
     def per_schema(counter: str, *matchers: str) -> str:
         return f"sum by (namespace, model, schema) (increase({scope(counter, *matchers)}[30m]))"
 
-    overloaded = scope.increase("truecast_requests_total", "5m", 'outcome="overloaded"')
+    overloaded = scope.increase("truecast_requests_total", "5m", one_of("outcome", ("overloaded", TURNED_AWAY)))
     yield Alert(
         "TruecastQueueSaturated",
         Severity.TICKET,

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from prometheus_client.parser import text_string_to_metric_families
 
 from truecast.measure.statistics import Proportion
+from truecast.protocol.http import TURNED_AWAY
 from truecast.spec.release import Canary
 from truecast_operator.monitoring.series import ANSWERED, AT_TOKEN_LIMIT, FAILED
 
@@ -21,6 +22,8 @@ MIN_BAD_REQUESTS = 3
 _OUTCOMES, _DURATION = "truecast_requests_total", "truecast_request_duration_seconds"
 _REJECTED, _RESAMPLED = "truecast_validation_failures_total", "truecast_resamples_total"
 _SECONDS, _BUCKET = f"{_DURATION}_sum", "le="
+# The router hides from clients that a canary turns requests away, but it is the revision's fault all the same.
+_ERRORS = (*FAILED, TURNED_AWAY)
 _Z_95 = 1.96
 
 
@@ -41,7 +44,7 @@ def parse_totals(metrics: bytes) -> Totals | None:
 
 def requests(totals: Totals) -> int:
     """Those that the revision has worked on to their end."""
-    return _count(totals, *ANSWERED, *FAILED)
+    return _count(totals, *ANSWERED, *_ERRORS)
 
 
 def regressions(old: Totals, new: Totals, spec: Canary) -> Iterator[str]:
@@ -66,7 +69,7 @@ def _rates(totals: Totals) -> Iterator[tuple[str, Proportion | None]]:
         # Clients' own mistakes reach both revisions alike, so a difference is the revision's doing.
         ("refused requests", _count(totals, "refused"), arrived),
         ("requests that the client gave up on", _count(totals, "cancelled"), arrived),
-        ("errors", _count(totals, *FAILED), requests(totals)),
+        ("errors", _count(totals, *_ERRORS), requests(totals)),
         ("validation failures", _count(totals, _REJECTED), _count(totals, *ANSWERED, _RESAMPLED)),
         ("truncated answers", _count(totals, *AT_TOKEN_LIMIT), _count(totals, *ANSWERED)),
     ):

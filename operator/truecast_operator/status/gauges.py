@@ -16,6 +16,7 @@ _HELP_TEXTS = {
     "condition": "1 for the current status and reason of each of a model's conditions.",
     "desired_replicas": "Pods that the model's Deployment asks for.",
     "ready_replicas": "Pods that can answer.",
+    "ready_activators": "Ready pods of the activator of a model that scales to zero.",
     "max_replicas": "spec.autoscaling.maxReplicas.",
     "target_concurrency": "spec.autoscaling.targetConcurrency.",
     "canary_percent": "The percentage of the requests that a canary gets.",
@@ -68,6 +69,8 @@ def _samples(observed: Observed, status: Object) -> Iterator[Sample]:
     if autoscaling := observed.resource["spec"].get("autoscaling"):
         yield "max_replicas", {}, autoscaling["maxReplicas"]
         yield "target_concurrency", {}, autoscaling["targetConcurrency"]
+        if autoscaling.get("minReplicas") == 0:
+            yield "ready_activators", {}, len(observed.ready_activators)
     faults = (pod.fault for pod in (*observed.pods, *observed.workers))
     for reason, count in Counter(fault.reason for fault in faults if fault).items():
         yield "pod_faults", {"reason": reason}, count

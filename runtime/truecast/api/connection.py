@@ -12,7 +12,13 @@ from truecast.api.streaming import EventStream, StreamWriter, send_body
 from truecast.protocol import http
 from truecast.protocol.api_keys import KEY_HEADERS, Credentials
 from truecast.protocol.body import read_body
-from truecast.protocol.errors import ClientDisconnectedError, DeadlineError, OverloadedError, RequestError
+from truecast.protocol.errors import (
+    ClientDisconnectedError,
+    DeadlineError,
+    NotReadyError,
+    OverloadedError,
+    RequestError,
+)
 
 ON_DISCONNECT = "truecast.on_disconnect"
 """The key in a request's scope of a function that the listener calls. ASGI's own way takes a task for each request."""
@@ -30,6 +36,7 @@ class Connection:
         self._stream: EventStream | None = None
         self._deadline: asyncio.Timeout | None = None
         self._interruption: RequestError | None = None
+        self._is_turned_away = False
         scope[ON_DISCONNECT] = self._on_disconnect
 
     @property
@@ -70,6 +77,12 @@ class Connection:
         self._stream = EventStream(self._send, writer, self._on_disconnect)
         return self._stream
 
+    def leave_to_router(self, error: RequestError | None, outcome: str) -> str:
+        """Return the outcome to count. A refusal that a router may yet make good is not this pod's failure."""
+        is_refusal = isinstance(error, OverloadedError | NotReadyError) and outcome == error.outcome
+        self._is_turned_away = is_refusal and _ROUTER_HEADER in self._headers and not self.is_streaming
+        return http.TURNED_AWAY if self._is_turned_away else outcome
+
     def refusal(self, error: RequestError) -> bytes:
         return orjson.dumps(http.error_body(error, self._scope["path"]))
 
@@ -84,6 +97,7 @@ class Connection:
             is_for_router = isinstance(error, OverloadedError) and _ROUTER_HEADER in self._headers
             status = http.RETRY_STATUS if is_for_router else error.status
             headers += [(name.encode(), value.encode()) for name, value in error.headers.items()]
+            headers += [(_ROUTER_HEADER, b"1")] if self._is_turned_away else []
         await self._send({"type": "http.response.start", "status": status, "headers": headers})
         await send_body(self._send, body, is_last=True)
 

@@ -82,7 +82,8 @@ class Handler:
                     error = ServerError("the server failed; search its log for this request's id to find the cause")
                 finally:
                     state.connections.discard(connection)
-                _record(exchange, reservation, error, span, {"path": scope["path"], "seconds": _since(arrived)})
+                details = {"path": scope["path"], "seconds": _since(arrived)}
+                _record(exchange, connection, reservation, error, span, details)
             if error:
                 ending = exchange.ending(error) if connection.is_streaming else connection.refusal(error)
             del exchange  # the answers take far more memory than their bytes, which a slow client may keep waiting
@@ -107,13 +108,20 @@ async def _read(exchange: Exchange, connection: Connection, reservation: Reserva
 
 
 def _record(
-    exchange: Exchange, reservation: Reservation | None, error: RequestError | None, span: Span, details: Json
+    exchange: Exchange,
+    connection: Connection,
+    reservation: Reservation | None,
+    error: RequestError | None,
+    span: Span,
+    details: Json,
 ) -> None:
     """An error's message may quote the client, so only its code is logged."""
     outcome = error.outcome if error else exchange.outcome
     details |= {"status": error.status, "code": error.code} if error else {"status": 200}
     if reservation:
         outcome = reservation.finish(outcome, has_failed=error is not None)
+    outcome = connection.leave_to_router(error, outcome)
+    if reservation:
         exchange.state.metrics.key_requests.labels(reservation.account.label, outcome).inc()
         details["key"] = reservation.account.label
     if span.is_recording():

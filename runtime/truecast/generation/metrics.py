@@ -7,6 +7,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 from truecast.constraints.options import Backend
 from truecast.generation.events import Answer
 from truecast.generation.limits import MAX_FIELD_LABELS
+from truecast.protocol.http import TURNED_AWAY
 
 INLINE_SCHEMA = "(request)"
 NO_SCHEMA = NO_KEY = "(none)"
@@ -23,6 +24,7 @@ OUTCOMES = (
     "error",
     "deferred",
     "limited",
+    TURNED_AWAY,
 )
 
 _WAIT_BUCKETS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 5, 10, 20, 30, 60, 120, 300, 600)

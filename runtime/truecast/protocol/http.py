@@ -40,6 +40,9 @@ REQUEST_ID_HEADER = "x-request-id"
 # status, and the router turns it back into a 429 if no pod has room.
 ROUTER_HEADER = "x-truecast-router"
 RETRY_STATUS = 425
+# The outcome of a request that a router may send elsewhere. The pod's response then has the router's header too, which
+# tells the router to count the failure if no other pod answers.
+TURNED_AWAY = "turned_away"
 
 # This is longer than clients and proxies keep an idle connection, so they never send on one that is being closed.
 KEEP_ALIVE_SECONDS = 620
