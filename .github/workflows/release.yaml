@@ -56,6 +56,7 @@ jobs:
       matrix:
         include:
           - {name: vllm, file: runtime/vllm.Dockerfile, options: ""}
+          - {name: sglang, file: runtime/sglang.Dockerfile, options: ""}
           - {name: tensorrt, file: runtime/tensorrt.Dockerfile, options: ""}
     runs-on: ${{ vars.LARGE_RUNNER }}
     env: *image-variables

@@ -49,6 +49,7 @@ runtime:
   images:
     tensorrt: {repository: truecast-tensorrt, tag: "", digest: ""}
     transformers: {repository: truecast-cpu, tag: "", digest: ""}
+    sglang: {repository: truecast-sglang, tag: "", digest: ""}
     vllm: {repository: truecast-vllm, tag: "", digest: ""}
     # For `engine: VLLM` with `gpus: 0`.
     vllmCpu: {repository: truecast-vllm-cpu, tag: "", digest: ""}

@@ -54,6 +54,7 @@ def test_image_names(helm):
     assert settings.runtime_images == {
         "tensorrt": f"other.example/gpu@{digest}",
         "transformers": f"example.com/ml/truecast-cpu:{tag}",
+        "sglang": f"example.com/ml/truecast-sglang:{tag}",
         "vllm": f"example.com/ml/truecast-vllm:{tag}",
         "vllmCpu": f"example.com/ml/truecast-vllm-cpu:{tag}",
     }

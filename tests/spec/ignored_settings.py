@@ -30,6 +30,8 @@ IGNORED_SPECS = [
     ("kvCache", CPU | {"tuning": {"kvCache": {"reusePrefixes": False}}}),
     ("images", CPU | {"serving": {"images": {"maxCount": 2}}}),
     ("images", {"serving": {"images": {"allowedHosts": ["example.com"]}}}),
+    ("images", {"engine": "SGLang", "serving": {"images": {"maxCount": 2}}}),
+    ("speculation", {"engine": "SGLang", "tuning": {"speculation": {"method": "Grammar"}}}),
     ("allowedHosts", {"engine": "VLLM", "serving": {"images": {"maxCount": 0, "allowedHosts": ["example.com"]}}}),
     ("memoryPercent", {"engine": "VLLM", "gpus": 0, "tuning": {"kvCache": {"memoryPercent": 50}}}),
     ("would not use", resources("requests", {SLICE: 2})),

@@ -112,6 +112,8 @@ spec:
                 size(self.adapters) > 0)
             - message: Transformers cannot run one replica on several nodes
               rule: self.engine != 'Transformers' || self.nodes == 1
+            - message: SGLang cannot run one replica on several nodes
+              rule: self.engine != 'SGLang' || self.nodes == 1
             - message: write gpuResource with its domain, as `kubectl describe node` lists it, such as
                 nvidia.com/mig-3g.40gb
               rule: "!has(self.gpuResource) || self.gpuResource.matches('^[a-z0-9][-a-z0-9.]*/[-A-Za-z0-9_.]+$')"
@@ -217,6 +219,17 @@ spec:
               rule: "!(self.engine == 'Transformers' && (has(self.tuning.speculation) && !(self.tuning.speculation.method
                 in ['Grammar', 'Disabled']))) || oldSelf.hasValue() && (oldSelf.value().engine == 'Transformers' && (has(oldSelf.value().tuning.speculation)
                 && !(oldSelf.value().tuning.speculation.method in ['Grammar', 'Disabled'])))"
+            - message: serving.images has no effect on the engine SGLang
+              optionalOldSelf: true
+              rule: "!(self.engine == 'SGLang' && (has(self.serving.images.allowedHosts) && size(self.serving.images.allowedHosts)
+                > 0 || !(self.serving.images.maxCount in [0, 8]))) || oldSelf.hasValue() && (oldSelf.value().engine == 'SGLang'
+                && (has(oldSelf.value().serving.images.allowedHosts) && size(oldSelf.value().serving.images.allowedHosts)
+                > 0 || !(oldSelf.value().serving.images.maxCount in [0, 8])))"
+            - message: tuning.speculation with Grammar has no effect on the engine SGLang
+              optionalOldSelf: true
+              rule: "!(self.engine == 'SGLang' && (has(self.tuning.speculation) && self.tuning.speculation.method == 'Grammar'))
+                || oldSelf.hasValue() && (oldSelf.value().engine == 'SGLang' && (has(oldSelf.value().tuning.speculation) &&
+                oldSelf.value().tuning.speculation.method == 'Grammar'))"
             - message: tuning.kvCache.memoryPercent has no effect without a GPU
               optionalOldSelf: true
               rule: '!(has(self.gpus) && self.gpus == 0 && has(self.tuning.kvCache.memoryPercent) && self.tuning.kvCache.memoryPercent
@@ -232,13 +245,13 @@ spec:
               optionalOldSelf: true
               rule: "!(has(self.pod.resources.requests) && self.pod.resources.requests.exists(name, name.matches('^nvidia[.]com/(mig-.+|gpu[.]shared)$')
                 && (!(type(self.pod.resources.requests[name]) == int ? self.pod.resources.requests[name] == 1 : self.pod.resources.requests[name]
-                == '1') || (has(self.gpus) ? self.gpus != 1 : !(self.engine in ['TensorRTLLM', 'VLLM'])) || self.nodes !=
-                1 || has(self.gpuResource) || has(self.gpuClaimTemplateName) || !self.pod.resources.requests.exists_one(name,
+                == '1') || (has(self.gpus) ? self.gpus != 1 : !(self.engine in ['TensorRTLLM', 'VLLM', 'SGLang'])) || self.nodes
+                != 1 || has(self.gpuResource) || has(self.gpuClaimTemplateName) || !self.pod.resources.requests.exists_one(name,
                 name.matches('^nvidia[.]com/(mig-.+|gpu[.]shared)$'))))) || oldSelf.hasValue() && (has(oldSelf.value().pod.resources.requests)
                 && self.pod.resources.requests.all(name, !name.matches('^nvidia[.]com/(mig-.+|gpu[.]shared)$') || name in
                 oldSelf.value().pod.resources.requests && (!(type(oldSelf.value().pod.resources.requests[name]) == int ? oldSelf.value().pod.resources.requests[name]
                 == 1 : oldSelf.value().pod.resources.requests[name] == '1') || (has(oldSelf.value().gpus) ? oldSelf.value().gpus
-                != 1 : !(oldSelf.value().engine in ['TensorRTLLM', 'VLLM'])) || oldSelf.value().nodes != 1 || has(oldSelf.value().gpuResource)
+                != 1 : !(oldSelf.value().engine in ['TensorRTLLM', 'VLLM', 'SGLang'])) || oldSelf.value().nodes != 1 || has(oldSelf.value().gpuResource)
                 || has(oldSelf.value().gpuClaimTemplateName) || !self.pod.resources.requests.exists_one(name, name.matches('^nvidia[.]com/(mig-.+|gpu[.]shared)$')))))"
             - message: 'gpus has no effect while pod.resources.requests has the gpuResource too: remove it there'
               optionalOldSelf: true
@@ -250,13 +263,13 @@ spec:
               optionalOldSelf: true
               rule: "!(has(self.pod.resources.limits) && self.pod.resources.limits.exists(name, name.matches('^nvidia[.]com/(mig-.+|gpu[.]shared)$')
                 && (!(type(self.pod.resources.limits[name]) == int ? self.pod.resources.limits[name] == 1 : self.pod.resources.limits[name]
-                == '1') || (has(self.gpus) ? self.gpus != 1 : !(self.engine in ['TensorRTLLM', 'VLLM'])) || self.nodes !=
-                1 || has(self.gpuResource) || has(self.gpuClaimTemplateName) || !self.pod.resources.limits.exists_one(name,
+                == '1') || (has(self.gpus) ? self.gpus != 1 : !(self.engine in ['TensorRTLLM', 'VLLM', 'SGLang'])) || self.nodes
+                != 1 || has(self.gpuResource) || has(self.gpuClaimTemplateName) || !self.pod.resources.limits.exists_one(name,
                 name.matches('^nvidia[.]com/(mig-.+|gpu[.]shared)$'))))) || oldSelf.hasValue() && (has(oldSelf.value().pod.resources.limits)
                 && self.pod.resources.limits.all(name, !name.matches('^nvidia[.]com/(mig-.+|gpu[.]shared)$') || name in oldSelf.value().pod.resources.limits
                 && (!(type(oldSelf.value().pod.resources.limits[name]) == int ? oldSelf.value().pod.resources.limits[name]
                 == 1 : oldSelf.value().pod.resources.limits[name] == '1') || (has(oldSelf.value().gpus) ? oldSelf.value().gpus
-                != 1 : !(oldSelf.value().engine in ['TensorRTLLM', 'VLLM'])) || oldSelf.value().nodes != 1 || has(oldSelf.value().gpuResource)
+                != 1 : !(oldSelf.value().engine in ['TensorRTLLM', 'VLLM', 'SGLang'])) || oldSelf.value().nodes != 1 || has(oldSelf.value().gpuResource)
                 || has(oldSelf.value().gpuClaimTemplateName) || !self.pod.resources.limits.exists_one(name, name.matches('^nvidia[.]com/(mig-.+|gpu[.]shared)$')))))"
             - message: 'gpus has no effect while pod.resources.limits has the gpuResource too: remove it there'
               optionalOldSelf: true
@@ -346,12 +359,13 @@ spec:
                 type: boolean
                 default: false
               engine:
-                description: The inference engine. TensorRTLLM runs on NVIDIA GPUs. VLLM runs on NVIDIA GPUs, or on a
-                  CPU when gpus is 0. Transformers runs on a CPU.
+                description: The inference engine. TensorRTLLM runs on NVIDIA GPUs. VLLM and SGLang run on NVIDIA GPUs,
+                  or on a CPU when gpus is 0. Transformers runs on a CPU.
                 enum:
                 - TensorRTLLM
                 - Transformers
                 - VLLM
+                - SGLang
                 type: string
                 default: TensorRTLLM
               gpus:
@@ -591,7 +605,7 @@ spec:
                   maxBatchSize:
                     description: The maximum number of requests that one pod generates answers for at the same time. On
                       GPUs, the default is that of `vllm serve` for VLLM, such as 1024 on an H100, and 256 for
-                      TensorRTLLM. On a CPU it is 64.
+                      TensorRTLLM. SGLang derives it from the size of its KV cache. On a CPU it is 64.
                     minimum: 1
                     type: integer
                   kvCache:
@@ -602,9 +616,9 @@ spec:
                     properties:
                       memoryPercent:
                         description: The percentage of GPU memory to use. For TensorRTLLM, this is the cache's share of
-                          the memory that is free after the weights are loaded, and the default is 90. For VLLM, it is
-                          the share of the whole GPU for the weights and the cache together, and by default vLLM
-                          measures what fits.
+                          the memory that is free after the weights are loaded, and the default is 90. For VLLM and
+                          SGLang, it is the share of the whole GPU for the weights and the cache together, and by
+                          default the engine works out what fits.
                         maximum: 99
                         minimum: 1
                         type: integer
@@ -682,8 +696,9 @@ spec:
                   engineOptions:
                     description: Additional engine arguments, under the engine's own names. For TensorRT-LLM these are
                       arguments of its LLM class, such as max_num_tokens. For vLLM they are fields of EngineArgs, such
-                      as max_num_batched_tokens. An argument is refused if this resource has a field for it, if it runs
-                      code, or if it could weaken a constraint.
+                      as max_num_batched_tokens. For SGLang they are fields of ServerArgs, such as chunked_prefill_size.
+                      An argument is refused if this resource has a field for it, if it runs code, or if it could weaken
+                      a constraint.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
               serving:

@@ -3,6 +3,7 @@
 import importlib.util
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from typing import Any
 
 
@@ -26,28 +27,32 @@ class OptionRules:
     """The restrictions on an engine's tuning.engineOptions."""
 
     reserved: Mapping[str, str] = field(default_factory=dict)
-    """Maps a reason to the space-separated options that are refused for it. `a.b` is the member b of the option a."""
+    """Maps a reason to the space-separated options that are refused for it. `a.b` is the member b of the option a,
+    and `*` stands for any text."""
 
     objects: tuple[str, ...] = ()
     """Options that must be objects, because Truecast sets some of their members."""
 
     def check(self, options: Mapping[str, Any]) -> None:
         """Raise ValueError if the options break a rule."""
-        reasons = {name: reason for reason, names in self.reserved.items() for name in names.split()}
         for name, value in options.items():
             if name.startswith("_"):
                 raise ValueError(f"engineOptions.{name} cannot be set: it is private to the engine")
-            if reasons and "-" in name:  # an engine that reserves nothing ignores its options
+            if self.reserved and "-" in name:  # an engine that reserves nothing ignores its options
                 argument = name.lstrip("-").replace("-", "_")
                 raise ValueError(
-                    f"engineOptions.{name} cannot be set: {reasons.get(argument, f'write it as {argument}')}"
+                    f"engineOptions.{name} cannot be set: {self._reason(argument) or f'write it as {argument}'}"
                 )
             if name in self.objects and not isinstance(value, dict):
                 raise ValueError(f"engineOptions.{name} must be an object")
             members = value if isinstance(value, dict) else {}
             for path in (name, *(f"{name}.{member}" for member in members)):
-                if path in reasons:
-                    raise ValueError(f"engineOptions.{path} cannot be set: {reasons[path]}")
+                if reason := self._reason(path):
+                    raise ValueError(f"engineOptions.{path} cannot be set: {reason}")
+
+    def _reason(self, path: str) -> str | None:
+        pairs = ((name, reason) for reason, names in self.reserved.items() for name in names.split())
+        return next((reason for name, reason in pairs if fnmatchcase(path, name)), None)
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,6 +9,7 @@ class EngineName(StrEnum):
     TENSORRT_LLM = "TensorRTLLM"
     TRANSFORMERS = "Transformers"
     VLLM = "VLLM"
+    SGLANG = "SGLang"
 
 
 DEFAULT_ENGINE = EngineName.TENSORRT_LLM
@@ -126,6 +127,73 @@ _VLLM = EngineProfile(
     ),
 )
 
+_SGLANG = EngineProfile(
+    title="SGLang",
+    package="sglang",
+    how_to_install="use the SGLang image, or run `make sglang` and then .venv-sglang/bin/truecast",
+    engine_class="truecast.engines.sglang.engine:SglangEngine",
+    checks_class="truecast.engines.sglang.checks:SglangChecks",
+    xgrammar_releases=("0.2.9",),
+    # FlashInfer writes to the image's file system.
+    on_gpus=PodRequirements(image="sglang", liveness_period_seconds=2, writes_to_its_image=True),
+    on_cpu=PodRequirements(image="sglang", liveness_period_seconds=2),
+    ignored_fields=("serving.images", "tuning.speculation with Grammar"),
+    has_lora=True,
+    kv_percent_is_of_whole_gpu=True,
+    usual_memory_percent=85,
+    options=OptionRules(
+        reserved={
+            _UNDERMINES: (
+                "grammar_backend constrained_json_* enable_strict_thinking is_embedding dllm_* *watermark watermark_* "
+                "allow_auto_truncate enable_mis prefill_only_* rl_on_policy_target mlx_* speculative_accept_*"
+            ),
+            _OWN_TOKENIZER: "tokenizer_* detokenizer_* skip_tokenizer_init *_tokenizer *_tokenizer_*",
+            _RUNS_CODE: (
+                "trust_remote_code enable_custom_logit_processor custom_* forward_hooks stat_loggers sidecar* "
+                "model_loader_extra_config json_model_override_args decrypted_* radix_cache_backend "
+                "hicache_storage_backend* *_external_linker* *lmcache* *flexkv* cuda_graph_persistence* "
+                "init_expert_location modelopt_* quantize_and_serve msprobe_* debug_tensor_dump_*"
+            ),
+            _TENSOR_PARALLEL: (
+                "tp_size pp_* dp_size attn_dp_size attn_cp_size dcp_size enable_prefill_cp use_ray device base_gpu_id "
+                "gpu_id_step"
+            ),
+            "a replica on SGLang is one pod": (
+                "nnodes node_rank dist_init_addr gated_launch_port disaggregation_* enable_pd_role_switch decoupled_* "
+                "encoder_* language_only *elastic_* ep_join_*"
+            ),
+            "thinking is detected; set serving.reasoning to override that": "reasoning_parser strip_thinking_cache",
+            "tools need no option; set serving.toolSyntax to override their syntax": "tool_call_parser tool_server",
+            "set serving.sampling": "sampling_defaults preferred_sampling_params",
+            "set serving.chatTemplateRef": "*chat_template* completion_template",
+            "set spec.adapters and tuning.lora": "enable_lora lora_paths max_lora_rank max_*loras*",
+            "set spec.access": "*api_key *ssl_*",
+            "it publishes or stores the tokens of prompts": "kv_events_config log_requests* crash_dump_folder",
+            "it belongs to a part of SGLang's server that Truecast replaces": (
+                "host port fastapi_* *http* grpc_* uvicorn_* *warmup* stream_* *streaming_* batch_notify_size asr_* "
+                "enable_response_store file_storage_path enable_cache_report return_* enable_return_* *_metrics* "
+                "*_buckets bucket_* extra_metric_labels enable_trace trace_modules otlp_* load_publish_endpoint"
+            ),
+            "set spec.model and spec.revision": (
+                "model_path revision delete_ckpt_after_loading remote_instance_* modelexpress_config weight_cache_* "
+                "checkpoint_*"
+            ),
+            "a request names the model by metadata.name": "served_model_name",
+            "set spec.hub": "download_dir",
+            "set tuning.contextLength": "context_length",
+            "set tuning.maxBatchSize": "max_running_requests*",
+            "set serving.maxQueuedRequests": "max_queued_requests",
+            "a request's service_tier sets its priority": "schedule_low_priority_values_first default_priority_value",
+            "Truecast passes no images to SGLang": "*_multimodal mm_* *_mm_* *media_* image_processor_backend",
+            "set tuning.speculation": (
+                "speculative_algorithm speculative_draft_model_path speculative_draft_model_revision "
+                "speculative_num_* speculative_eagle_topk"
+            ),
+            "set tuning.kvCache": "kv_cache_dtype mem_fraction_static disable_radix_cache",
+        },
+    ),
+)
+
 _TRANSFORMERS = EngineProfile(
     title="Transformers",
     package="transformers",
@@ -143,6 +211,11 @@ _TRANSFORMERS = EngineProfile(
     ),
 )
 
-PROFILES = {EngineName.TENSORRT_LLM: _TENSORRT_LLM, EngineName.VLLM: _VLLM, EngineName.TRANSFORMERS: _TRANSFORMERS}
+PROFILES = {
+    EngineName.TENSORRT_LLM: _TENSORRT_LLM,
+    EngineName.VLLM: _VLLM,
+    EngineName.SGLANG: _SGLANG,
+    EngineName.TRANSFORMERS: _TRANSFORMERS,
+}
 
 IMAGE_KEYS = tuple(needs.image for each in PROFILES.values() for needs in (each.on_gpus, each.on_cpu) if needs)

@@ -11,7 +11,7 @@ from truecast.spec.manifest import format_validation_error
 from truecast.spec.resource import StructuredModel
 
 _MANIFEST_SUFFIXES = (".yaml", ".yml", ".json")
-_PREFERRED = (DEFAULT_ENGINE, EngineName.VLLM)
+_PREFERRED = (DEFAULT_ENGINE, EngineName.VLLM, EngineName.SGLANG)
 
 
 def names_a_manifest(name: str) -> bool:

@@ -58,8 +58,8 @@ class ModelSpec(SpecPart):
     also be true."""
 
     engine: EngineName = DEFAULT_ENGINE
-    """The inference engine. TensorRTLLM runs on NVIDIA GPUs. VLLM runs on NVIDIA GPUs, or on a CPU when gpus is 0.
-    Transformers runs on a CPU."""
+    """The inference engine. TensorRTLLM runs on NVIDIA GPUs. VLLM and SGLang run on NVIDIA GPUs, or on a CPU when gpus
+    is 0. Transformers runs on a CPU."""
 
     gpus: int | None = Field(default=None, ge=0)
     """The number of GPUs per pod. The model is split across them with tensor parallelism. The default is 1, or 0

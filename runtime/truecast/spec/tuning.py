@@ -26,8 +26,8 @@ class KvCache(SpecPart):
 
     memory_percent: int | None = Field(default=None, ge=1, le=99)
     """The percentage of GPU memory to use. For TensorRTLLM, this is the cache's share of the memory that is free after
-    the weights are loaded, and the default is 90. For VLLM, it is the share of the whole GPU for the weights and the
-    cache together, and by default vLLM measures what fits."""
+    the weights are loaded, and the default is 90. For VLLM and SGLang, it is the share of the whole GPU for the weights
+    and the cache together, and by default the engine works out what fits."""
 
     data_type: KvCacheType = KvCacheType.AUTO
     """The data type of the cache. Auto follows the checkpoint. FP8 holds twice as many tokens as a 16-bit type, and
@@ -103,7 +103,8 @@ class Tuning(SpecPart):
 
     max_batch_size: int | None = Field(default=None, ge=1)
     """The maximum number of requests that one pod generates answers for at the same time. On GPUs, the default is
-    that of `vllm serve` for VLLM, such as 1024 on an H100, and 256 for TensorRTLLM. On a CPU it is 64."""
+    that of `vllm serve` for VLLM, such as 1024 on an H100, and 256 for TensorRTLLM. SGLang derives it from the size of
+    its KV cache. On a CPU it is 64."""
 
     kv_cache: KvCache = KvCache()
     """Settings of the KV cache, which holds attention keys and values. The Transformers engine has none."""
@@ -118,8 +119,9 @@ class Tuning(SpecPart):
 
     engine_options: dict[str, Any] = Field(default_factory=dict)
     """Additional engine arguments, under the engine's own names. For TensorRT-LLM these are arguments of its LLM class,
-    such as max_num_tokens. For vLLM they are fields of EngineArgs, such as max_num_batched_tokens. An argument is
-    refused if this resource has a field for it, if it runs code, or if it could weaken a constraint."""
+    such as max_num_tokens. For vLLM they are fields of EngineArgs, such as max_num_batched_tokens. For SGLang they are
+    fields of ServerArgs, such as chunked_prefill_size. An argument is refused if this resource has a field for it, if
+    it runs code, or if it could weaken a constraint."""
 
     @property
     def drafts_by_grammar(self) -> bool:
