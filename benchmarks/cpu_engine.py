@@ -14,8 +14,8 @@ from xgrammar.contrib.hf import LogitsProcessor
 from benchmarks.stand_in import print_table
 from tests.support.model import model_folder
 from truecast import Constraint
-from truecast.engines.cpu.engine import CpuEngine
 from truecast.engines.interface import EngineConfig, EngineRequest, Sampling
+from truecast.engines.transformers.engine import TransformersEngine
 from truecast.grammars.backends import tokenizer_info
 from truecast.grammars.compiled import CompiledGrammar
 from truecast.spec.tuning import Tuning
@@ -56,7 +56,7 @@ def generate_rate(model, tokenizer, compiled):
 
 async def main():
     folder = model_folder()
-    engine = CpuEngine(EngineConfig(folder, 0, Tuning()))
+    engine = TransformersEngine(EngineConfig(folder, 0, Tuning()))
     tokenizer = AutoTokenizer.from_pretrained(folder)
     model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
     ebnf = Constraint.from_json_schema(PEOPLE).ebnf

@@ -24,8 +24,8 @@ from truecast.constraints.constraint import compile_source
 from truecast.constraints.llguidance.writer import HEADER
 from truecast.constraints.options import JsonStyle, Options
 from truecast.constraints.source import Source, unique_members
-from truecast.engines.cpu.engine import CpuEngine
 from truecast.engines.interface import EngineConfig, EngineRequest, Sampling
+from truecast.engines.transformers.engine import TransformersEngine
 from truecast.generation.output.plain_json import PlainJson
 from truecast.grammars.backends import tokenizer_info
 from truecast.grammars.compiled import CompiledGrammar
@@ -143,7 +143,7 @@ async def write(engine, tokenizer, prompt, grammar=None):
 
 
 async def main():
-    engine = CpuEngine(EngineConfig(model_folder(), 0, Tuning()))
+    engine = TransformersEngine(EngineConfig(model_folder(), 0, Tuning()))
     tokenizer, slots = AutoTokenizer.from_pretrained(model_folder()), asyncio.Semaphore(BATCH)
     counts = {True: Counter(), False: Counter()}
 

@@ -13,8 +13,8 @@ from tests.support import api
 from tests.support.model import model_folder
 from tests.support.threaded_server import ThreadedServer
 from truecast.engines import mask_scores
-from truecast.engines.cpu.engine import CpuEngine
 from truecast.engines.mask_report import MaskReport
+from truecast.engines.transformers.engine import TransformersEngine
 
 FIELDS = {"name": {"type": "string", "maxLength": 40}, "city": {"type": "string"}}
 SCHEMA = {"type": "object", "properties": FIELDS, "required": list(FIELDS)}
@@ -67,7 +67,9 @@ def answer_all(server, at_once, *, has_reports):
 
 def main():
     rows = []
-    with ThreadedServer({"model": str(model_folder()), "tuning": {"maxBatchSize": ANSWERS}}, CpuEngine) as server:
+    with ThreadedServer(
+        {"model": str(model_folder()), "tuning": {"maxBatchSize": ANSWERS}}, TransformersEngine
+    ) as server:
         for at_once in (1, ANSWERS):
             answer_all(server, at_once, has_reports=True)  # fills the prefix cache, so that little time is the prompts'
             _, _, plain_loop, _ = answer_all(server, at_once, has_reports=False)

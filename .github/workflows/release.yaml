@@ -34,6 +34,7 @@ jobs:
         include:
           - {name: operator, file: operator/Dockerfile}
           - {name: cpu, file: runtime/cpu.Dockerfile}
+          - {name: llama-cpp-cpu, file: runtime/llama-cpp.Dockerfile}
           - {name: vllm-cpu, file: runtime/vllm.Dockerfile, options: "--build-arg BASE=docker.io/vllm/vllm-openai-cpu:v0.35.0"}
     runs-on: ubuntu-latest
     env: &image-variables
@@ -57,6 +58,7 @@ jobs:
         include:
           - {name: vllm, file: runtime/vllm.Dockerfile, options: ""}
           - {name: sglang, file: runtime/sglang.Dockerfile, options: ""}
+          - {name: llama-cpp, file: runtime/llama-cpp.Dockerfile, options: "--build-arg BUILD=cuda"}
           - {name: tensorrt, file: runtime/tensorrt.Dockerfile, options: ""}
     runs-on: ${{ vars.LARGE_RUNNER }}
     env: *image-variables

@@ -51,7 +51,9 @@ runtime:
     transformers: {repository: truecast-cpu, tag: "", digest: ""}
     sglang: {repository: truecast-sglang, tag: "", digest: ""}
     vllm: {repository: truecast-vllm, tag: "", digest: ""}
-    # For `engine: VLLM` with `gpus: 0`.
+    llamaCpp: {repository: truecast-llama-cpp, tag: "", digest: ""}
+    # For `gpus: 0`.
+    llamaCppCpu: {repository: truecast-llama-cpp-cpu, tag: "", digest: ""}
     vllmCpu: {repository: truecast-vllm-cpu, tag: "", digest: ""}
   # Allow models to set spec.trustRemoteCode, which runs Python code that ships with the model.
   allowRemoteCode: false

@@ -1,12 +1,12 @@
 #!/usr/bin/env bash
 # Build localhost/NAME:dev and load it into a cluster: image.sh FOLDER NAME DOCKERFILE CONTEXT
-# FROM names another base image. With ONLY_BUILD set, the image is not loaded.
+# FROM names another base image, and BUILT a folder that replaces the stage `build`. With ONLY_BUILD set, the image is not loaded.
 source "$(dirname "$0")/common.sh"
 STATE=$1 NAME=$2 DOCKERFILE=$3 CONTEXT=$4
 IMAGE=localhost/$NAME:dev STORE=$ROOT/.tools/images BASE=localhost/truecast-base:debian12-2
 
 if [[ -e $STATE/data/kind ]]; then
-  docker build ${FROM:+--build-arg "BASE=$FROM"} --file "$DOCKERFILE" --tag "$IMAGE" "$CONTEXT"
+  docker build ${BUILT:+--build-context "build=$BUILT"} ${FROM:+--build-arg "BASE=$FROM"} --file "$DOCKERFILE" --tag "$IMAGE" "$CONTEXT"
   [[ -z ${ONLY_BUILD:-} ]] || exit 0
   exec kind load docker-image --name "$(cat "$STATE/data/kind")" "$IMAGE"
 fi
@@ -38,7 +38,7 @@ fi
 mkdir -p "$STORE"
 { flock 9; build_base; } 9>"$STORE/lock"
 store build --pull-never --isolation chroot --network host --layers "${options[@]}" \
-  --build-arg "BASE=${FROM:-$BASE}" --file "$DOCKERFILE" --tag "$IMAGE" "$CONTEXT"
+  ${BUILT:+--build-context "build=$BUILT"} --build-arg "BASE=${FROM:-$BASE}" --file "$DOCKERFILE" --tag "$IMAGE" "$CONTEXT"
 [[ -z ${ONLY_BUILD:-} ]] || exit 0
 await 240 containerd "$STATE/ctr" --connect-timeout 1s version
 store push --quiet "$IMAGE" "docker-archive:/dev/stdout:$IMAGE" | "$STATE/ctr" images import -

@@ -6,6 +6,7 @@ runtime:
   images:
     transformers: {repository: localhost/truecast-cpu, tag: dev}
     tensorrt: {repository: localhost/truecast-tensorrt, tag: dev}
+    llamaCppCpu: {repository: localhost/truecast-llama-cpp-cpu, tag: dev}
     vllmCpu: {repository: localhost/truecast-vllm-cpu, tag: dev}
 # There is no KEDA here. This lets a model in that mode get its ScaledObject.
 autoscaling:

@@ -54,6 +54,8 @@ def test_image_names(helm):
     assert settings.runtime_images == {
         "tensorrt": f"other.example/gpu@{digest}",
         "transformers": f"example.com/ml/truecast-cpu:{tag}",
+        "llamaCpp": f"example.com/ml/truecast-llama-cpp:{tag}",
+        "llamaCppCpu": f"example.com/ml/truecast-llama-cpp-cpu:{tag}",
         "sglang": f"example.com/ml/truecast-sglang:{tag}",
         "vllm": f"example.com/ml/truecast-vllm:{tag}",
         "vllmCpu": f"example.com/ml/truecast-vllm-cpu:{tag}",

@@ -14,8 +14,8 @@ from tests.support import api
 from tests.support.model import model_folder
 from tests.support.threaded_server import ThreadedServer
 from truecast.doctor.engine import check_drafts
-from truecast.engines.cpu import batch
-from truecast.engines.cpu.engine import CpuEngine
+from truecast.engines.batching import generation
+from truecast.engines.transformers.engine import TransformersEngine
 from truecast.generation.tokenizer import Tokenizer
 from truecast.profiles.table import PROFILES, EngineName
 from truecast.server.loading import LoadedModel
@@ -85,7 +85,7 @@ def test_an_engine_that_takes_wrong_drafts_serves_without_any_and_says_so(monkey
                 row[token] = row.max() + 1
             yield row, token
 
-    monkeypatch.setattr(batch, "zip_longest", taking_any_draft)
-    with serve(ENGINE, CpuEngine) as server:
+    monkeypatch.setattr(generation, "zip_longest", taking_any_draft)
+    with serve(ENGINE, TransformersEngine) as server:
         assert "a draft changed" in httpx.get(f"{server.url}/readyz").json()["draftsProblem"]
         assert reply(server, **FIXED | {"max_tokens": 4})[1] == (0, 0)

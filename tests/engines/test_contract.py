@@ -23,13 +23,14 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from tests.engines.tensorrt.stand_in import fresh_stand_in
 from tests.grammars.support import compile_here
-from tests.support import api
+from tests.support import api, gguf
 from tests.support.model import model_folder
 from tests.support.threaded_server import ThreadedServer
 from tests.support.waiting import eventually
 from truecast import Constraint
 from truecast.constraints.llguidance.writer import HEADER
 from truecast.drafting.answers import Hints
+from truecast.engines.batching.engine import BatchingEngine
 from truecast.engines.hook.reporter import Reporter
 from truecast.engines.interface import EngineError, EngineRequest, Finish, Sampling, UnusableGrammarError
 from truecast.grammars.matcher import MaskFault
@@ -70,6 +71,8 @@ TOO_AMBIGUOUS = HEADER + "start: /([0-9]\\n){20}/ /(.{0,100}){0,100}~{999}/"
 def engines():
     if GPUS:
         return [name for name, profile in PROFILES.items() if profile.on_gpus and profile.is_installed]
+    if PROFILES[EngineName.LLAMA_CPP].is_installed:
+        return [EngineName.LLAMA_CPP]
     if PROFILES[EngineName.VLLM].is_installed:
         return [EngineName.VLLM]
     return [EngineName.TRANSFORMERS, EngineName.TENSORRT_LLM]
@@ -88,13 +91,26 @@ def model(tmp_path_factory):
     return folder
 
 
+def as_gguf(model):
+    """A GGUF file names its further end tokens as the ends of a turn and of a message."""
+    _, turn, message = json.loads((model / "generation_config.json").read_text())["eos_token_id"]
+    ends = {"tokenizer.ggml.eot_token_id": turn, "tokenizer.ggml.eom_token_id": message}
+    return gguf.with_metadata(gguf.TEST_MODEL, model / "model.gguf", ends)
+
+
+def rounds_coarsely(server):
+    """In 16 bits or fewer, a logit depends a little on what else is in its batch."""
+    return GPUS or server.name is EngineName.LLAMA_CPP
+
+
 @pytest.fixture(scope="module", params=engines())
 def server(request, model):
     name = request.param
     on_a_stand_in = name is EngineName.TENSORRT_LLM and not GPUS
     tuning = {"maxBatchSize": BATCH_SIZE, "contextLength": CONTEXT_LENGTH}
     tuning |= json.loads(os.environ.get("TRUECAST_TEST_TUNING", "{}"))
-    spec = {"model": str(model), "engine": name, "gpus": 1 if on_a_stand_in else GPUS, "tuning": tuning}
+    weights = as_gguf(model) if name is EngineName.LLAMA_CPP else model
+    spec = {"model": str(weights), "engine": name, "gpus": 1 if on_a_stand_in else GPUS, "tuning": tuning}
     with (
         fresh_stand_in(STAND_IN_STEP_SECONDS="0.002") if on_a_stand_in else contextlib.nullcontext(),
         ThreadedServer(spec, pkgutil.resolve_name(PROFILES[name].engine_class)) as server,
@@ -180,7 +196,7 @@ def test_a_seed_repeats_an_answer_and_another_seed_changes_it(server, seed):
 
 
 def test_a_seed_works_with_a_prompt_that_is_longer_than_one_step(server):
-    length = 300 if server.name is EngineName.TRANSFORMERS else 2100
+    length = 300 if isinstance(server.engine, BatchingEngine) else 2100
     assert api.ask(server, api.COMPLETIONS, prompt=[100] * length, seed=1, regex="long").content == "long"
 
 
@@ -277,7 +293,7 @@ def test_a_prompts_logprobs_are_the_models_own_or_are_refused_by_name(server, mo
     with torch.inference_mode():
         reference = AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32)
         expected = reference(torch.tensor(prompts[:1])).logits[0].log_softmax(dim=1)
-    own, tolerance = expected[range(299), prompts[0][1:]].tolist(), 0.5 if GPUS else 0.01
+    own, tolerance = expected[range(299), prompts[0][1:]].tolist(), 0.5 if rounds_coarsely(server) else 0.01
     for _ in range(2):
         choices = api.post(server, api.COMPLETIONS, **fields).json()["choices"]
         for prompt, choice in zip(prompts, choices, strict=True):
@@ -437,7 +453,7 @@ def test_an_unusable_mask_fails_only_its_own_request(server, text, backend, caus
 def kill_engine(server):
     """Kill the engine, and return the text that the reported fault must contain."""
     engine = server.engine
-    if server.name is EngineName.TRANSFORMERS:
+    if isinstance(engine, BatchingEngine):
         engine._batch.step = lambda: 1 / 0
         return "ZeroDivisionError"
     if server.name is EngineName.VLLM:
@@ -469,7 +485,7 @@ class TestDrafts:
             return [token for token, _ in pairs], [logprobs[token] for token, logprobs in pairs]
 
         assert scored(drafted)[0] == scored(plain)[0] and drafted[-1].finish is Finish.END
-        assert scored(drafted)[1] == pytest.approx(scored(plain)[1], abs=0.3 if GPUS else 0.001)
+        assert scored(drafted)[1] == pytest.approx(scored(plain)[1], abs=0.3 if rounds_coarsely(server) else 0.001)
         assert {step.drafts for step in plain} == {(0, 0)}
         assert any(sum(step.drafts) for step in drafted)
 
@@ -486,7 +502,7 @@ class TestDrafts:
         seeded = self.request(server, Sampling(10, temperature=1.2, seed=5, ignore_eos=True), cache_salt="seed")
         first = tokens_of(server, seeded._replace(hints=Hints(script=())))
         beside = seeded._replace(sampling=Sampling(30, temperature=0, ignore_eos=True))
-        with ThreadPoolExecutor() as pool:
+        with ThreadPoolExecutor(1 if server.name is EngineName.LLAMA_CPP else 3) as pool:  # see docs/llama-cpp.md
             answers = list(pool.map(lambda request: tokens_of(server, request), [beside, seeded, seeded]))
         assert answers[1:] == [first, first]
 

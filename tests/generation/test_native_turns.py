@@ -9,7 +9,7 @@ from tests.generation.native_turns import LLAMA4, SHIP, TURNS
 from tests.support import api, templates
 from tests.support.taught_model import teach, write_tokenizer
 from tests.support.threaded_server import ThreadedServer
-from truecast.engines.cpu.engine import CpuEngine
+from truecast.engines.transformers.engine import TransformersEngine
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("real_templates")]
 
@@ -39,7 +39,7 @@ def test_a_model_that_has_learnt_a_native_turn_gets_exactly_that_through(turn, t
     variants += (
         [] if turn.content and turn.calls else [{"tools": TOOLS, "tool_choice": "required"} if turn.calls else {}]
     )
-    with ThreadedServer({"model": str(tmp_path)}, CpuEngine) as server:
+    with ThreadedServer({"model": str(tmp_path)}, TransformersEngine) as server:
         assert api.client.get(f"{server.url}/readyz").json()["toolSyntax"] == turn.family
         for variant in variants:
             reply = api.ask(server, **request, **variant)

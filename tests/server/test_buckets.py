@@ -96,6 +96,19 @@ def fetched_parts(monkeypatch):
     return numbers
 
 
+def test_only_the_chosen_gguf_model_is_fetched_and_its_version_outlives_the_bucket(bucket):
+    parts = {"m-00001-of-00002.gguf": b"first", "m-00002-of-00002.gguf": b"second"}
+    for name, data in (parts | {"other.gguf": b"other"}).items():
+        obstore.put(bucket, name, data)
+    spec = ModelSpec(model=f"s3://weights/{bucket.prefix}/{min(parts)}", engine="LlamaCpp")
+    file = (first := weights.Weights()).model(spec)
+    assert (file.name, contents(file.parent)) == (min(parts), parts)
+    obstore.delete(bucket, max(parts))
+    assert weights.Weights(first.versions).model(spec) == file
+    with pytest.raises(StartError, match=f"has no {max(parts)}"):
+        weights.Weights().model(spec)
+
+
 def test_only_the_models_files_are_fetched_and_only_once(bucket, fetched_parts):
     for unwanted in ("pytorch_model.bin", "modeling.py", "checkpoint-500/model.safetensors"):
         obstore.put(bucket, unwanted, b"x")

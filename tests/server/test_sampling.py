@@ -61,12 +61,11 @@ def test_the_engines_own_limits_hold(server):
         ({"temperature": float("nan"), "repetition_penalty": 1.1}, {}),
     ],
 )
-def test_a_setting_of_the_model_that_cannot_be_used_is_left_out(tmp_path, own, expected):
-    (tmp_path / "generation_config.json").write_text(json.dumps(own), encoding="utf-8-sig")
-    assert default_sampling(tmp_path, DefaultSampling(), {"repetition_penalty"}) == expected
+def test_a_setting_of_the_model_that_cannot_be_used_is_left_out(own, expected):
+    assert default_sampling(own, DefaultSampling(), {"repetition_penalty"}) == expected
 
 
-def test_a_setting_of_the_spec_that_the_engine_would_ignore_stops_the_start(tmp_path):
-    assert default_sampling(tmp_path, DefaultSampling(minP=0), {"min_p"}) == {"min_p": 0}
+def test_a_setting_of_the_spec_that_the_engine_would_ignore_stops_the_start():
+    assert default_sampling({}, DefaultSampling(minP=0), {"min_p"}) == {"min_p": 0}
     with pytest.raises(StartError, match=r"serving\.sampling\.minP"):
-        default_sampling(tmp_path, DefaultSampling(minP=0.1), {"min_p"})
+        default_sampling({}, DefaultSampling(minP=0.1), {"min_p"})

@@ -23,7 +23,7 @@ MODEL = ModelSpec(model="maker/model")
 
 
 class Hub(BaseHTTPRequestHandler):
-    """Every repository has REPOSITORY at every commit, and each file holds its commit."""
+    """Every repository has the same files at every commit, and each file holds its commit."""
 
     def do_GET(self):
         hub, path = self.server, self.path.partition("?")[0]
@@ -33,7 +33,7 @@ class Hub(BaseHTTPRequestHandler):
             "X-Repo-Commit": commit,
             "ETag": hashlib.sha1(f"{commit}{path.rpartition('/')[2]}".encode()).hexdigest(),
         }
-        listing = {"id": "maker/model", "sha": commit, "siblings": [{"rfilename": name} for name in REPOSITORY]}
+        listing = {"id": "maker/model", "sha": commit, "siblings": [{"rfilename": name} for name in hub.files]}
         body = (json.dumps(listing) if path.startswith("/api/") else commit).encode()
         errors = [("X-Error-Code", "RepoNotFound")] if hub.status == 401 else []
         self.send_response(hub.status)
@@ -52,7 +52,7 @@ class Hub(BaseHTTPRequestHandler):
 @pytest.fixture(autouse=True)
 def hub(tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.main, server.status, server.asked = FIRST, 200, []
+        server.main, server.status, server.asked, server.files = FIRST, 200, [], REPOSITORY
         url = f"http://127.0.0.1:{server.server_port}"
         monkeypatch.setattr(huggingface_hub.hf_api.api, "endpoint", url)
         template = url + "/{repo_id}/resolve/{revision}/{filename}"
@@ -160,3 +160,34 @@ def test_a_folder_keeps_its_version_when_it_is_copied_and_not_when_its_model_cha
     data[7_000_000:7_100_000] = bytes(100_000)  # one small tensor
     (model / "model.safetensors").write_bytes(data)
     assert reason_of(pinned.model, spec) is Reason.WEIGHTS_CHANGED
+
+
+class TestGguf:
+    PARTS = ("q8/m[1]-00001-of-00002.gguf", "q8/m[1]-00002-of-00002.gguf")
+
+    def spec(self, model="maker/model", **fields):
+        return ModelSpec.model_validate({"model": str(model), "engine": "LlamaCpp", **fields})
+
+    def test_only_the_chosen_parts_are_downloaded_and_a_pinned_commit_needs_no_hub(self, hub):
+        hub.files = [*REPOSITORY, "m-q4.gguf", *self.PARTS]
+        weights, spec = Weights(), self.spec(modelFile=self.PARTS[0])
+        first = weights.model(spec)
+        assert sorted(first.parents[1].rglob("*.*")) == [first.parents[1] / part for part in self.PARTS]
+        assert Weights().model(self.spec(f"hf://maker/model/{self.PARTS[1]}")) == first
+        with pytest.raises(StartError, match=r"maker/model has several models; set spec\.modelFile to one of m-q4"):
+            Weights().model(self.spec())
+        hub.main, hub.status = SECOND, 503
+        assert Weights(weights.versions).model(spec) == first
+        assert reason_of(Weights().model, spec) is Reason.DOWNLOAD_FAILED
+
+    @pytest.mark.parametrize("inside", ["", "models"])
+    def test_a_folder_or_an_image_is_pinned_to_the_chosen_file_alone(self, model, inside):
+        (model / inside).mkdir(exist_ok=True)
+        file = model / inside / "m.gguf"
+        file.write_bytes(b"one")
+        weights, spec = Weights(), self.spec(model, modelFile="m.gguf")
+        assert weights.model(spec) == Weights().model(self.spec(model)) == Weights().model(self.spec(file)) == file
+        file.with_name("other.gguf").write_bytes(b"other")
+        assert Weights(weights.versions).model(spec) == file
+        file.write_bytes(b"two")
+        assert reason_of(Weights(weights.versions).model, spec) is Reason.WEIGHTS_CHANGED

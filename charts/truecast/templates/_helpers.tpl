@@ -45,6 +45,8 @@ labels:
 {{- /* `helm upgrade --reuse-values` leaves out the keys that the installed release did not have. */}}
 {{- $newer := dict "vllm" (dict "repository" "truecast-vllm") "vllmCpu" (dict "repository" "truecast-vllm-cpu") }}
 {{- $_ := set $newer "sglang" (dict "repository" "truecast-sglang") }}
+{{- $_ := set $newer "llamaCpp" (dict "repository" "truecast-llama-cpp") }}
+{{- $_ := set $newer "llamaCppCpu" (dict "repository" "truecast-llama-cpp-cpu") }}
 {{- $images := dict }}
 {{- range $key, $image := merge (deepCopy .Values.runtime.images) $newer }}
 {{- $_ := set $images $key (include "truecast.image" (list $ $image) | trimAll "\"") }}

@@ -45,6 +45,7 @@ _LOCKS_MEMORY = {"capabilities": {"drop": ["ALL"], "add": ["IPC_LOCK"]}, "runAsU
 _EARLIER_BATCH_SIZE, _EARLIER_MEMORY_PERCENT = 64, 90
 _RUNTIME_FIELDS = {
     "model",
+    "model_file",
     "revision",
     "served_names",
     "trust_remote_code",
@@ -242,7 +243,7 @@ def _environment(spec: ModelSpec, mounted: list[Volume]) -> list[Object]:
     if spec.nodes > 1:  # the LeaderWorkerSet's webhook sets this label and that variable
         variables["TRUECAST_NODE_RANK"] = _from_field("metadata.labels['leaderworkerset.sigs.k8s.io/worker-index']")
         variables["TRUECAST_LEADER_ADDRESS"] = {"value": "$(LWS_LEADER_ADDRESS)"}
-    if not spec.gpu_count:
+    if not spec.gpu_count or spec.pod_requirements.computes_on_cpu:
         variables["OMP_NUM_THREADS"] = {"valueFrom": {"resourceFieldRef": {"resource": "limits.cpu"}}}
     if token := spec.hub.token_secret_ref:
         variables["HF_TOKEN"] = {"valueFrom": {"secretKeyRef": {"name": token.name, "key": token.key}}}

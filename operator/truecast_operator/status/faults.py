@@ -56,6 +56,14 @@ _RUNTIME_REASONS = (
     "WeightsChanged",
 )
 _EXIT_REASONS = (*_RUNTIME_REASONS, "OutOfMemory", "GpuOutOfMemory", "CrashLoop", "InitContainerFailed")
+# A signal's exit code is 128 more than its number.
+_CRASHES = {
+    132: "an instruction that this CPU does not have (SIGILL)",
+    134: "a library aborted (SIGABRT)",
+    135: "a file in use was cut short or could not be read (SIGBUS)",
+    136: "a library divided by zero (SIGFPE)",
+    139: "a library crashed (SIGSEGV)",
+}
 _PULL_REASONS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "ImageInspectError")
 # Any resource with a domain is a device. The second is how the scheduler reports that DRA has none free.
 _NO_GPU = re.compile(r"Insufficient [-a-z0-9.]+/|cannot allocate all claims")
@@ -194,7 +202,9 @@ def _exit_fault(pod: Object) -> Finding | None:
         return _fault("GpuOutOfMemory", cause)
     if reason:
         return _fault(reason, cause)
-    return _fault("CrashLoop", f"The pod exited with code {ended.get('exitCode')}")
+    code = ended.get("exitCode")
+    meaning = f", after {_CRASHES[code]}" if code in _CRASHES else ""
+    return _fault("CrashLoop", f"The pod exited with code {code}{meaning}")
 
 
 def _last_exit(pod: Object) -> Object:

@@ -13,8 +13,9 @@ from pydantic import ValidationError
 from truecast.cli.options import fail, fail_for_missing_package
 from truecast.engines.checks import Finding, Verdict
 from truecast.environment import SettingsError
+from truecast.gguf.files import names_gguf
 from truecast.grammars.settings import CacheSettings
-from truecast.profiles.table import DEFAULT_ENGINE, PROFILES, EngineName
+from truecast.profiles.table import DEFAULT_ENGINE, GGUF_ENGINE, PROFILES, EngineName
 from truecast.spec.documents import DocumentError
 from truecast.spec.manifest import format_validation_error, load_manifest
 from truecast.spec.resource import ModelSpec
@@ -48,7 +49,7 @@ def doctor(
     """
     if manifest and engine:
         fail("--engine cannot be used with a manifest; set spec.engine there")
-    engine = engine or _installed_gpu_engine()
+    engine = engine or (GGUF_ENGINE if model and names_gguf(model) else _installed_gpu_engine())
     try:
         spec, cache = _spec(manifest, model, gpus, engine), CacheSettings.from_environment(redis)
     except (DocumentError, SettingsError) as error:
@@ -72,6 +73,8 @@ def _spec(manifest: Path | None, model: str | None, gpus: int | None, engine: En
         if gpus is not None:
             fail("--gpus needs --model; in a manifest, set spec.gpus")
         return load_manifest(manifest).spec if manifest else None
+    if gpus is None and engine is GGUF_ENGINE:  # most of its builds are for a CPU
+        gpus = min(PROFILES[engine].count_gpus(), 1)
     try:
         return ModelSpec.model_validate({"model": model, "engine": engine, "gpus": gpus})
     except ValidationError as error:

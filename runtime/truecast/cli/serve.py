@@ -1,6 +1,6 @@
 """`truecast serve`."""
 
-import logging
+import faulthandler
 import os
 from pathlib import Path
 from typing import Annotated
@@ -9,7 +9,7 @@ import typer
 
 from truecast import logs
 from truecast.cli.options import fail_for_missing_package
-from truecast.server.failures import Reason, StartError, write_termination_log
+from truecast.server.failures import Reason, StartError, report
 from truecast.spec.ignored import ignored_settings
 from truecast.spec.resource import ModelSpec
 
@@ -20,7 +20,7 @@ def serve(
     model: Annotated[
         str,
         typer.Argument(
-            help="A StructuredModel manifest, as for `kubectl apply`. Or only a model: ORG/NAME or a folder."
+            help="A StructuredModel manifest, as for `kubectl apply`. Or a model: ORG/NAME, a folder or a GGUF file."
         ),
     ],
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
@@ -43,6 +43,7 @@ def serve(
 ) -> None:
     """Serve a model over an OpenAI-compatible API. Edits to a manifest's schemas apply as soon as they are saved."""
     logs.configure()
+    faulthandler.enable(2)  # a library that crashes leaves no other trace
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "0" if os.isatty(2) else "1")
     try:
         from truecast.server.defaults import default_resource, names_a_manifest
@@ -67,16 +68,15 @@ def serve(
     except ModuleNotFoundError as error:
         fail_for_missing_package(error)
     except StartError as error:
-        logging.getLogger(__name__).error(error, extra={"reason": error.reason})
-        write_termination_log(error)
+        report(error)
         raise typer.Exit(1) from None
 
 
 def _refuse_ignored_settings(spec: ModelSpec, *, has_keys: bool) -> None:
-    """Outside a cluster, API keys come from a variable, and a folder that exists needs no ./ before it."""
+    """Outside a cluster, API keys come from a variable, and a path that exists needs no ./ before it."""
 
     def located(name: str) -> str:
-        return f"./{name}" if os.path.isdir(name) else name  # noqa: PTH112 (Path raises on a long name)
+        return f"./{name}" if os.path.exists(name) else name  # noqa: PTH110 (Path raises on a long name)
 
     access = spec.access.model_copy(update={"api_keys_secret_name": "local"}) if has_keys else spec.access
     adapters = tuple(each.model_copy(update={"model": located(each.model)}) for each in spec.adapters)

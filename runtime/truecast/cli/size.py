@@ -45,7 +45,10 @@ def size(
         ),
     ] = 3,
     checkpoint: Annotated[
-        Path | None, typer.Option(help="A folder with the model's config.json, if spec.model cannot be read from here.")
+        Path | None,
+        typer.Option(
+            help="A folder with the model's config.json or GGUF file, if spec.model cannot be read from here."
+        ),
     ] = None,
     json_file: JsonFile = None,
     html_file: HtmlFile = None,

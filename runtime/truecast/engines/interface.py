@@ -1,7 +1,7 @@
 """The one interface between the server and an engine: an EngineRequest goes in, and Steps of tokens come out."""
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
@@ -57,7 +57,7 @@ class LoraAdapter(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class EngineConfig:
     model: Path
-    """A local folder with the weights and the tokenizer."""
+    """A local folder with the weights and the tokenizer. For an engine that reads GGUF, it is the first file."""
 
     gpus: int
     tuning: Tuning
@@ -74,6 +74,9 @@ class EngineConfig:
 
     lora: Lora | None = None
     nodes: Nodes = Nodes()  # noqa: RUF009 (it is immutable)
+
+    on_crash: Callable[[str], None] = lambda _: None
+    """It is given the cause when a library is about to end the process."""
 
 
 class Sampling(NamedTuple):

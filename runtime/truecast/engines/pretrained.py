@@ -1,10 +1,38 @@
-"""Opens a model's tokenizer, so that the server and every engine read the same one."""
+"""Opens what a model brings besides its weights, so that the server and every engine read the same tokenizer."""
 
 import importlib
+import json
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from truecast.engines.interface import EngineError
+from truecast.engines.interface import EngineConfig, EngineError
+
+
+class Pretrained(NamedTuple):
+    tokenizer: Any
+    """A Transformers tokenizer, with its chat template if there is one."""
+
+    end_tokens: list[int]
+    """Those that the model's configuration names."""
+
+    generation_config: Mapping[str, Any]
+    """The model's own sampling settings, by the names that Transformers gives them."""
+
+
+def read_pretrained(config: EngineConfig) -> Pretrained:
+    """For a folder in the layout of Transformers. A model that reads images has more under `text_config`."""
+    tokenizer = load_tokenizer(config.model, trust_remote_code=config.trust_remote_code)
+    model, generation, processor = (
+        json.loads(path.read_bytes()) if (path := config.model / name).exists() else {}
+        for name in ("config.json", "generation_config.json", "chat_template.json")
+    )
+    tokenizer.chat_template = tokenizer.chat_template or processor.get("chat_template")
+    ends: list[int] = []
+    for settings in (model, model.get("text_config") or {}, generation):
+        named = settings.get("eos_token_id")
+        ends += [named] if isinstance(named, int) else named or ()
+    return Pretrained(tokenizer, list(dict.fromkeys(ends)), generation)
 
 
 def load_tokenizer(folder: Path, *, trust_remote_code: bool) -> Any:

@@ -1,6 +1,5 @@
 """The model's tokenizer: from text to token ids, and from each token to the bytes that a grammar sees."""
 
-import json
 import re
 import secrets
 import sys
@@ -8,7 +7,6 @@ import threading
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import takewhile
-from pathlib import Path
 from typing import Any
 
 from cachetools import LRUCache
@@ -109,16 +107,6 @@ class Tokenizer:
             encoded = self._encoder.encode(_ANCHOR + part if anchor else part, cache_salt, limit - len(tokens))
             tokens += encoded[len(anchor) :]
         return tokens
-
-
-def configured_end_tokens(folder: Path) -> list[int]:
-    """The end tokens that a checkpoint's files name. One that can read images has them in `text_config`."""
-    tokens: list[int] = []
-    for path in filter(Path.exists, (folder / "config.json", folder / "generation_config.json")):
-        config = json.loads(path.read_bytes())
-        for named in (config.get("eos_token_id"), (config.get("text_config") or {}).get("eos_token_id")):
-            tokens += [named] if isinstance(named, int) else named or ()
-    return list(dict.fromkeys(tokens))
 
 
 class Encoder:

@@ -1,6 +1,7 @@
 """The description of an engine."""
 
 import importlib.util
+import pkgutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -18,6 +19,9 @@ class PodRequirements:
     runs_as_root: bool = False
     writes_to_its_image: bool = False
 
+    computes_on_cpu: bool = False
+    """Whether part of the model may run on the CPU although the pod has GPUs."""
+
     liveness_period_seconds: int = 10
     """The period of the liveness probe. A pod whose engine is dead restarts after six failed probes."""
 
@@ -33,6 +37,9 @@ class OptionRules:
     objects: tuple[str, ...] = ()
     """Options that must be objects, because Truecast sets some of their members."""
 
+    only: tuple[str, ...] = ()
+    """If set, every other option is refused."""
+
     def check(self, options: Mapping[str, Any]) -> None:
         """Raise ValueError if the options break a rule."""
         for name, value in options.items():
@@ -43,6 +50,9 @@ class OptionRules:
                 raise ValueError(
                     f"engineOptions.{name} cannot be set: {self._reason(argument) or f'write it as {argument}'}"
                 )
+            if self.only and name not in self.only:
+                cause = self._reason(name) or f"the engine takes {', '.join(self.only)}"
+                raise ValueError(f"engineOptions.{name} cannot be set: {cause}")
             if name in self.objects and not isinstance(value, dict):
                 raise ValueError(f"engineOptions.{name} must be an object")
             members = value if isinstance(value, dict) else {}
@@ -82,6 +92,15 @@ class EngineProfile:
 
     options: OptionRules = OptionRules()
 
+    reads_gguf: bool = False
+    """Whether its models are GGUF files, and not folders of safetensors. Several GPUs then split them by layers."""
+
+    pretrained_function: str = "truecast.engines.pretrained:read_pretrained"
+    """What reads the model's tokenizer and settings, as MODULE:FUNCTION."""
+
+    gpu_count_function: str = "torch.cuda:device_count"
+    """What counts the GPUs that it can use on this machine, as MODULE:FUNCTION."""
+
     has_lora: bool = False
 
     ignored_fields: tuple[str, ...] = ()
@@ -103,6 +122,10 @@ class EngineProfile:
     @property
     def is_installed(self) -> bool:
         return importlib.util.find_spec(self.package) is not None
+
+    def count_gpus(self) -> int:
+        """It imports the engine, and blocks."""
+        return int(self.is_installed and pkgutil.resolve_name(self.gpu_count_function)())
 
     def pod_requirements(self, gpus: int) -> PodRequirements | None:
         """Return what a pod with that many GPUs needs, or None if the engine cannot run on it."""

@@ -10,9 +10,11 @@ class EngineName(StrEnum):
     TRANSFORMERS = "Transformers"
     VLLM = "VLLM"
     SGLANG = "SGLang"
+    LLAMA_CPP = "LlamaCpp"
 
 
 DEFAULT_ENGINE = EngineName.TENSORRT_LLM
+GGUF_ENGINE = EngineName.LLAMA_CPP
 
 _UNDERMINES = "it could switch guided decoding off or undermine it"
 _OWN_TOKENIZER = "grammars are compiled for the model's own tokenizer"
@@ -194,11 +196,39 @@ _SGLANG = EngineProfile(
     ),
 )
 
+_LLAMA_CPP = EngineProfile(
+    title="llama.cpp",
+    package="llama_cpp",
+    how_to_install="use the llama.cpp image, or run `make llama-cpp` and then .venv-llama-cpp/bin/truecast",
+    engine_class="truecast.engines.llama_cpp.engine:LlamaCppEngine",
+    checks_class="truecast.engines.llama_cpp.checks:LlamaCppChecks",
+    xgrammar_releases=("0.1.32", "0.2.8", "0.2.9"),
+    on_gpus=PodRequirements(image="llamaCpp", computes_on_cpu=True, liveness_period_seconds=2),
+    on_cpu=PodRequirements(image="llamaCppCpu", liveness_period_seconds=2),
+    reads_gguf=True,
+    pretrained_function="truecast.engines.llama_cpp.tokenizer:read_pretrained",
+    gpu_count_function="truecast.engines.llama_cpp.library:count_gpus",
+    ignored_fields=(
+        "serving.images",
+        "trustRemoteCode",
+        "tuning.kvCache.dataType",
+        "tuning.speculation with NGram, MTP or Eagle3",
+    ),
+    options=OptionRules(
+        only=("n_ctx", "n_gpu_layers", "n_threads", "n_ubatch", "flash_attn", "type_k", "type_v", "moe_cache_size"),
+        reserved={
+            "set tuning.maxBatchSize": "n_seq_max n_parallel parallel",
+            "set tuning.contextLength": "ctx_size",
+            "set tuning.expertsOnCpu": "cpu_moe n_cpu_moe tensor_buft_overrides",
+        },
+    ),
+)
+
 _TRANSFORMERS = EngineProfile(
     title="Transformers",
     package="transformers",
     how_to_install="install truecast[cpu]",
-    engine_class="truecast.engines.cpu.engine:CpuEngine",
+    engine_class="truecast.engines.transformers.engine:TransformersEngine",
     checks_class="truecast.engines.checks:EngineChecks",
     xgrammar_releases=("0.1.32", "0.2.8", "0.2.9"),
     on_gpus=None,
@@ -215,6 +245,7 @@ PROFILES = {
     EngineName.TENSORRT_LLM: _TENSORRT_LLM,
     EngineName.VLLM: _VLLM,
     EngineName.SGLANG: _SGLANG,
+    EngineName.LLAMA_CPP: _LLAMA_CPP,
     EngineName.TRANSFORMERS: _TRANSFORMERS,
 }
 

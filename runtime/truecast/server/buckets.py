@@ -48,13 +48,16 @@ class _Part(NamedTuple):
     start: int
 
 
-def download(location: Location, cache: Path, is_wanted: Callable[[str], bool]) -> Path:
-    """Return the local folder. It blocks, also while another process downloads the same files. Raises StartError."""
+def download(location: Location, cache: Path, choose: Callable[[list[str]], list[str]]) -> Path:
+    """Return the local folder with the files that `choose` picks by name. Raises StartError.
+
+    It blocks, also while another process downloads the same files.
+    """
     url = f"{location.scheme}://{location.name}"
     try:
         store = _open(location)
-        listed = (_File(each["path"], each["size"], each["e_tag"]) for page in obstore.list(store) for each in page)
-        files = sorted(file for file in listed if is_wanted(file.name))
+        listed = {each["path"]: each for page in obstore.list(store) for each in page}
+        files = sorted(_File(name, listed[name]["size"], listed[name]["e_tag"]) for name in choose([*listed]))
         if not files:
             raise StartError(Reason.MODEL_NOT_FOUND, f"{url} has no files of a model")
         # If a file changes in the bucket, so does the folder, and pods that use the old one are not disturbed.

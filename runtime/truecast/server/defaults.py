@@ -5,7 +5,8 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from truecast.profiles.table import DEFAULT_ENGINE, PROFILES, EngineName
+from truecast.gguf.files import is_gguf, names_gguf
+from truecast.profiles.table import DEFAULT_ENGINE, GGUF_ENGINE, PROFILES, EngineName
 from truecast.server.failures import Reason, StartError
 from truecast.spec.manifest import format_validation_error
 from truecast.spec.resource import StructuredModel
@@ -17,7 +18,7 @@ _PREFERRED = (DEFAULT_ENGINE, EngineName.VLLM, EngineName.SGLANG)
 def names_a_manifest(name: str) -> bool:
     """Otherwise it names a model. A manifest that is missing must be reported, and not looked for on the hub."""
     if os.path.exists(name):  # noqa: PTH110 (Path raises on a long name)
-        return not Path(name).is_dir()
+        return not (Path(name).is_dir() or is_gguf(name))
     return name.lower().endswith(_MANIFEST_SUFFIXES)
 
 
@@ -25,7 +26,10 @@ def default_resource(model: str) -> StructuredModel:
     """Requests name the model as the command line did. Raises StartError."""
     import torch
 
-    engine, gpus = choose_engine(has_gpu=torch.cuda.device_count() > 0, is_cpu_build=torch.version.cuda is None)
+    if names_gguf(model):
+        engine, gpus = GGUF_ENGINE, min(PROFILES[GGUF_ENGINE].count_gpus(), 1)
+    else:
+        engine, gpus = choose_engine(has_gpu=torch.cuda.device_count() > 0, is_cpu_build=torch.version.cuda is None)
     manifest = {"apiVersion": "truecast.dev/v1alpha1", "kind": "StructuredModel", "metadata": {"name": model}}
     try:
         return StructuredModel.model_validate(manifest | {"spec": {"model": model, "engine": engine, "gpus": gpus}})

@@ -1,6 +1,7 @@
 """The reasons why a server cannot start or has to stop. The operator copies them to the resource's status."""
 
 import json
+import logging
 import os
 from enum import StrEnum
 from pathlib import Path
@@ -25,6 +26,12 @@ class StartError(Exception):
     def __init__(self, reason: Reason, message: str) -> None:
         super().__init__(message)
         self.reason = reason
+
+
+def report(error: StartError) -> None:
+    """Say why the process ends, in its log and for the resource's status."""
+    logging.getLogger(__name__).error(error, extra={"reason": error.reason})
+    write_termination_log(error)
 
 
 def write_termination_log(error: StartError) -> None:

@@ -1,7 +1,10 @@
 """Downloads one commit of a Hugging Face repository."""
 
+import contextlib
+import glob
 import json
 import re
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from huggingface_hub import constants, model_info, snapshot_download
@@ -13,19 +16,60 @@ _COMMIT = re.compile("[0-9a-f]{40}")
 
 
 def download(name: str, revision: str | None, allowed: list[str], ignored: list[str]) -> Path:
-    """Return the local folder, whose name is the commit. It blocks. Raises StartError.
+    """Return the local folder of a model in safetensors, whose name is the commit. It blocks. Raises StartError."""
+    with _named_errors(name, revision):
+        return _snapshot(name, revision, allowed, ignored, _has_its_shards)
 
-    The library falls back on its cache when a request fails. For a branch that may be an old commit, so the hub is
-    asked where the branch is.
-    """
+
+def download_chosen(name: str, revision: str | None, choose: Callable[[list[str]], list[str]]) -> tuple[Path, str]:
+    """Like `download`, for the files that `choose` picks by name. It also returns the first of those."""
+    with _named_errors(name, revision):
+        names = _file_names(name, revision)
+    chosen = choose(names)
+    with _named_errors(name, revision):
+        patterns = [glob.escape(file) for file in chosen]
+        folder = _snapshot(name, revision, patterns, [], lambda got: all((got / file).is_file() for file in chosen))
+    return folder, chosen[0]
+
+
+def _file_names(name: str, revision: str | None) -> list[str]:
+    """While the hub cannot be reached, a commit has the files that are in the cache."""
     try:
-        is_known = constants.HF_HUB_OFFLINE or _COMMIT.fullmatch(revision or "")
-        commit = None if is_known else model_info(name, revision=revision, timeout=constants.HF_HUB_ETAG_TIMEOUT).sha
-        folder = Path(snapshot_download(name, revision=revision, allow_patterns=allowed, ignore_patterns=ignored))
-        if commit not in (None, folder.name) or _lacks_weights(folder):
-            model_info(name, revision=folder.name, timeout=constants.HF_HUB_ETAG_TIMEOUT)  # it raises the real cause
-        if commit not in (None, folder.name):
-            raise OSError("its branch has moved during the download")
+        info = model_info(name, revision=revision, timeout=constants.HF_HUB_ETAG_TIMEOUT)
+    except Exception as error:
+        if _needs_no_lookup(revision):
+            with contextlib.suppress(OSError):
+                folder = Path(snapshot_download(name, revision=revision, local_files_only=True))
+                return [file.relative_to(folder).as_posix() for file in folder.rglob("*")]
+        raise error
+    return [file.rfilename for file in info.siblings or ()]
+
+
+def _snapshot(
+    name: str, revision: str | None, allowed: list[str], ignored: list[str], is_whole: Callable[[Path], bool]
+) -> Path:
+    """The library falls back on its cache when a request fails, also on a download that was interrupted.
+
+    For a branch, the cache may have an old commit, so the hub is asked where the branch is.
+    """
+    timeout = constants.HF_HUB_ETAG_TIMEOUT
+    commit = None if _needs_no_lookup(revision) else model_info(name, revision=revision, timeout=timeout).sha
+    folder = Path(snapshot_download(name, revision=revision, allow_patterns=allowed, ignore_patterns=ignored))
+    if commit not in (None, folder.name) or not is_whole(folder):
+        model_info(name, revision=folder.name, timeout=timeout)  # it raises the real cause
+    if commit not in (None, folder.name):
+        raise OSError("its branch has moved during the download")
+    return folder
+
+
+def _needs_no_lookup(revision: str | None) -> bool:
+    return bool(constants.HF_HUB_OFFLINE or _COMMIT.fullmatch(revision or ""))
+
+
+@contextlib.contextmanager
+def _named_errors(name: str, revision: str | None) -> Iterator[None]:
+    try:
+        yield
     except GatedRepoError:
         raise StartError(Reason.MODEL_GATED, f"{name} is gated, and HF_TOKEN gives no access to it") from None
     except RevisionNotFoundError:
@@ -36,12 +80,10 @@ def download(name: str, revision: str | None, allowed: list[str], ignored: list[
     except Exception as error:  # the library passes on the errors of whichever HTTP client it uses
         hint = "" if constants.HF_HUB_OFFLINE else "; to use a copy that is already downloaded, set HF_HUB_OFFLINE=1"
         raise StartError(Reason.DOWNLOAD_FAILED, f"cannot download {name}: {error}{hint}") from None
-    return folder
 
 
-def _lacks_weights(folder: Path) -> bool:
-    """The cache also returns a download that was interrupted."""
+def _has_its_shards(folder: Path) -> bool:
     index = folder / "model.safetensors.index.json"
     if index.is_file():
-        return not all((folder / shard).is_file() for shard in json.loads(index.read_bytes())["weight_map"].values())
-    return not any(folder.glob("*.safetensors"))
+        return all((folder / shard).is_file() for shard in json.loads(index.read_bytes())["weight_map"].values())
+    return any(folder.glob("*.safetensors"))

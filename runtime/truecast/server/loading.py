@@ -3,20 +3,19 @@
 import asyncio
 import contextlib
 import functools
-import json
 import logging
 import pkgutil
 from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from truecast.engines.interface import DraftsError, Engine, EngineConfig, EngineError, EngineRequest, Nodes, Sampling
-from truecast.engines.pretrained import load_tokenizer
+from truecast.engines.pretrained import Pretrained
 from truecast.generation.family.detection import read_family
 from truecast.generation.family.probes import QUESTION, USER, Probe, Render
 from truecast.generation.prompt.parts import with_content_parts
 from truecast.generation.prompt.writer import PromptWriter
-from truecast.generation.tokenizer import Tokenizer, configured_end_tokens
-from truecast.server.failures import Reason, StartError
+from truecast.generation.tokenizer import Tokenizer
+from truecast.server.failures import Reason, StartError, report
 from truecast.server.sampling import default_sampling
 from truecast.server.weights import Weights
 from truecast.spec.resource import ModelSpec
@@ -83,8 +82,7 @@ async def _start_or_do_without_drafts(spec: ModelSpec, config: EngineConfig, loa
 async def _start(spec: ModelSpec, config: EngineConfig, load: _Load) -> LoadedModel:
     model = await asyncio.to_thread(load, config)
     try:
-        ignored = model.engine.capabilities.ignored_sampling
-        sampling = await asyncio.to_thread(default_sampling, config.model, spec.serving.sampling, ignored)
+        sampling = default_sampling(model.sampling, spec.serving.sampling, model.engine.capabilities.ignored_sampling)
         logger.info("the default sampling is chosen", extra=sampling)
         await model.engine.start()
         async for _ in model.engine.generate(EngineRequest([0], Sampling(max_tokens=1))):
@@ -110,23 +108,22 @@ def engine_config(spec: ModelSpec, nodes: Nodes, weights: Weights, *, needs_engi
         max_images=spec.serving.images.max_count,
         lora=spec.lora,
         nodes=nodes,
+        on_crash=lambda cause: report(StartError(Reason.ENGINE_FAILED, cause)),
     )
 
 
 def _load_model(
     spec: ModelSpec, chat_template: str | None, make_engine: EngineFactory | None, config: EngineConfig
 ) -> LoadedModel:
-    folder = config.model
     try:
-        pretrained = load_tokenizer(folder, trust_remote_code=spec.trust_remote_code)
+        read: Callable[[EngineConfig], Pretrained] = pkgutil.resolve_name(spec.profile.pretrained_function)
+        pretrained, configured_ends, generation_config = read(config)
         if chat_template is not None:
             pretrained.chat_template = chat_template
-        elif not pretrained.chat_template and (processor_file := folder / "chat_template.json").exists():
-            pretrained.chat_template = json.loads(processor_file.read_bytes())["chat_template"]
         render = with_content_parts(functools.partial(pretrained.apply_chat_template, tokenize=False))
         if chat_template is not None:
             _check_chat_template(render)
-        family, ends = read_family(pretrained, render, configured_end_tokens(folder), spec.serving.tool_syntax)
+        family, ends = read_family(pretrained, render, configured_ends, spec.serving.tool_syntax)
         controls = tuple(each for each in ends if each in pretrained.added_tokens_decoder)
         engine = (make_engine or pkgutil.resolve_name(spec.profile.engine_class))(replace(config, end_tokens=controls))
         tokenizer = Tokenizer(pretrained, engine.vocabulary, ends)
@@ -139,7 +136,7 @@ def _load_model(
         raise StartError(Reason.MODEL_LOAD_FAILED, f"{spec.model} did not load: {error!r}") from None
     capabilities = {"tool_syntax": writer.family.name, "thinks": writer.thinks_by_default} if writer else {}
     logger.info("loaded the model", extra={"context_length": engine.capabilities.context_length, **capabilities})
-    return LoadedModel(engine, tokenizer, writer)
+    return LoadedModel(engine, tokenizer, writer, generation_config)
 
 
 def _check_chat_template(render: Render) -> None:

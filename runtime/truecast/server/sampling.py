@@ -1,9 +1,7 @@
 """The sampling settings of a request that gives none: the model's own, with serving.sampling over them."""
 
-import json
 import logging
-from collections.abc import Set
-from pathlib import Path
+from collections.abc import Mapping, Set
 from typing import Any
 
 from pydantic import ValidationError
@@ -13,27 +11,23 @@ from truecast.engines.interface import Sampling
 from truecast.server.failures import Reason, StartError
 from truecast.spec.serving import DefaultSampling
 
-GENERATION_CONFIG = "generation_config.json"
-
 logger = logging.getLogger(__name__)
 
 
-def default_sampling(folder: Path, given: DefaultSampling, ignored: Set[str]) -> dict[str, float]:
+def default_sampling(config: Mapping[str, Any], given: DefaultSampling, ignored: Set[str]) -> dict[str, float]:
     """By the names of a request's fields. `ignored` are those that the engine cannot honour. Raises StartError."""
     chosen = given.model_dump(exclude_none=True)
     for name in sorted(ignored & chosen.keys()):
         if chosen[name] != Sampling._field_defaults[name]:
             cause = f"serving.sampling.{to_camel(name)}: the engine cannot honour it with this model's tuning"
             raise StartError(Reason.CONFIG_INVALID, cause)
-    path = folder / GENERATION_CONFIG
-    config = json.loads(path.read_bytes()) if path.exists() else {}
     for name in DefaultSampling.model_fields:
         if name in chosen or (value := config.get(name)) is None:
             continue
         try:
             chosen[name] = _usable(name, value, ignored)
         except ValueError as error:
-            logger.warning(f"a setting of {GENERATION_CONFIG} is left out", extra={name: value, "cause": str(error)})
+            logger.warning("one of the model's own settings is left out", extra={name: value, "cause": str(error)})
     return chosen
 
 

@@ -1,18 +1,22 @@
 """Getting a model's files into a local folder, in the version that its revision is pinned to."""
 
 import contextlib
+import functools
+import glob
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from huggingface_hub import constants
 from huggingface_hub.utils._paths import filter_repo_objects
 
+from truecast.gguf.files import GgufError, choose_files, local_files, source_and_file
+from truecast.profiles.table import GGUF_ENGINE
 from truecast.server import buckets, hub
 from truecast.server.failures import Reason, StartError
-from truecast.server.versions import folder_version
+from truecast.server.versions import folder_version, gguf_version
 from truecast.spec.adapters import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Adapter
-from truecast.spec.location import BUCKETS, Location
+from truecast.spec.location import BUCKETS, FOLDER_STARTS, Location
 from truecast.spec.release import weights_source
 from truecast.spec.resource import ModelSpec
 
@@ -24,6 +28,8 @@ _CONFIG = "config.json"
 # An image that is built for KServe has its model in this folder.
 _FOLDER_IN_AN_IMAGE = "models"
 
+_VersionOf = Callable[[Path], str]
+
 
 class Weights:
     """Each method returns a local folder, blocks while it downloads, and raises StartError."""
@@ -34,6 +40,13 @@ class Weights:
         """The version of all that was fetched, by its source."""
 
     def model(self, spec: ModelSpec) -> Path:
+        """For an engine that reads GGUF, it returns the model's first file."""
+        if spec.profile.reads_gguf:
+            name, wanted = source_and_file(spec.model, spec.model_file)
+            try:
+                return self._fetch_gguf(spec, name, wanted)
+            except GgufError as error:
+                raise StartError(Reason.MODEL_NOT_FOUND, f"{name} {error}") from None
         return self._fetch(spec.model, spec.revision, [_CONFIG], with_code=spec.trust_remote_code)
 
     def draft_model(self, spec: ModelSpec, model: Path) -> Path | None:
@@ -52,36 +65,67 @@ class Weights:
         source, location = weights_source(name, revision), Location.of(name)
         pinned, folder = self._pinned.get(source), start / Path(name).expanduser()
         allowed = [*_ALLOW_PATTERNS, "*.py"] if with_code else _ALLOW_PATTERNS
-        if location.is_mounted:
-            raise StartError(Reason.CONFIG_INVALID, f"{name} exists only in a cluster; name a local folder instead")
+        version_of = functools.partial(folder_version, with_code=with_code)
         if location.scheme in BUCKETS:
-            folder, version = _from_bucket(location, allowed, pinned, with_code)
-        elif not location.scheme and (folder.is_dir() or name.startswith(("/", ".", "~"))):
-            folder, version = _from_folder(name, folder, with_code)
+            folder, version = _from_bucket(location, functools.partial(_wanted, allowed), version_of, pinned)
+        elif _is_local(name, folder):
+            folder, version = _from_folder(name, folder, _CONFIG, version_of)
         else:
             folder = hub.download(location.name, pinned or revision, allowed, _IGNORE_PATTERNS)
             version = folder.name
         if missing := next((file for file in needed if not (folder / file).is_file()), None):
-            raise StartError(Reason.MODEL_NOT_FOUND, f"{name} has no {missing}")
-        if pinned not in (None, version):
+            hint = f"; for GGUF, set spec.engine to {GGUF_ENGINE}" if "gguf" in name.lower() else ""
+            raise StartError(Reason.MODEL_NOT_FOUND, f"{name} has no {missing}{hint}")
+        self._record(name, source, version)
+        return folder
+
+    def _fetch_gguf(self, spec: ModelSpec, name: str, wanted: str | None) -> Path:
+        source = weights_source(spec.model, spec.revision)
+        pinned, location, folder = self._pinned.get(source), Location.of(name), Path(name).expanduser()
+        choose = functools.partial(choose_files, wanted=wanted)
+
+        def version_of(folder: Path) -> str:
+            return gguf_version(local_files(folder, wanted))
+
+        if location.scheme in BUCKETS:
+            folder, version = _from_bucket(location, choose, version_of, pinned)
+        elif _is_local(name, folder):
+            folder, version = _from_folder(name, folder, glob.escape(wanted) if wanted else "*.gguf", version_of)
+        else:
+            folder, wanted = hub.download_chosen(location.name, pinned or spec.revision, choose)
+            version = folder.name
+        self._record(spec.model, source, version)
+        return local_files(folder, wanted)[0]
+
+    def _record(self, name: str, source: str, version: str) -> None:
+        if (pinned := self._pinned.get(source)) not in (None, version):
             cause = f"{name} has changed: this revision is pinned to its version {pinned}, and it now has {version}"
             raise StartError(Reason.WEIGHTS_CHANGED, cause)
         self.versions[source] = version
-        return folder
 
 
-def _from_folder(name: str, folder: Path, with_code: bool) -> tuple[Path, str]:
+def _is_local(name: str, folder: Path) -> bool:
+    location = Location.of(name)
+    if location.is_mounted:
+        raise StartError(Reason.CONFIG_INVALID, f"{name} exists only in a cluster; name a local folder instead")
+    return not location.scheme and (folder.is_dir() or name.startswith(FOLDER_STARTS))
+
+
+def _from_folder(name: str, folder: Path, pattern: str, version_of: _VersionOf) -> tuple[Path, str]:
+    """`pattern` finds a file of the model."""
     if not folder.is_dir():
         raise StartError(Reason.MODEL_NOT_FOUND, f"{name} is not a folder")
-    if not (folder / _CONFIG).is_file() and (folder / _FOLDER_IN_AN_IMAGE / _CONFIG).is_file():
+    if not any(folder.glob(pattern)) and any((folder / _FOLDER_IN_AN_IMAGE).glob(pattern)):
         folder /= _FOLDER_IN_AN_IMAGE
     try:
-        return folder, folder_version(folder, with_code=with_code)
+        return folder, version_of(folder)
     except OSError as error:
         raise StartError(Reason.MODEL_LOAD_FAILED, f"cannot read {name}: {error}") from None
 
 
-def _from_bucket(location: Location, allowed: list[str], pinned: str | None, with_code: bool) -> tuple[Path, str]:
+def _from_bucket(
+    location: Location, choose: Callable[[list[str]], list[str]], version_of: _VersionOf, pinned: str | None
+) -> tuple[Path, str]:
     """A link in the cache leads to each version, which outlives its files in the bucket."""
     cache = Path(constants.HF_HOME, "buckets")
 
@@ -90,15 +134,14 @@ def _from_bucket(location: Location, allowed: list[str], pinned: str | None, wit
 
     if pinned and link(pinned).is_dir():
         return link(pinned).resolve(), pinned
-    folder = buckets.download(location, cache, lambda file: _is_wanted(file, allowed))
-    version = folder_version(folder, with_code=with_code)
+    folder = buckets.download(location, cache, choose)
+    version = version_of(folder)
     with contextlib.suppress(OSError):  # another pod has made it, or the claim has no links
         link(version).symlink_to(folder.name)
     return folder, version
 
 
-def _is_wanted(file: str, allowed: list[str]) -> bool:
+def _wanted(allowed: list[str], files: list[str]) -> list[str]:
     """A trainer leaves its checkpoints in subfolders, and no engine reads those."""
-    return "/" not in file and any(
-        filter_repo_objects([file], allow_patterns=allowed, ignore_patterns=_IGNORE_PATTERNS)
-    )
+    at_the_top = [file for file in files if "/" not in file]
+    return list(filter_repo_objects(at_the_top, allow_patterns=allowed, ignore_patterns=_IGNORE_PATTERNS))

@@ -8,13 +8,13 @@ import re
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from truecast.profiles.table import PROFILES, EngineName
+from truecast.profiles.table import GGUF_ENGINE, PROFILES, EngineName
 from truecast.spec.autoscaling import Autoscaling
-from truecast.spec.location import BUCKETS, CLAIM, FOLDER_STARTS, IMAGE, KNOWN_FORM
+from truecast.spec.location import BUCKETS, CLAIM, FOLDER_STARTS, GGUF_FILE, IMAGE, KNOWN_FORM
 from truecast.spec.pod import GPU_PART, MIG_SLICE, OWN_ANNOTATIONS, OWN_LABELS
 from truecast.spec.rules import HAS_LORA
 from truecast.spec.serving import Images
-from truecast.spec.tuning import USUAL_MEMORY_PERCENT, KvCache
+from truecast.spec.tuning import USUAL_MEMORY_PERCENT, KvCache, KvCacheType
 
 if TYPE_CHECKING:
     from truecast.spec.resource import ModelSpec
@@ -63,6 +63,12 @@ def _weights() -> Iterator[Ignored]:
         lambda spec: not re.fullmatch(KNOWN_FORM, spec.model),
         f"model {advice}",
         was_stored=f"{_STORED}.model == self.model",
+    )
+    yield Ignored(
+        f"self.engine != '{GGUF_ENGINE}' && self.model.matches('^({GGUF_FILE})$')",
+        lambda spec: spec.engine != GGUF_ENGINE and re.fullmatch(GGUF_FILE, spec.model),
+        f"model is a GGUF file, so set engine to {GGUF_ENGINE}",
+        was_stored=f"{_STORED}.model == self.model && {_STORED}.engine == self.engine",
     )
     yield Ignored(
         f"has(self.adapters) && self.adapters.exists(each, !each.model.matches('^({KNOWN_FORM})$'))",
@@ -125,6 +131,11 @@ def _engines() -> Iterator[Ignored]:
                 sets_memory(spec) or spec.tuning.kv_cache.model_copy(update={"memory_percent": None}) != KvCache()
             ),
         ),
+        "tuning.kvCache.dataType": (
+            "self.tuning.kvCache.dataType != 'Auto'",
+            lambda spec: spec.tuning.kv_cache.data_type is not KvCacheType.AUTO,
+        ),
+        "trustRemoteCode": ("self.trustRemoteCode", lambda spec: spec.trust_remote_code),
         "serving.images": (
             f"{has_hosts} || !(self.serving.images.maxCount in [0, {images.max_count}])",
             lambda spec: (

@@ -24,7 +24,7 @@ _HUB_ID = "[-A-Za-z0-9_.]+(/[-A-Za-z0-9_.]+)?"
 _BUCKET = "[a-z0-9][-a-z0-9._]*(/.*)?"
 _REPOSITORY = "[-A-Za-z0-9.]+(:[0-9]+)?(/[a-z0-9]+([-._]+[a-z0-9]+)*)+"
 FORMS = {
-    HUB: Form("ORG/NAME", f"{_HUB_ID}/?", "and put a branch or a commit in revision"),
+    HUB: Form("ORG/NAME", f"{_HUB_ID}(/|/.+[.]gguf)?", "and put a branch or a commit in revision"),
     CLAIM: Form("CLAIM/PATH", "[a-z0-9]([-a-z0-9.]*[a-z0-9])?(/.*)?", "with the claim in lower case and without '_'"),
     "s3": Form("BUCKET/PATH", _BUCKET, "with the bucket in lower case; a server's address goes in AWS_ENDPOINT_URL"),
     "gs": Form("BUCKET/PATH", _BUCKET, "with the bucket in lower case"),
@@ -34,9 +34,17 @@ FORMS = {
         "with the image in lower case",
     ),
 }
-KNOWN_FORM = f"({'|'.join(FORMS)})://.*|[{''.join(FOLDER_STARTS)}].*|{_HUB_ID}"
+KNOWN_FORM = f"({'|'.join(FORMS)})://.*|[{''.join(FOLDER_STARTS)}].*|{_HUB_ID}(/.+[.]gguf)?"
 """A URL, a folder or a Hugging Face id."""
 
+GGUF_FILE = "([/.~]|(hf://)?[-A-Za-z0-9_.]+/[^/]+/|(pvc|s3|gs)://[^/]+/).*[.]gguf"
+"""A location that is a file, and not a repository whose name ends like one."""
+
+ModelFile = Annotated[
+    str,
+    Field(max_length=1024),
+    Pattern(r"^([^/.][^/]*/)*[^/]+[.](gguf|GGUF)$", "write the name of a .gguf file, after its folder if it has one"),
+]
 HubRevision = Annotated[
     str,
     Field(max_length=255),

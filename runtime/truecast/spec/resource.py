@@ -13,7 +13,7 @@ from truecast.spec.adapters import MAX_ADAPTERS, Adapter
 from truecast.spec.autoscaling import Autoscaling
 from truecast.spec.base import BY_NAME, Pattern, SpecPart, cel_rules
 from truecast.spec.ignored import IGNORED
-from truecast.spec.location import HubRevision, Location
+from truecast.spec.location import HubRevision, Location, ModelFile
 from truecast.spec.monitoring import Monitoring
 from truecast.spec.pod import GPU_PART, GPU_RESOURCE, Hub, ObjectName, PodSettings
 from truecast.spec.release import Acceptance, Canary
@@ -46,6 +46,10 @@ class ModelSpec(SpecPart):
     oci://REGISTRY/IMAGE:TAG, pvc://CLAIM/PATH for a folder on a PersistentVolumeClaim, or a folder. In a cluster, a
     folder must be in the image or in one of pod.volumes."""
 
+    model_file: ModelFile | None = None
+    """For the engine LlamaCpp, the GGUF file to serve where `model` has several, such as model-q4_k_m.gguf. Only that
+    file is downloaded. For a split model, name its first part. `model` may also be the file itself."""
+
     revision: HubRevision | None = None
     """The branch, tag or commit of a Hugging Face model. The default is its main branch."""
 
@@ -58,12 +62,12 @@ class ModelSpec(SpecPart):
     also be true."""
 
     engine: EngineName = DEFAULT_ENGINE
-    """The inference engine. TensorRTLLM runs on NVIDIA GPUs. VLLM and SGLang run on NVIDIA GPUs, or on a CPU when gpus
-    is 0. Transformers runs on a CPU."""
+    """The inference engine. TensorRTLLM runs on NVIDIA GPUs. VLLM, SGLang and LlamaCpp run on NVIDIA GPUs, or on a CPU
+    when gpus is 0. Transformers runs on a CPU. LlamaCpp reads GGUF files, and the others read safetensors."""
 
     gpus: int | None = Field(default=None, ge=0)
-    """The number of GPUs per pod. The model is split across them with tensor parallelism. The default is 1, or 0
-    for an engine that runs only on a CPU."""
+    """The number of GPUs per pod. The model is split across them with tensor parallelism, or by layers on
+    LlamaCpp. The default is 1, or 0 for an engine that runs only on a CPU."""
 
     gpu_resource: str | None = Field(default=None, max_length=253)
     """The resource that pods request in place of nvidia.com/gpu, such as nvidia.com/mig-3g.40gb for a MIG slice or

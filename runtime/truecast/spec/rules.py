@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from truecast.profiles.table import PROFILES, EngineName
-from truecast.spec.location import FORMS, LocationRule, location_rules
+from truecast.profiles.table import GGUF_ENGINE, PROFILES, EngineName
+from truecast.spec.location import FORMS, GGUF_FILE, LocationRule, location_rules
 from truecast.spec.pod import GPU_PART
 
 if TYPE_CHECKING:
@@ -63,6 +63,16 @@ _RESOURCE_NAME = "[a-z0-9][-a-z0-9.]*/[-A-Za-z0-9_.]+"
 RULES = (
     *map(_location_rule, location_rules(*FORMS)),
     *(rule for engine in EngineName for rule in _engine_rules(engine)),
+    Rule(
+        f"self.engine == '{GGUF_ENGINE}' || !has(self.modelFile) && !has(self.tuning.expertsOnCpu)",
+        lambda spec: spec.engine == GGUF_ENGINE or (spec.model_file, spec.tuning.experts_on_cpu) == (None, None),
+        f"modelFile and tuning.expertsOnCpu are only for the engine {GGUF_ENGINE}",
+    ),
+    Rule(
+        f"!has(self.modelFile) || !self.model.matches('^({GGUF_FILE})$')",
+        lambda spec: not (spec.model_file and re.fullmatch(GGUF_FILE, spec.model)),
+        "model already names a file, so leave modelFile out",
+    ),
     Rule(
         f"!has(self.gpuResource) || self.gpuResource.matches('^{_RESOURCE_NAME}$')",
         lambda spec: spec.gpu_resource is None or re.fullmatch(_RESOURCE_NAME, spec.gpu_resource),

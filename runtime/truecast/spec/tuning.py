@@ -25,9 +25,9 @@ class KvCache(SpecPart):
     """Settings of the KV cache, which holds attention keys and values. The Transformers engine has none."""
 
     memory_percent: int | None = Field(default=None, ge=1, le=99)
-    """The percentage of GPU memory to use. For TensorRTLLM, this is the cache's share of the memory that is free after
-    the weights are loaded, and the default is 90. For VLLM and SGLang, it is the share of the whole GPU for the weights
-    and the cache together, and by default the engine works out what fits."""
+    """The percentage of GPU memory to use. For TensorRTLLM and LlamaCpp, this is the cache's share of the memory that
+    is free after the weights are loaded, and the default is 90. For VLLM and SGLang, it is the share of the whole GPU
+    for the weights and the cache together, and by default the engine works out what fits."""
 
     data_type: KvCacheType = KvCacheType.AUTO
     """The data type of the cache. Auto follows the checkpoint. FP8 holds twice as many tokens as a 16-bit type, and
@@ -99,12 +99,12 @@ class Tuning(SpecPart):
 
     context_length: int | None = Field(default=None, ge=16)
     """The maximum number of tokens in a prompt and its answer together. The default is the model's own context
-    length."""
+    length. On LlamaCpp it is less if the KV cache holds less."""
 
     max_batch_size: int | None = Field(default=None, ge=1)
     """The maximum number of requests that one pod generates answers for at the same time. On GPUs, the default is
     that of `vllm serve` for VLLM, such as 1024 on an H100, and 256 for TensorRTLLM. SGLang derives it from the size of
-    its KV cache. On a CPU it is 64."""
+    its KV cache. On a CPU and on LlamaCpp it is 64."""
 
     kv_cache: KvCache = KvCache()
     """Settings of the KV cache, which holds attention keys and values. The Transformers engine has none."""
@@ -113,6 +113,10 @@ class Tuning(SpecPart):
     """Settings for speculative decoding, which makes answers faster and does not change them. Without it, the method is
     Grammar where the engine and the model allow that, and Disabled elsewhere."""
 
+    experts_on_cpu: bool | None = None
+    """For a mixture of experts on LlamaCpp, whether the experts stay in host memory, so that the rest fits on a small
+    GPU. They are read from the file as they are needed, also where there is no GPU."""
+
     lora: Lora | None = None
     """The room that the engine keeps for LoRA adapters. It has its defaults if spec.adapters is set. Set it before the
     first adapter, and adding that one needs no new pods either."""
@@ -120,8 +124,9 @@ class Tuning(SpecPart):
     engine_options: dict[str, Any] = Field(default_factory=dict)
     """Additional engine arguments, under the engine's own names. For TensorRT-LLM these are arguments of its LLM class,
     such as max_num_tokens. For vLLM they are fields of EngineArgs, such as max_num_batched_tokens. For SGLang they are
-    fields of ServerArgs, such as chunked_prefill_size. An argument is refused if this resource has a field for it, if
-    it runs code, or if it could weaken a constraint."""
+    fields of ServerArgs, such as chunked_prefill_size. For llama.cpp they are a few parameters of its C API, such as
+    n_gpu_layers. An argument is refused if this resource has a field for it, if it runs code, or if it could weaken
+    a constraint."""
 
     @property
     def drafts_by_grammar(self) -> bool:

@@ -1,20 +1,24 @@
 """Reading a model's shape and size without fetching its weights."""
 
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import huggingface_hub as hub
 from huggingface_hub import errors
 from huggingface_hub.utils.tqdm import disable_progress_bars
 
-from truecast.measure.sizing.shape import ModelShape, shape_of
+from truecast.gguf.files import GgufError, choose_files, local_files, source_and_file
+from truecast.gguf.header import read_header
+from truecast.measure.sizing.shape import ModelShape, gguf_shape, shape_of
 from truecast.spec.documents import DocumentError, parse_document, read_text
-from truecast.spec.location import HUB
+from truecast.spec.location import HUB, Location
 from truecast.spec.resource import ModelSpec
 
 _CONFIG, _QUANTISATION = "config.json", "hf_quant_config.json"
 _INDEX, _WEIGHTS = "model.safetensors.index.json", "model.safetensors"
 _REMEDY = f"with --checkpoint, name a folder that has its {_CONFIG}, and its weights or their {_INDEX}"
+_GGUF_REMEDY = "with --checkpoint, name a folder that has the GGUF file"
 
 
 class _Folder:
@@ -27,6 +31,9 @@ class _Folder:
     def size(self, name: str) -> int | None:
         path = self.file(name)
         return path.stat().st_size if path else None
+
+    def gguf_files(self, wanted: str | None) -> Iterator[IO[bytes]]:
+        return (path.open("rb") for path in local_files(self._path, wanted))
 
 
 class _Repository:
@@ -48,23 +55,34 @@ class _Repository:
         except errors.EntryNotFoundError:
             return None
 
+    def gguf_files(self, wanted: str | None) -> Iterator[IO[bytes]]:
+        """Only what is read of them is fetched."""
+        listed = hub.model_info(self._model, revision=self._revision).siblings or ()
+        for name in choose_files((file.rfilename for file in listed), wanted):
+            yield hub.HfFileSystem().open(f"{self._model}/{name}", revision=self._revision)
+
 
 def read_shape(spec: ModelSpec, folder: Path | None) -> ModelShape:
     """Read the model's shape from `folder`, or without one from the location in spec.model."""
+    model, wanted = source_and_file(spec.model, spec.model_file)
+    remedy = _GGUF_REMEDY if spec.profile.reads_gguf else _REMEDY
     if folder is None and spec.location.scheme not in ("", HUB):
-        raise DocumentError(f"{spec.model} is in {'a cluster' if spec.location.is_mounted else 'a bucket'}; {_REMEDY}")
-    name = str(folder or spec.location.name)
+        raise DocumentError(f"{spec.model} is in {'a cluster' if spec.location.is_mounted else 'a bucket'}; {remedy}")
+    name = str(folder or Location.of(model).name)
     local = folder or name.startswith(("/", ".", "~")) or Path(name).is_dir()
     disable_progress_bars()
     try:
-        return _read(_Folder(Path(name)) if local else _Repository(name, spec.revision))
+        source = _Folder(Path(name)) if local else _Repository(name, spec.revision)
+        return _read_gguf(source.gguf_files(wanted), spec) if spec.profile.reads_gguf else _read(source)
+    except GgufError as error:
+        cause = f"it {error}"
     except errors.GatedRepoError:
         cause = "it is gated, and HF_TOKEN gives no access to it"
     except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError, errors.HFValidationError):
         cause = "it is neither a folder nor a model and revision on Hugging Face"
     except (DocumentError, OSError, errors.HfHubHTTPError) as error:
         cause = str(error).partition("\n")[0]
-    raise DocumentError(f"cannot size {name}: {cause}; {_REMEDY}")
+    raise DocumentError(f"cannot size {name}: {cause}; {remedy}")
 
 
 def _read(source: _Folder | _Repository) -> ModelShape:
@@ -79,6 +97,14 @@ def _read(source: _Folder | _Repository) -> ModelShape:
     if not weight_bytes:
         raise DocumentError(f"found neither {_WEIGHTS} nor an index with its total_size")
     return shape_of(config, _document(source.file(_QUANTISATION)), weight_bytes)
+
+
+def _read_gguf(files: Iterator[IO[bytes]], spec: ModelSpec) -> ModelShape:
+    parts = []
+    for file in files:
+        with file:
+            parts.append(read_header(file))
+    return gguf_shape(parts, experts_on_cpu=bool(spec.tuning.experts_on_cpu and spec.gpu_count))
 
 
 def _document(path: Path | None) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from truecast.measure.load import summary
 from truecast.measure.load.result import BenchResult
 from truecast.measure.report.parts import figure
 from truecast.measure.sizing.fleet import Demand, fleet
-from truecast.measure.sizing.memory import fit, slice_size
+from truecast.measure.sizing.memory import fit, gibibytes, slice_size
 from truecast.measure.sizing.result import SizeResult
 from truecast.measure.sizing.shape import ModelShape
 from truecast.spec.resource import ModelSpec, StructuredModel
@@ -62,6 +62,10 @@ def _spec_warnings(spec: ModelSpec, hardware: Hardware | None, needed: int) -> I
         )
     if slice_size(spec):
         yield f"The manifest asks for {spec.gpu_resource_name}, so memory and price are those of one slice."
+    if hardware and hardware.shape.host_bytes:
+        yield f"The experts take {gibibytes(hardware.shape.host_bytes)} of host memory; request that in pod.resources."
+    if hardware and spec.profile.reads_gguf and spec.tuning.engine_options:
+        yield "tuning.engineOptions is not counted: all layers are taken to be on a GPU, with a 16-bit cache."
     if hardware and spec.lora:
         yield "The adapters' memory is not counted; add it to --overhead."
     if hardware and hardware.shape.windowed:

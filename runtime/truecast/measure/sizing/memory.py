@@ -60,9 +60,12 @@ def fit(spec: ModelSpec, shape: ModelShape, gpu: str, overhead_gib: float, bench
     gpus, gpu_bytes = max(spec.gpu_count, 1), memory_bytes(gpu)
     weight_bytes = math.ceil(shape.weight_bytes / gpus / spec.nodes)
     cache_bytes, cache_step = _cache_bytes(spec, gpu_bytes, weight_bytes, overhead_gib)
-    token_bytes, token_step = _token_bytes(spec, _on_one_node(shape, spec.nodes), gpus)
-    cache_tokens = cache_bytes // token_bytes
+    stages, ranks = _parallelism(spec)
+    token_bytes, token_step = _token_bytes(spec, _in_one_stage(shape, stages), ranks)
+    cache_tokens = cache_bytes // max(token_bytes, 1)  # a recurrent model has none
     context_tokens = spec.tuning.context_length or shape.context_length
+    if spec.profile.reads_gguf and context_tokens and not spec.tuning.context_length:
+        context_tokens = min(context_tokens, cache_tokens)
     load_tokens, load_steps = _load_tokens(bench)
     problems = tuple(_problems(spec, shape, cache_tokens, context_tokens, load_tokens))
     steps = (
@@ -97,8 +100,14 @@ def fit(spec: ModelSpec, shape: ModelShape, gpu: str, overhead_gib: float, bench
     )
 
 
-def _on_one_node(shape: ModelShape, nodes: int) -> ModelShape:
-    return shape.model_copy(update={"layers": math.ceil(shape.layers / nodes)})
+def _parallelism(spec: ModelSpec) -> tuple[int, int]:
+    """Into how many stages the layers are split, and over how many GPUs each layer is."""
+    gpus = max(spec.gpu_count, 1)
+    return (gpus, 1) if spec.profile.reads_gguf else (spec.nodes, gpus)
+
+
+def _in_one_stage(shape: ModelShape, stages: int) -> ModelShape:
+    return shape.model_copy(update={"layers": math.ceil(shape.layers / stages)})
 
 
 def _cache_bytes(spec: ModelSpec, gpu_bytes: int, weight_bytes: int, overhead_gib: float) -> tuple[int, Step]:
@@ -140,10 +149,10 @@ def _load_tokens(bench: BenchResult | None) -> tuple[int | None, list[Step]]:
 
 
 def _problems(spec: ModelSpec, shape: ModelShape, cached: int, context: int | None, load: int | None) -> Iterator[str]:
-    gpus = max(spec.gpu_count, 1)
+    _, gpus = _parallelism(spec)
     if shape.heads % gpus:
         yield f"{shape.heads} attention heads cannot be split evenly over {gpus} GPUs."
-    if spec.nodes > shape.layers:
+    if spec.nodes > max(shape.layers, 1):
         yield f"{shape.layers} layers cannot be split over {spec.nodes} nodes. Lower spec.nodes."
     if not cached:
         is_part = re.fullmatch(GPU_PART, spec.gpu_resource_name)

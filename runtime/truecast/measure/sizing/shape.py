@@ -1,9 +1,12 @@
 """Reading the dimensions that determine a model's memory use from its configuration."""
 
+import re
+from collections.abc import Sequence
 from typing import Any
 
 from pydantic import AliasChoices, BaseModel, Field, PositiveInt, ValidationError
 
+from truecast.gguf.header import EXPERTS, Header
 from truecast.measure.records import Record
 from truecast.spec.documents import DocumentError
 from truecast.spec.manifest import format_validation_error
@@ -25,6 +28,9 @@ class ModelShape(Record):
     cache_value_bytes: int
     context_length: int | None
     windowed: bool
+
+    host_bytes: int = 0
+    """Further weights, which stay in host memory."""
 
 
 class _Config(BaseModel):
@@ -62,6 +68,19 @@ def shape_of(config: dict[str, Any], quantisation: dict[str, Any], weight_bytes:
         cache_value_bytes=_cache_value_bytes(read.dtype, quantisation),
         context_length=read.max_position_embeddings,
         windowed=bool(read.sliding_window and read.use_sliding_window),
+    )
+
+
+def gguf_shape(parts: Sequence[Header], *, experts_on_cpu: bool) -> ModelShape:
+    tensors = {name: size for part in parts for name, size in part.tensor_bytes.items()}
+    experts = sum(size for name, size in tensors.items() if experts_on_cpu and re.search(EXPERTS, name))
+    return ModelShape(
+        weight_bytes=sum(tensors.values()) - experts,
+        host_bytes=experts,
+        **parts[0].attention._asdict(),
+        cache_value_bytes=2,
+        context_length=parts[0].of_model("context_length"),
+        windowed=False,  # its cache keeps what has left a window, for prefixes
     )
 
 

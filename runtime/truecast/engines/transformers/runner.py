@@ -3,29 +3,21 @@
 from collections.abc import Sequence
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, AutoModelForCausalLM
 
-from truecast.engines.cpu.kv_cache import KvCache
+from truecast.engines.batching.runner import Chunk, ModelRunner
 from truecast.engines.interface import EngineError
+from truecast.engines.transformers.kv_cache import TensorCache
 
 _ATTENTION = "truecast_packed"
 _SUPPORTED_LAYERS = {"full_attention", "sliding_attention"}
 
 
-class Chunk(NamedTuple):
-    """The next tokens of one sequence: a part of its prompt, or the token that it just sampled and a draft."""
-
-    cache: KvCache
-    tokens: Sequence[int]
-    rows: int = 1
-    """How many of its last tokens need logits."""
-
-
-class PackedModel:
+class TransformersRunner(ModelRunner[TensorCache]):
     def __init__(self, folder: Path, *, trust_remote_code: bool) -> None:
         AttentionInterface.register(_ATTENTION, _packed_attention)
         # Most CPUs emulate 16-bit arithmetic, slowly.
@@ -43,16 +35,18 @@ class PackedModel:
         self.logits_width: int = config.vocab_size
         self.context_length: int = config.max_position_embeddings
 
-    @torch.inference_mode()
-    def forward(self, chunks: Sequence[Chunk]) -> torch.Tensor:
-        """Return the next-token logits, with each chunk's rows in order."""
+    def new_cache(self, salt: str | None) -> TensorCache:
+        return TensorCache(salt)
+
+    def forward(self, chunks: Sequence[Chunk[TensorCache]]) -> torch.Tensor:
         positions = [len(cache.tokens) + offset for cache, tokens, _ in chunks for offset in range(len(tokens))]
         ends = accumulate(len(chunk.tokens) for chunk in chunks)
         output = self._model(
             input_ids=torch.tensor([[token for chunk in chunks for token in chunk.tokens]]),
             position_ids=torch.tensor([positions]),
             logits_to_keep=torch.tensor(
-                [row for chunk, end in zip(chunks, ends, strict=True) for row in range(end - chunk.rows, end)]
+                [row for chunk, end in zip(chunks, ends, strict=True) for row in range(end - chunk.rows, end)],
+                dtype=torch.int64,
             ),
             use_cache=False,
             chunks=chunks,
@@ -70,7 +64,7 @@ def _packed_attention(
     value: torch.Tensor,
     attention_mask: torch.Tensor | None,
     *,
-    chunks: Sequence[Chunk],
+    chunks: Sequence[Chunk[TensorCache]],
     scaling: float | None = None,
     sliding_window: int | None = None,
     **_: object,

@@ -1,4 +1,4 @@
-"""The Transformers engine: a thread runs the batch, and passes its results to the event loop."""
+"""An engine around a model runner: a thread runs the batch, and passes its results to the event loop."""
 
 import asyncio
 import functools
@@ -6,38 +6,39 @@ import logging
 import queue
 import threading
 from collections.abc import AsyncGenerator
+from typing import Any
 
 from truecast.drafting.answers import Drafting
-from truecast.engines.cpu.batch import Batch, Generation
-from truecast.engines.cpu.kv_cache import KvCache
-from truecast.engines.cpu.model import PackedModel
-from truecast.engines.cpu.prompt_scorer import PromptScorer
-from truecast.engines.cpu.sampler import Sampler
+from truecast.engines.batching.batch import Batch
+from truecast.engines.batching.generation import Generation
+from truecast.engines.batching.prompt_scorer import PromptScorer
+from truecast.engines.batching.runner import ModelRunner
+from truecast.engines.batching.sampler import Sampler
 from truecast.engines.draft_proof import prove_drafts
-from truecast.engines.interface import Capabilities, Engine, EngineConfig, EngineError, EngineRequest, EngineStats, Step
+from truecast.engines.interface import Capabilities, Engine, EngineError, EngineRequest, EngineStats, Step
 from truecast.engines.mask_proof import prove_reports
-from truecast.engines.pretrained import load_tokenizer
 from truecast.grammars.compiled import CompiledGrammar
 from truecast.grammars.loading import LoadedGrammars
-from truecast.grammars.tokenizer_reader import read_vocabulary
+from truecast.grammars.vocabulary import Vocabulary
+from truecast.spec.tuning import Tuning
 
 logger = logging.getLogger(__name__)
 
 
-class CpuEngine(Engine):
-    def __init__(self, config: EngineConfig) -> None:
-        model = PackedModel(config.model, trust_remote_code=config.trust_remote_code)
-        tokenizer = load_tokenizer(config.model, trust_remote_code=config.trust_remote_code)
-        self.vocabulary = read_vocabulary(tokenizer, model.logits_width, config.end_tokens)
+class BatchingEngine(Engine):
+    def __init__(self, runner: ModelRunner[Any], vocabulary: Vocabulary, context_length: int, tuning: Tuning) -> None:
+        self.vocabulary = vocabulary
         self.capabilities = Capabilities(
-            config.tuning.context_length or model.context_length,
+            context_length,
+            batch_size=runner.limits.batch_size,
             prompt_logprobs=True,
             reports_masks=True,
-            drafts=config.tuning.drafts_by_grammar,
+            drafts=tuning.drafts_by_grammar and runner.limits.can_truncate,
         )
-        self._drafting = Drafting(self.vocabulary) if self.capabilities.drafts else None
-        self._grammars = LoadedGrammars(self.vocabulary)
-        self._batch = Batch(model)
+        self._runner = runner
+        self._drafting = Drafting(vocabulary) if self.capabilities.drafts else None
+        self._grammars = LoadedGrammars(vocabulary)
+        self._batch = Batch(runner, reuses_prefixes=tuning.kv_cache.reuse_prefixes)
         self._new_requests: queue.SimpleQueue[Generation | None] = queue.SimpleQueue()
         self._output_queues: dict[Generation, asyncio.Queue[Step | EngineError]] = {}
         self._thread: threading.Thread | None = None
@@ -58,12 +59,14 @@ class CpuEngine(Engine):
             [*request.prompt, *request.resume],
             Sampler(request, matcher, self.vocabulary),
             request.sampling.max_tokens,
-            KvCache(request.cache_salt),
-            priority=request.priority,
+            request.cache_salt,
+            request.priority,
         )
+        is_seeded = request.sampling.seed is not None and request.sampling.temperature > 0
+        generation.starts_cold = is_seeded and not self._runner.limits.is_batch_invariant
         if request.prompt_logprobs is not None:
             generation.scorer = PromptScorer(generation.tokens.copy(), request.prompt_logprobs)
-        if self._drafting:
+        if self._drafting and not generation.starts_cold:
             generation.start_drafts = functools.partial(
                 self._drafting.start, request.prompt, request.cache_salt, matcher, request.hints, request.resume
             )
@@ -81,13 +84,15 @@ class CpuEngine(Engine):
             del self._output_queues[generation]
 
     def stats(self) -> EngineStats:
-        return EngineStats(fault=self._fault)
+        usage = self._batch.cache_usage  # it still counts an aborted request until the step ends
+        return EngineStats(0 if usage and not self._output_queues else usage, self._fault)
 
     async def close(self) -> None:
         self._stop("the engine is shut down")
         if self._thread is not None:
             self._new_requests.put(None)
             await asyncio.to_thread(self._thread.join)
+        await asyncio.to_thread(self._runner.close)
 
     def _submit(self, generation: Generation) -> asyncio.Queue[Step | EngineError]:
         if self._fault is not None:
@@ -106,7 +111,8 @@ class CpuEngine(Engine):
                 loop.call_soon_threadsafe(self._deliver, self._batch.step())
         except Exception as error:
             logger.exception("the engine died")
-            loop.call_soon_threadsafe(self._stop, f"the engine died with {type(error).__name__}")
+            cause = f": {error}" if isinstance(error, EngineError) else f" with {type(error).__name__}"
+            loop.call_soon_threadsafe(self._stop, f"the engine died{cause}")
 
     def _admit_new_requests(self) -> bool:
         """Add new requests to the batch, blocking while it is empty. Returns False once the engine is closed."""

@@ -12,9 +12,9 @@ import zstandard
 
 from tests.engines.tensorrt.stand_in import END, write_model
 from tests.support.waiting import eventually
-from truecast.engines.cpu.engine import CpuEngine
-from truecast.engines.cpu.sampler import Sampler
+from truecast.engines.batching.sampler import Sampler
 from truecast.engines.interface import EngineConfig, EngineError, EngineRequest, Finish, Sampling, UnusableGrammarError
+from truecast.engines.transformers.engine import TransformersEngine
 from truecast.grammars import matcher
 from truecast.grammars.backends import tokenizer_info
 from truecast.grammars.compiled import CompiledGrammar
@@ -37,7 +37,7 @@ def random_model(folder, family="llama", vocab_size=END + 1, **settings):
 
 @contextlib.asynccontextmanager
 async def running(folder):
-    engine = CpuEngine(EngineConfig(folder, 0, Tuning()))
+    engine = TransformersEngine(EngineConfig(folder, 0, Tuning()))
     try:
         yield engine
     finally:

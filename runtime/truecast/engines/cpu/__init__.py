@@ -1,1 +1,0 @@
-"""Transformers on a CPU, with XGrammar masks and continuous batching."""

@@ -1,0 +1,1 @@
+"""llama.cpp, through its C API. Its own server would answer without the constraint if a grammar failed to parse."""

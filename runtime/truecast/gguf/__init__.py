@@ -1,0 +1,1 @@
+"""GGUF, the format of llama.cpp's models: which files make a model, and what their headers say."""
