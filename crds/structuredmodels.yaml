@@ -87,7 +87,7 @@ spec:
                 pvc://CLAIM/PATH, s3://BUCKET/PATH, gs://BUCKET/PATH, oci://REGISTRY/IMAGE:TAG
               rule: "!self.model.matches('^(pvc:|[A-Za-z][-A-Za-z0-9+.]*:/)') || self.model.matches('^((hf://|pvc://|s3://|gs://|oci://).*)$')"
             - message: write hf://ORG/NAME, and put a branch or a commit in revision
-              rule: "!self.model.matches('^(hf://)') || self.model.matches('^(hf://[-A-Za-z0-9_.]+(/[-A-Za-z0-9_.]+)?/?)$')"
+              rule: "!self.model.matches('^(hf://)') || self.model.matches('^(hf://[-A-Za-z0-9_.]+(/[-A-Za-z0-9_.]+)?(/|/.+[.]gguf)?)$')"
             - message: write pvc://CLAIM/PATH, with the claim in lower case and without '_'
               rule: "!self.model.matches('^(pvc://)') || self.model.matches('^(pvc://[a-z0-9]([-a-z0-9.]*[a-z0-9])?(/.*)?)$')"
             - message: write s3://BUCKET/PATH, with the bucket in lower case; a server's address goes in
@@ -114,6 +114,15 @@ spec:
               rule: self.engine != 'Transformers' || self.nodes == 1
             - message: SGLang cannot run one replica on several nodes
               rule: self.engine != 'SGLang' || self.nodes == 1
+            - message: LlamaCpp has no LoRA adapters
+              rule: self.engine != 'LlamaCpp' || !(has(self.tuning.lora) || has(self.adapters) && size(self.adapters) >
+                0)
+            - message: LlamaCpp cannot run one replica on several nodes
+              rule: self.engine != 'LlamaCpp' || self.nodes == 1
+            - message: modelFile and tuning.expertsOnCpu are only for the engine LlamaCpp
+              rule: self.engine == 'LlamaCpp' || !has(self.modelFile) && !has(self.tuning.expertsOnCpu)
+            - message: model already names a file, so leave modelFile out
+              rule: "!has(self.modelFile) || !self.model.matches('^(([/.~]|(hf://)?[-A-Za-z0-9_.]+/[^/]+/|(pvc|s3|gs)://[^/]+/).*[.]gguf)$')"
             - message: write gpuResource with its domain, as `kubectl describe node` lists it, such as
                 nvidia.com/mig-3g.40gb
               rule: "!has(self.gpuResource) || self.gpuResource.matches('^[a-z0-9][-a-z0-9.]*/[-A-Za-z0-9_.]+$')"
@@ -148,12 +157,16 @@ spec:
               rule: '!self.sharedEndpoint || !has(self.access.tlsSecretName) && !has(self.access.allowFrom)'
             - message: 'model is no Hugging Face id: put a scheme such as s3:// or oci:// before it, or / or ./ before a folder'
               optionalOldSelf: true
-              rule: "!(!self.model.matches('^((hf|pvc|s3|gs|oci)://.*|[/.~].*|[-A-Za-z0-9_.]+(/[-A-Za-z0-9_.]+)?)$')) || oldSelf.hasValue()
-                && (oldSelf.value().model == self.model)"
+              rule: "!(!self.model.matches('^((hf|pvc|s3|gs|oci)://.*|[/.~].*|[-A-Za-z0-9_.]+(/[-A-Za-z0-9_.]+)?(/.+[.]gguf)?)$'))
+                || oldSelf.hasValue() && (oldSelf.value().model == self.model)"
+            - message: model is a GGUF file, so set engine to LlamaCpp
+              optionalOldSelf: true
+              rule: "!(self.engine != 'LlamaCpp' && self.model.matches('^(([/.~]|(hf://)?[-A-Za-z0-9_.]+/[^/]+/|(pvc|s3|gs)://[^/]+/).*[.]gguf)$'))
+                || oldSelf.hasValue() && (oldSelf.value().model == self.model && oldSelf.value().engine == self.engine)"
             - message: "an adapter's model is no Hugging Face id: put a scheme such as s3:// or oci:// before it, or / or
                 ./ before a folder"
               optionalOldSelf: true
-              rule: "!(has(self.adapters) && self.adapters.exists(each, !each.model.matches('^((hf|pvc|s3|gs|oci)://.*|[/.~].*|[-A-Za-z0-9_.]+(/[-A-Za-z0-9_.]+)?)$')))
+              rule: "!(has(self.adapters) && self.adapters.exists(each, !each.model.matches('^((hf|pvc|s3|gs|oci)://.*|[/.~].*|[-A-Za-z0-9_.]+(/[-A-Za-z0-9_.]+)?(/.+[.]gguf)?)$')))
                 || oldSelf.hasValue() && (has(oldSelf.value().adapters) && oldSelf.value().adapters == self.adapters)"
             - message: 'revision has an effect only for a model on Hugging Face: name the version in the path or the tag'
               optionalOldSelf: true
@@ -230,6 +243,25 @@ spec:
               rule: "!(self.engine == 'SGLang' && (has(self.tuning.speculation) && self.tuning.speculation.method == 'Grammar'))
                 || oldSelf.hasValue() && (oldSelf.value().engine == 'SGLang' && (has(oldSelf.value().tuning.speculation) &&
                 oldSelf.value().tuning.speculation.method == 'Grammar'))"
+            - message: serving.images has no effect on the engine LlamaCpp
+              optionalOldSelf: true
+              rule: "!(self.engine == 'LlamaCpp' && (has(self.serving.images.allowedHosts) && size(self.serving.images.allowedHosts)
+                > 0 || !(self.serving.images.maxCount in [0, 8]))) || oldSelf.hasValue() && (oldSelf.value().engine == 'LlamaCpp'
+                && (has(oldSelf.value().serving.images.allowedHosts) && size(oldSelf.value().serving.images.allowedHosts)
+                > 0 || !(oldSelf.value().serving.images.maxCount in [0, 8])))"
+            - message: trustRemoteCode has no effect on the engine LlamaCpp
+              optionalOldSelf: true
+              rule: "!(self.engine == 'LlamaCpp' && (self.trustRemoteCode)) || oldSelf.hasValue() && (oldSelf.value().engine
+                == 'LlamaCpp' && (oldSelf.value().trustRemoteCode))"
+            - message: tuning.kvCache.dataType has no effect on the engine LlamaCpp
+              optionalOldSelf: true
+              rule: "!(self.engine == 'LlamaCpp' && (self.tuning.kvCache.dataType != 'Auto')) || oldSelf.hasValue() && (oldSelf.value().engine
+                == 'LlamaCpp' && (oldSelf.value().tuning.kvCache.dataType != 'Auto'))"
+            - message: tuning.speculation with NGram, MTP or Eagle3 has no effect on the engine LlamaCpp
+              optionalOldSelf: true
+              rule: "!(self.engine == 'LlamaCpp' && (has(self.tuning.speculation) && !(self.tuning.speculation.method in ['Grammar',
+                'Disabled']))) || oldSelf.hasValue() && (oldSelf.value().engine == 'LlamaCpp' && (has(oldSelf.value().tuning.speculation)
+                && !(oldSelf.value().tuning.speculation.method in ['Grammar', 'Disabled'])))"
             - message: tuning.kvCache.memoryPercent has no effect without a GPU
               optionalOldSelf: true
               rule: '!(has(self.gpus) && self.gpus == 0 && has(self.tuning.kvCache.memoryPercent) && self.tuning.kvCache.memoryPercent
@@ -245,14 +277,15 @@ spec:
               optionalOldSelf: true
               rule: "!(has(self.pod.resources.requests) && self.pod.resources.requests.exists(name, name.matches('^nvidia[.]com/(mig-.+|gpu[.]shared)$')
                 && (!(type(self.pod.resources.requests[name]) == int ? self.pod.resources.requests[name] == 1 : self.pod.resources.requests[name]
-                == '1') || (has(self.gpus) ? self.gpus != 1 : !(self.engine in ['TensorRTLLM', 'VLLM', 'SGLang'])) || self.nodes
-                != 1 || has(self.gpuResource) || has(self.gpuClaimTemplateName) || !self.pod.resources.requests.exists_one(name,
+                == '1') || (has(self.gpus) ? self.gpus != 1 : !(self.engine in ['TensorRTLLM', 'VLLM', 'SGLang', 'LlamaCpp']))
+                || self.nodes != 1 || has(self.gpuResource) || has(self.gpuClaimTemplateName) || !self.pod.resources.requests.exists_one(name,
                 name.matches('^nvidia[.]com/(mig-.+|gpu[.]shared)$'))))) || oldSelf.hasValue() && (has(oldSelf.value().pod.resources.requests)
                 && self.pod.resources.requests.all(name, !name.matches('^nvidia[.]com/(mig-.+|gpu[.]shared)$') || name in
                 oldSelf.value().pod.resources.requests && (!(type(oldSelf.value().pod.resources.requests[name]) == int ? oldSelf.value().pod.resources.requests[name]
                 == 1 : oldSelf.value().pod.resources.requests[name] == '1') || (has(oldSelf.value().gpus) ? oldSelf.value().gpus
-                != 1 : !(oldSelf.value().engine in ['TensorRTLLM', 'VLLM', 'SGLang'])) || oldSelf.value().nodes != 1 || has(oldSelf.value().gpuResource)
-                || has(oldSelf.value().gpuClaimTemplateName) || !self.pod.resources.requests.exists_one(name, name.matches('^nvidia[.]com/(mig-.+|gpu[.]shared)$')))))"
+                != 1 : !(oldSelf.value().engine in ['TensorRTLLM', 'VLLM', 'SGLang', 'LlamaCpp'])) || oldSelf.value().nodes
+                != 1 || has(oldSelf.value().gpuResource) || has(oldSelf.value().gpuClaimTemplateName) || !self.pod.resources.requests.exists_one(name,
+                name.matches('^nvidia[.]com/(mig-.+|gpu[.]shared)$')))))"
             - message: 'gpus has no effect while pod.resources.requests has the gpuResource too: remove it there'
               optionalOldSelf: true
               rule: '!(has(self.gpuResource) && has(self.pod.resources.requests) && self.gpuResource in self.pod.resources.requests)
@@ -263,14 +296,15 @@ spec:
               optionalOldSelf: true
               rule: "!(has(self.pod.resources.limits) && self.pod.resources.limits.exists(name, name.matches('^nvidia[.]com/(mig-.+|gpu[.]shared)$')
                 && (!(type(self.pod.resources.limits[name]) == int ? self.pod.resources.limits[name] == 1 : self.pod.resources.limits[name]
-                == '1') || (has(self.gpus) ? self.gpus != 1 : !(self.engine in ['TensorRTLLM', 'VLLM', 'SGLang'])) || self.nodes
-                != 1 || has(self.gpuResource) || has(self.gpuClaimTemplateName) || !self.pod.resources.limits.exists_one(name,
+                == '1') || (has(self.gpus) ? self.gpus != 1 : !(self.engine in ['TensorRTLLM', 'VLLM', 'SGLang', 'LlamaCpp']))
+                || self.nodes != 1 || has(self.gpuResource) || has(self.gpuClaimTemplateName) || !self.pod.resources.limits.exists_one(name,
                 name.matches('^nvidia[.]com/(mig-.+|gpu[.]shared)$'))))) || oldSelf.hasValue() && (has(oldSelf.value().pod.resources.limits)
                 && self.pod.resources.limits.all(name, !name.matches('^nvidia[.]com/(mig-.+|gpu[.]shared)$') || name in oldSelf.value().pod.resources.limits
                 && (!(type(oldSelf.value().pod.resources.limits[name]) == int ? oldSelf.value().pod.resources.limits[name]
                 == 1 : oldSelf.value().pod.resources.limits[name] == '1') || (has(oldSelf.value().gpus) ? oldSelf.value().gpus
-                != 1 : !(oldSelf.value().engine in ['TensorRTLLM', 'VLLM', 'SGLang'])) || oldSelf.value().nodes != 1 || has(oldSelf.value().gpuResource)
-                || has(oldSelf.value().gpuClaimTemplateName) || !self.pod.resources.limits.exists_one(name, name.matches('^nvidia[.]com/(mig-.+|gpu[.]shared)$')))))"
+                != 1 : !(oldSelf.value().engine in ['TensorRTLLM', 'VLLM', 'SGLang', 'LlamaCpp'])) || oldSelf.value().nodes
+                != 1 || has(oldSelf.value().gpuResource) || has(oldSelf.value().gpuClaimTemplateName) || !self.pod.resources.limits.exists_one(name,
+                name.matches('^nvidia[.]com/(mig-.+|gpu[.]shared)$')))))"
             - message: 'gpus has no effect while pod.resources.limits has the gpuResource too: remove it there'
               optionalOldSelf: true
               rule: '!(has(self.gpuResource) && has(self.pod.resources.limits) && self.gpuResource in self.pod.resources.limits)
@@ -339,6 +373,13 @@ spec:
                 maxLength: 1024
                 minLength: 1
                 type: string
+              modelFile:
+                description: For the engine LlamaCpp, the GGUF file to serve where `model` has several, such as
+                  model-q4_k_m.gguf. Only that file is downloaded. For a split model, name its first part. `model` may
+                  also be the file itself.
+                maxLength: 1024
+                pattern: ^([^/.][^/]*/)*[^/]+[.](gguf|GGUF)$
+                type: string
               revision:
                 description: The branch, tag or commit of a Hugging Face model. The default is its main branch.
                 maxLength: 255
@@ -359,18 +400,20 @@ spec:
                 type: boolean
                 default: false
               engine:
-                description: The inference engine. TensorRTLLM runs on NVIDIA GPUs. VLLM and SGLang run on NVIDIA GPUs,
-                  or on a CPU when gpus is 0. Transformers runs on a CPU.
+                description: The inference engine. TensorRTLLM runs on NVIDIA GPUs. VLLM, SGLang and LlamaCpp run on
+                  NVIDIA GPUs, or on a CPU when gpus is 0. Transformers runs on a CPU. LlamaCpp reads GGUF files, and
+                  the others read safetensors.
                 enum:
                 - TensorRTLLM
                 - Transformers
                 - VLLM
                 - SGLang
+                - LlamaCpp
                 type: string
                 default: TensorRTLLM
               gpus:
-                description: The number of GPUs per pod. The model is split across them with tensor parallelism. The
-                  default is 1, or 0 for an engine that runs only on a CPU.
+                description: The number of GPUs per pod. The model is split across them with tensor parallelism, or by
+                  layers on LlamaCpp. The default is 1, or 0 for an engine that runs only on a CPU.
                 minimum: 0
                 type: integer
               gpuResource:
@@ -564,7 +607,7 @@ spec:
                       pvc://CLAIM/PATH, s3://BUCKET/PATH, gs://BUCKET/PATH
                     rule: "!self.model.matches('^(pvc:|[A-Za-z][-A-Za-z0-9+.]*:/)') || self.model.matches('^((hf://|pvc://|s3://|gs://).*)$')"
                   - message: write hf://ORG/NAME, and put a branch or a commit in revision
-                    rule: "!self.model.matches('^(hf://)') || self.model.matches('^(hf://[-A-Za-z0-9_.]+(/[-A-Za-z0-9_.]+)?/?)$')"
+                    rule: "!self.model.matches('^(hf://)') || self.model.matches('^(hf://[-A-Za-z0-9_.]+(/[-A-Za-z0-9_.]+)?(/|/.+[.]gguf)?)$')"
                   - message: write pvc://CLAIM/PATH, with the claim in lower case and without '_'
                     rule: "!self.model.matches('^(pvc://)') || self.model.matches('^(pvc://[a-z0-9]([-a-z0-9.]*[a-z0-9])?(/.*)?)$')"
                   - message: write s3://BUCKET/PATH, with the bucket in lower case; a server's address goes in
@@ -599,13 +642,13 @@ spec:
                 properties:
                   contextLength:
                     description: The maximum number of tokens in a prompt and its answer together. The default is the
-                      model's own context length.
+                      model's own context length. On LlamaCpp it is less if the KV cache holds less.
                     minimum: 16
                     type: integer
                   maxBatchSize:
                     description: The maximum number of requests that one pod generates answers for at the same time. On
                       GPUs, the default is that of `vllm serve` for VLLM, such as 1024 on an H100, and 256 for
-                      TensorRTLLM. SGLang derives it from the size of its KV cache. On a CPU it is 64.
+                      TensorRTLLM. SGLang derives it from the size of its KV cache. On a CPU and on LlamaCpp it is 64.
                     minimum: 1
                     type: integer
                   kvCache:
@@ -615,10 +658,10 @@ spec:
                     default: {}
                     properties:
                       memoryPercent:
-                        description: The percentage of GPU memory to use. For TensorRTLLM, this is the cache's share of
-                          the memory that is free after the weights are loaded, and the default is 90. For VLLM and
-                          SGLang, it is the share of the whole GPU for the weights and the cache together, and by
-                          default the engine works out what fits.
+                        description: The percentage of GPU memory to use. For TensorRTLLM and LlamaCpp, this is the
+                          cache's share of the memory that is free after the weights are loaded, and the default is 90.
+                          For VLLM and SGLang, it is the share of the whole GPU for the weights and the cache together,
+                          and by default the engine works out what fits.
                         maximum: 99
                         minimum: 1
                         type: integer
@@ -671,6 +714,11 @@ spec:
                           model's folder, such as ../eagle."
                         minLength: 1
                         type: string
+                  expertsOnCpu:
+                    description: For a mixture of experts on LlamaCpp, whether the experts stay in host memory, so that
+                      the rest fits on a small GPU. They are read from the file as they are needed, also where there is
+                      no GPU.
+                    type: boolean
                   lora:
                     description: The room that the engine keeps for LoRA adapters. It has its defaults if spec.adapters
                       is set. Set it before the first adapter, and adding that one needs no new pods either.
@@ -697,8 +745,8 @@ spec:
                     description: Additional engine arguments, under the engine's own names. For TensorRT-LLM these are
                       arguments of its LLM class, such as max_num_tokens. For vLLM they are fields of EngineArgs, such
                       as max_num_batched_tokens. For SGLang they are fields of ServerArgs, such as chunked_prefill_size.
-                      An argument is refused if this resource has a field for it, if it runs code, or if it could weaken
-                      a constraint.
+                      For llama.cpp they are a few parameters of its C API, such as n_gpu_layers. An argument is refused
+                      if this resource has a field for it, if it runs code, or if it could weaken a constraint.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
               serving:

@@ -34,6 +34,8 @@ IGNORED_SPECS = [
     ("speculation", {"engine": "SGLang", "tuning": {"speculation": {"method": "Grammar"}}}),
     ("set engine to LlamaCpp", {"model": "s3://a/b.gguf"}),
     ("dataType", {"engine": "LlamaCpp", "tuning": {"kvCache": {"dataType": "FP8"}}}),
+    ("images", {"engine": "LlamaCpp", "serving": {"images": {"maxCount": 2}}}),
+    ("speculation", {"engine": "LlamaCpp", "tuning": {"speculation": {"method": "NGram"}}}),
     ("trustRemoteCode", {"engine": "LlamaCpp", "trustRemoteCode": True}),
     ("allowedHosts", {"engine": "VLLM", "serving": {"images": {"maxCount": 0, "allowedHosts": ["example.com"]}}}),
     ("memoryPercent", {"engine": "VLLM", "gpus": 0, "tuning": {"kvCache": {"memoryPercent": 50}}}),

@@ -23,16 +23,18 @@ class Pretrained(NamedTuple):
 def read_pretrained(config: EngineConfig) -> Pretrained:
     """For a folder in the layout of Transformers. A model that reads images has more under `text_config`."""
     tokenizer = load_tokenizer(config.model, trust_remote_code=config.trust_remote_code)
-    model, generation, processor = (
-        json.loads(path.read_bytes()) if (path := config.model / name).exists() else {}
-        for name in ("config.json", "generation_config.json", "chat_template.json")
-    )
+    names = ("config.json", "generation_config.json", "chat_template.json")
+    model, generation, processor = (_settings(config.model / name) for name in names)
     tokenizer.chat_template = tokenizer.chat_template or processor.get("chat_template")
     ends: list[int] = []
     for settings in (model, model.get("text_config") or {}, generation):
         named = settings.get("eos_token_id")
         ends += [named] if isinstance(named, int) else named or ()
     return Pretrained(tokenizer, list(dict.fromkeys(ends)), generation)
+
+
+def _settings(file: Path) -> dict[str, Any]:
+    return dict(json.loads(file.read_bytes())) if file.exists() else {}
 
 
 def load_tokenizer(folder: Path, *, trust_remote_code: bool) -> Any:

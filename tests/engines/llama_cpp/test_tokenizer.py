@@ -27,7 +27,9 @@ def of_family(name):
 def test_the_test_model_has_the_tokens_the_template_and_the_end_that_it_was_converted_from():
     (ours, ends, _), vocabulary, tokenizer = opened(gguf.TEST_MODEL)
     theirs = AutoTokenizer.from_pretrained(model_folder())
-    assert vocabulary == tokenizer_reader.read_vocabulary(theirs) and ends == [theirs.eos_token_id]
+    spellings = tokenizer_reader.read_vocabulary(theirs).tokens  # XGrammar reads the token for NUL as an empty one
+    assert vocabulary.tokens == tuple(each or b"\0" for each in spellings)
+    assert ends == [*vocabulary.end_tokens] == [theirs.eos_token_id]
     chat = {"conversation": [{"role": "user", "content": TEXT}], "tokenize": False, "add_generation_prompt": True}
     prompt = ours.apply_chat_template(**chat)
     assert prompt == theirs.apply_chat_template(**chat) and tokenizer.encode(prompt) == theirs.encode(prompt)

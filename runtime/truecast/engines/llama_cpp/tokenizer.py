@@ -149,4 +149,4 @@ def _tokenize(vocab: Any, text: str) -> list[int]:
     while room > 0:  # with too little room, it returns the negative of what it needs
         tokens = (llama_cpp.llama_token * room)()
         room = -llama_cpp.llama_tokenize(vocab, data, len(data), tokens, room, False, True)
-    return tokens[:-room]
+    return list(tokens[:-room])
