@@ -1,8 +1,10 @@
 """The description of an engine."""
 
 import importlib.util
+import pkgutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from typing import Any
 
 
@@ -17,6 +19,9 @@ class PodRequirements:
     runs_as_root: bool = False
     writes_to_its_image: bool = False
 
+    computes_on_cpu: bool = False
+    """Whether part of the model may run on the CPU although the pod has GPUs."""
+
     liveness_period_seconds: int = 10
     """The period of the liveness probe. A pod whose engine is dead restarts after six failed probes."""
 
@@ -26,28 +31,38 @@ class OptionRules:
     """The restrictions on an engine's tuning.engineOptions."""
 
     reserved: Mapping[str, str] = field(default_factory=dict)
-    """Maps a reason to the space-separated options that are refused for it. `a.b` is the member b of the option a."""
+    """Maps a reason to the space-separated options that are refused for it. `a.b` is the member b of the option a,
+    and `*` stands for any text."""
 
     objects: tuple[str, ...] = ()
     """Options that must be objects, because Truecast sets some of their members."""
 
+    only: tuple[str, ...] = ()
+    """If set, every other option is refused."""
+
     def check(self, options: Mapping[str, Any]) -> None:
         """Raise ValueError if the options break a rule."""
-        reasons = {name: reason for reason, names in self.reserved.items() for name in names.split()}
         for name, value in options.items():
             if name.startswith("_"):
                 raise ValueError(f"engineOptions.{name} cannot be set: it is private to the engine")
-            if reasons and "-" in name:  # an engine that reserves nothing ignores its options
+            if self.reserved and "-" in name:  # an engine that reserves nothing ignores its options
                 argument = name.lstrip("-").replace("-", "_")
                 raise ValueError(
-                    f"engineOptions.{name} cannot be set: {reasons.get(argument, f'write it as {argument}')}"
+                    f"engineOptions.{name} cannot be set: {self._reason(argument) or f'write it as {argument}'}"
                 )
+            if self.only and name not in self.only:
+                cause = self._reason(name) or f"the engine takes {', '.join(self.only)}"
+                raise ValueError(f"engineOptions.{name} cannot be set: {cause}")
             if name in self.objects and not isinstance(value, dict):
                 raise ValueError(f"engineOptions.{name} must be an object")
             members = value if isinstance(value, dict) else {}
             for path in (name, *(f"{name}.{member}" for member in members)):
-                if path in reasons:
-                    raise ValueError(f"engineOptions.{path} cannot be set: {reasons[path]}")
+                if reason := self._reason(path):
+                    raise ValueError(f"engineOptions.{path} cannot be set: {reason}")
+
+    def _reason(self, path: str) -> str | None:
+        pairs = ((name, reason) for reason, names in self.reserved.items() for name in names.split())
+        return next((reason for name, reason in pairs if fnmatchcase(path, name)), None)
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +92,15 @@ class EngineProfile:
 
     options: OptionRules = OptionRules()
 
+    reads_gguf: bool = False
+    """Whether its models are GGUF files, and not folders of safetensors. Several GPUs then split them by layers."""
+
+    pretrained_function: str = "truecast.engines.pretrained:read_pretrained"
+    """What reads the model's tokenizer and settings, as MODULE:FUNCTION."""
+
+    gpu_count_function: str = "torch.cuda:device_count"
+    """What counts the GPUs that it can use on this machine, as MODULE:FUNCTION."""
+
     has_lora: bool = False
 
     ignored_fields: tuple[str, ...] = ()
@@ -98,6 +122,10 @@ class EngineProfile:
     @property
     def is_installed(self) -> bool:
         return importlib.util.find_spec(self.package) is not None
+
+    def count_gpus(self) -> int:
+        """It imports the engine, and blocks."""
+        return int(self.is_installed and pkgutil.resolve_name(self.gpu_count_function)())
 
     def pod_requirements(self, gpus: int) -> PodRequirements | None:
         """Return what a pod with that many GPUs needs, or None if the engine cannot run on it."""
