@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Callable
+from http import HTTPStatus
 from statistics import median
 
 from benchmarks.stand_in import percentile, print_table
@@ -19,7 +20,18 @@ from tests.cluster.support.operator import (
 )
 from tests.cluster.support.polling import until
 from tests.cluster.support.provision import cluster_folder
-from truecast_operator.kube.kinds import DEPLOYMENT, POD_MONITOR, SERVICE, STRUCTURED_MODEL, Kind, Object, condition_of
+from truecast_operator.children.shared_endpoint import POD_SELECTOR, shared_url
+from truecast_operator.kube.kinds import (
+    DEPLOYMENT,
+    POD,
+    POD_MONITOR,
+    SERVICE,
+    STRUCTURED_MODEL,
+    Kind,
+    Object,
+    condition_of,
+)
+from truecast_operator.names import SHARED_ENDPOINT
 
 SIZES = (50, 500)
 SAMPLES = 20
@@ -28,7 +40,7 @@ REST_SECONDS = 65  # longer than the operator's audit interval
 
 
 class Fleet:
-    """A set of models. Each has its own schema, a PodMonitor, and a pod that cannot be scheduled."""
+    """A set of models. Each has its own schema, a PodMonitor, a route at the shared endpoint, and a Pending pod."""
 
     def __init__(self, namespace: Namespace, client: Client) -> None:
         self.namespace, self.cluster, self.client = namespace, namespace.cluster, client
@@ -43,9 +55,16 @@ class Fleet:
     def add_model(self, name: str) -> None:
         properties = {name: {"type": "string", "pattern": "^[A-Z]{1,5}$"}, "shares": {"type": "integer", "minimum": 1}}
         schema = json.dumps({"type": "object", "properties": properties, "required": list(properties)})
-        self.create(
-            STRUCTURED_MODEL, manifest(name, UNSCHEDULABLE | {"schemas": [{"name": "order", "jsonSchema": schema}]})
-        )
+        spec = {"schemas": [{"name": "order", "jsonSchema": schema}], "sharedEndpoint": True}
+        self.create(STRUCTURED_MODEL, manifest(name, UNSCHEDULABLE | spec))
+
+    def proxies(self) -> set[str]:
+        return {pod["metadata"]["name"] for pod in self.namespace.find(POD, labelSelector=POD_SELECTOR)}
+
+    def is_routed(self, name: str) -> bool:
+        """The model has no ready pod, so a 503 shows that the shared endpoint knows it."""
+        url = f"{shared_url(self.namespace.name)}/models/{name}"
+        return bool(self.client.request("GET", url).status_code == HTTPStatus.SERVICE_UNAVAILABLE)
 
     def grow_to(self, size: int) -> None:
         for number in range(self.size, size):
@@ -53,6 +72,7 @@ class Fleet:
         self.size = size
         while not all(condition_of(each, "Ready").get("reason") == "Unschedulable" for each in self._models()):
             time.sleep(1)
+        self.namespace.kubectl("rollout", "status", f"deployment/{SHARED_ENDPOINT}")
         self.settle()
 
     def settle(self) -> None:
@@ -79,11 +99,13 @@ def seconds_until(action: Callable[[], object], condition: Callable[[], object])
     return time.monotonic() - started
 
 
-def one_more_model(fleet: Fleet, name: str) -> float:
+def one_more_model(fleet: Fleet, name: str) -> tuple[float, float]:
+    """Return the seconds until its Deployment exists, and until the shared endpoint routes it."""
     seconds = seconds_until(lambda: fleet.add_model(name), lambda: fleet.namespace.get(DEPLOYMENT, name))
+    routed = seconds + seconds_until(lambda: None, lambda: fleet.is_routed(name))
     fleet.settle()
     fleet.delete(STRUCTURED_MODEL, name)
-    return seconds
+    return seconds, routed
 
 
 def one_more_deployment(fleet: Fleet, name: str) -> float:
@@ -119,8 +141,12 @@ def measure(fleet: Fleet, size: int) -> dict[str, object]:
         "Applied all at once, until all have settled, per resource": f"{elapsed / added:.2f} s",
         "The operator's CPU for that, per resource": f"{cpu / added:.3f} s",
     }
+    proxies = fleet.proxies()
+    deployed, routed = zip(*(one_more_model(fleet, f"more-{size}-{n}") for n in range(SAMPLES)), strict=True)
+    figures["Pods of the shared endpoint that those replaced"] = len(proxies - fleet.proxies())
     timings = {
-        "One more resource, until its Deployment": [one_more_model(fleet, f"more-{size}-{n}") for n in range(SAMPLES)],
+        "One more resource, until its Deployment": list(deployed),
+        "The same, until the shared endpoint routes it": list(routed),
         "Baseline: one more Deployment, until its controller has acted": [
             one_more_deployment(fleet, f"plain-{size}-{n}") for n in range(SAMPLES)
         ],

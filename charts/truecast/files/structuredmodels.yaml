@@ -1166,7 +1166,7 @@ spec:
                     type: integer
                     default: 2
                   prefixBytes:
-                    description: Requests whose prompts agree in this many bytes go to the same pod, unless it is
+                    description: Single requests whose prompts agree in this many bytes go to the same pod, unless it is
                       overloaded.
                     maximum: 32768
                     minimum: 64

@@ -91,10 +91,10 @@ class Route(SpecPart):
 
 
 class Router(SpecPart):
-    """A proxy in front of the model's pods, which balances each request by load and by the start of its prompt."""
+    """A proxy in front of the model's pods, which balances each request and keeps a conversation on one pod."""
 
     replicas: int = Field(default=2, ge=1, le=100)
     """The number of the proxy's pods."""
 
     prefix_bytes: int = Field(default=1024, ge=64, le=32_768)
-    """Requests whose prompts agree in this many bytes go to the same pod, unless it is overloaded."""
+    """Single requests whose prompts agree in this many bytes go to the same pod, unless it is overloaded."""
