@@ -32,6 +32,12 @@ spec:
     - name: Replicas
       type: integer
       jsonPath: .status.readyReplicas
+    - name: Desired
+      type: integer
+      jsonPath: .status.desiredReplicas
+    - name: GPUs
+      type: integer
+      jsonPath: .status.gpus
     - name: Rollout
       type: string
       jsonPath: .status.conditions[?(@.type=="RolledOut")].reason
@@ -45,9 +51,17 @@ spec:
       type: string
       jsonPath: .spec.engine
       priority: 1
-    - name: Up-to-date
+    - name: Revision
       type: string
-      jsonPath: .status.conditions[?(@.type=="UpToDate")].status
+      jsonPath: .status.releasedRevision
+      priority: 1
+    - name: Canary%
+      type: integer
+      jsonPath: .status.canary.percent
+      priority: 1
+    - name: Runtime
+      type: string
+      jsonPath: .status.conditions[?(@.type=="UpToDate")].reason
       priority: 1
     - name: Endpoint
       type: string
@@ -327,6 +341,21 @@ spec:
               rule: '!(has(self.autoscaling) && self.autoscaling.minReplicas > 0 && self.autoscaling.maxHeldRequests != 256)
                 || oldSelf.hasValue() && (has(oldSelf.value().autoscaling) && oldSelf.value().autoscaling.maxHeldRequests
                 == self.autoscaling.maxHeldRequests)'
+            - message: autoscaling.targetWaitSeconds has no effect in the mode HPA
+              optionalOldSelf: true
+              rule: "!(has(self.autoscaling) && self.autoscaling.mode == 'HPA' && !(self.autoscaling.targetWaitSeconds in
+                [0, 2])) || oldSelf.hasValue() && (has(oldSelf.value().autoscaling) && oldSelf.value().autoscaling.targetWaitSeconds
+                == self.autoscaling.targetWaitSeconds)"
+            - message: autoscaling.targetKvCachePercent has no effect in the mode HPA
+              optionalOldSelf: true
+              rule: "!(has(self.autoscaling) && self.autoscaling.mode == 'HPA' && !(self.autoscaling.targetKvCachePercent
+                in [0, 80])) || oldSelf.hasValue() && (has(oldSelf.value().autoscaling) && oldSelf.value().autoscaling.targetKvCachePercent
+                == self.autoscaling.targetKvCachePercent)"
+            - message: autoscaling.targetKvCachePercent has no effect on an engine whose KV cache has no fixed size
+              optionalOldSelf: true
+              rule: "!(has(self.autoscaling) && self.engine in ['Transformers'] && !(self.autoscaling.targetKvCachePercent
+                in [0, 80])) || oldSelf.hasValue() && (has(oldSelf.value().autoscaling) && oldSelf.value().autoscaling.targetKvCachePercent
+                == self.autoscaling.targetKvCachePercent)"
             - message: 'canary has no effect under ReplaceFirst with fewer than two replicas, since no old pod is left to
                 compare with: use SurgeFirst, more replicas, or acceptance'
               optionalOldSelf: true
@@ -484,6 +513,26 @@ spec:
                     minimum: 1
                     type: integer
                     default: 32
+                  targetWaitSeconds:
+                    description: Pods are added while requests wait longer than this for their first token, behind other
+                      requests. 0 turns that off. The mode HPA does not have it.
+                    enum:
+                    - 0
+                    - 1
+                    - 2
+                    - 5
+                    - 10
+                    - 30
+                    - 60
+                    type: integer
+                    default: 2
+                  targetKvCachePercent:
+                    description: Pods are added while their KV caches are fuller than this. 0 turns that off. The mode
+                      HPA does not have it.
+                    maximum: 99
+                    minimum: 0
+                    type: integer
+                    default: 80
                   scaleDownDelaySeconds:
                     description: How long the load must stay low before pods are stopped.
                     maximum: 86400
@@ -1683,6 +1732,9 @@ spec:
                 description: 'The state of the rollout: Blocked, AwaitingOldPod, Acceptance, Canary, Failed, Starting, FallingBack,
                   Replacing, TestingSchema or Complete.'
                 type: string
+              releasedRevision:
+                description: The name of the revision that serves.
+                type: string
               revisions:
                 description: The last revisions, with the newest first.
                 type: array
@@ -1704,7 +1756,7 @@ spec:
                     outcome:
                       description: Testing means that none of its pods has served yet, because it is starting or being
                         tested. Released means that it has passed the tests that the spec asks for, and has served.
-                        Superseded means that the spec changed again before that.
+                        Superseded means that it was withdrawn before that, usually because the spec changed again.
                       enum:
                       - Testing
                       - Released
@@ -1798,6 +1850,12 @@ spec:
                 type: integer
               readyReplicas:
                 description: The number of replicas that are ready to serve requests.
+                type: integer
+              desiredReplicas:
+                description: The number of replicas that the spec or its autoscaler asks for.
+                type: integer
+              gpus:
+                description: The GPUs that its pods hold, also those that are starting, being tested or stopping.
                 type: integer
               startingPhase:
                 description: 'What the least advanced of the starting pods is doing: Downloading or Loading the weights, or

@@ -73,6 +73,10 @@ def lookups(**counts):
     return {f'truecast_grammar_lookups_total{{source="{source}"}}': per_minute(n) for source, n in counts.items()}
 
 
+def waiting(seconds):
+    return f'truecast_requests_waiting{{seconds="{seconds}"}}'
+
+
 def with_reason(metric, reason):
     return f'{metric}{{reason="{reason}"}}'
 
@@ -81,6 +85,7 @@ SERVING = condition("Ready", "True", "Serving")
 READY, DESIRED = "truecast_model_ready_replicas", "truecast_model_desired_replicas"
 HELD, HOLD_TIMEOUTS = "truecast_activator_requests_held", 'truecast_activator_requests_total{outcome="timeout"}'
 FAULTS, RESTARTS = "truecast_model_pod_faults", "truecast_model_pod_restarts"
+UPGRADE_FAILED = condition("UpToDate", "False", "UpgradeFailed")
 
 HEALTHY = {
     SERVING: steady(1),
@@ -90,7 +95,12 @@ HEALTHY = {
     requests("success"): per_minute(100),
 }
 NO_PODS = dict.fromkeys(HEALTHY) | {READY: steady(0), DESIRED: steady(1)}
-AUTOSCALED = {"truecast_model_max_replicas": steady(1), "truecast_model_target_concurrency": steady(32)}
+AUTOSCALED = {
+    "truecast_model_max_replicas": steady(1),
+    "truecast_model_target_concurrency": steady(32),
+    'truecast_model_target_wait{seconds="2"}': steady(1),
+    "truecast_model_target_kv_cache_ratio": steady(0.8),
+}
 
 
 def inactive(status, reason):
@@ -222,6 +232,13 @@ LOAD = [
         "above its target with room to grow",
         AUTOSCALED | {"truecast_requests_in_flight": steady(34), "truecast_model_max_replicas": steady(2)},
     ),
+    fires(ticket("AtMaxReplicas"), "a few requests wait at maxReplicas", AUTOSCALED | {waiting(2): steady(3)}),
+    fires(
+        ticket("AtMaxReplicas"),
+        "a full cache at maxReplicas",
+        AUTOSCALED | {"truecast_kv_cache_usage_ratio": steady(0.85)},
+    ),
+    quiet("AtMaxReplicas", "waits within the target", AUTOSCALED | {waiting(1): steady(3), waiting(2): "0 0 1 " * 24}),
     fires(ticket("AutoscalerFailing"), "its load cannot be read", {"truecast_autoscaler_healthy": steady(0)}),
     quiet("AutoscalerFailing", "some readings fail", {"truecast_autoscaler_healthy": "0 1 " * (MINUTES // 2) + "0"}),
 ]
@@ -284,6 +301,13 @@ PODS = [
         "SpecNotApplied",
         "paused",
         {condition(condition_type, "False", "Paused"): steady(1) for condition_type in ("Reconciled", "RolledOut")},
+    ),
+    fires(ticket("UpgradeFailed"), "it fails on the new runtime", {UPGRADE_FAILED: recent(3, 1)}),
+    fires(ticket("UpgradeFailed"), "it has failed and is idle", inactive("True", "Idle") | {UPGRADE_FAILED: steady(1)}),
+    quiet(
+        "UpgradeFailed",
+        "it is left out",
+        {UPGRADE_FAILED: ended(2, 1), condition("UpToDate", "False", "UpgradeAvailable"): recent(2, 1)},
     ),
     fires(ticket("MetricsMissing"), "not scraped", {"truecast_ready": None}),
     fires(ticket("MetricsMissing"), "one of two pods is scraped", {READY: steady(2), DESIRED: steady(2)}),
@@ -377,7 +401,26 @@ def _shared_endpoint(ready=None, refused=0, loaded=None):
     }
 
 
+def _upgrade(*others, **reasons):
+    """Each of the reasons belongs to the model of that name, and `others` are further conditions of the first."""
+    named = {
+        condition("UpToDate", "False", reason).replace("}", f', model="{reason}"}}'): values
+        for reason, values in reasons.items()
+    }
+    return _operator(steady(1), 0) | named | {each.replace("}", ', model="Upgrading"}'): steady(1) for each in others}
+
+
 OPERATOR_SCENARIOS = [
+    fires(ticket("UpgradeStalled"), "an upgrade does not end", _upgrade(Upgrading=steady(1), UpgradeWaiting=steady(1))),
+    fires(ticket("UpgradeStalled"), "no model gets a turn", _upgrade(UpgradeWaiting=steady(1))),
+    quiet("UpgradeStalled", "an upgrade began 50 minutes ago", _upgrade(Upgrading=recent(50, 1))),
+    quiet("UpgradeStalled", "a model has finished", _upgrade(Upgrading=ended(45, 1), UpgradeWaiting=steady(1))),
+    quiet("UpgradeStalled", "a failure has its own alert", _upgrade(UpgradeFailed=steady(1), UpgradeWaiting=steady(1))),
+    quiet(
+        "UpgradeStalled",
+        "an upgrade's canary runs",
+        _upgrade(condition("RolledOut", "False", "RunningCanary"), Upgrading=steady(1)),
+    ),
     fires(page("SharedEndpointDown"), "no proxy for 7 minutes", _shared_endpoint(ready=recent(7, 0, before=2))),
     quiet("SharedEndpointDown", "one proxy is left", _shared_endpoint(ready=steady(1))),
     fires(ticket("SharedEndpointOverloaded"), "it refuses 5%", _shared_endpoint(refused=5)),

@@ -12,6 +12,7 @@ from tests.support.prerequisites import unavailable
 ROOT = Path(__file__).parents[2]
 TOOLS = ROOT / ".tools/monitoring"
 RULES_FILE = ROOT / "charts/truecast/files/rules.yaml"
+DASHBOARDS = ("dashboard", "fleet-dashboard")
 RUNBOOKS = sorted((ROOT / "runbooks").glob("Truecast*.md"))
 
 
@@ -65,8 +66,8 @@ def with_short_waits(groups, wait="0s"):
     return [group | {"interval": "1s", "rules": list(map(with_wait, group["rules"]))} for group in groups]
 
 
-def shipped_dashboard():
-    return json.loads((ROOT / "charts/truecast/files/dashboard.json").read_text())
+def shipped_dashboard(name="dashboard"):
+    return json.loads((ROOT / f"charts/truecast/files/{name}.json").read_text())
 
 
 def blocks(text, language):

@@ -4,7 +4,7 @@ import subprocess
 import pytest
 from ruamel.yaml import YAML
 
-from tests.monitoring.support import ROOT, RULES_FILE, promtool, shipped_dashboard
+from tests.monitoring.support import DASHBOARDS, ROOT, RULES_FILE, promtool, shipped_dashboard
 from tests.support.environment import settings_of
 from tests.support.prerequisites import unavailable
 from truecast_operator.monitoring.rules import shared_groups
@@ -61,6 +61,7 @@ def test_without_the_crds_or_switched_off_there_is_only_the_dashboard(values, op
     dashboard = objects["ConfigMap", "truecast-dashboard"]
     assert dashboard["metadata"]["labels"]["grafana_dashboard"] == "1"
     assert json.loads(dashboard["data"]["truecast.json"]) == shipped_dashboard()
+    assert json.loads(dashboard["data"]["truecast-fleet.json"]) == shipped_dashboard("fleet-dashboard")
 
 
 @pytest.mark.parametrize(
@@ -80,7 +81,8 @@ def test_prometheus_accepts_the_plain_rules_file():
     assert not promtool("check", "rules", "--lint-fatal", RULES_FILE)
 
 
-def test_no_two_panels_overlap():
-    places = [panel["gridPos"] for panel in shipped_dashboard()["panels"]]
+@pytest.mark.parametrize("name", DASHBOARDS)
+def test_no_two_panels_overlap(name):
+    places = [panel["gridPos"] for panel in shipped_dashboard(name)["panels"]]
     cells = [(at["x"] + x, at["y"] + y) for at in places for x in range(at["w"]) for y in range(at["h"])]
     assert len(cells) == len(set(cells))

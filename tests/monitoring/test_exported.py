@@ -15,6 +15,7 @@ import pytest_asyncio
 import truecast_operator
 from tests.monitoring.scenarios import LATENCY
 from tests.monitoring.support import (
+    DASHBOARDS,
     ROOT,
     RUNBOOKS,
     blocks,
@@ -56,17 +57,20 @@ VARIABLES = {
     "$SYSTEM": KEY.namespace,
     "$model": KEY.name,
 }
+GRAFANA = {"$__rate_interval": "1m", "$__range:1m": "1m:1s", "$__range": "1m", "$price": "1"}
 # These metrics export a reason only while it applies, so the reasons are checked against the operator's source.
 WITH_REASONS = ("truecast_model_condition", "truecast_model_pod_faults")
 
 RULES = [rule["expr"] for group in GROUPS for rule in group["rules"]]
-PANELS = [target["expr"] for panel in shipped_dashboard()["panels"] for target in panel.get("targets", ())]
+PAGES = list(map(shipped_dashboard, DASHBOARDS))
+TARGETS = [target for page in PAGES for panel in page["panels"] for target in panel.get("targets", ())]
+PANELS = [target["expr"] for target in TARGETS]
 RUNBOOK_QUERIES = [query for runbook in RUNBOOKS for query in blocks(runbook.read_text(), "promql")]
-NON_RULE_QUERIES = [*PANELS, *RUNBOOK_QUERIES, load_query(ORDERS)]
+NON_RULE_QUERIES = [*PANELS, *RUNBOOK_QUERIES, load_query(ORDERS, ORDERS.autoscaling)]
 
 
 def expand_variables(query):
-    for variable, value in (VARIABLES | {"$__rate_interval": "1m"}).items():
+    for variable, value in (VARIABLES | GRAFANA).items():
         query = query.replace(variable, value)
     return query
 
@@ -87,13 +91,16 @@ def selectors(query):
 async def operator_metrics():
     """Serve the operator's metrics for two models that each have a crashed pod. Yields the port."""
     crashed = {"name": "model", "restartCount": 1, "lastState": {"terminated": {"exitCode": 1}}}
-    pod = {"metadata": {"name": "pod"}, "spec": {}, "status": {"containerStatuses": [crashed]}}
-    observed = Observed(
-        {"spec": {"autoscaling": AUTOSCALING}}, {DEPLOYMENT: {"spec": {"replicas": 1}}}, pods=[Pod.of(pod)]
-    )
+    pod = {
+        "metadata": {"name": "pod", "uid": "uid"},
+        "spec": {"nodeName": "node"},
+        "status": {"containerStatuses": [crashed]},
+    }
+    spec = {"autoscaling": ORDERS.autoscaling.model_dump(by_alias=True)}
+    observed = Observed({"spec": spec}, {DEPLOYMENT: {"spec": {"replicas": 2, "template": pod}}}, pods=[Pod.of(pod)])
 
     def status(reason):
-        condition_types = ("Ready", "Reconciled", "SchemasValid", "RolledOut")
+        condition_types = ("Ready", "Reconciled", "SchemasValid", "RolledOut", "UpToDate")
         conditions = [{"type": name, "status": "False", "reason": reason} for name in condition_types]
         return {"conditions": [*conditions, {"type": "Degraded", "status": "True", "reason": "RouterUnavailable"}]}
 
@@ -101,6 +108,7 @@ async def operator_metrics():
     async with ModelGauges.exported() as gauges:
         gauges.update(KEY, observed, status("CrashLoop"))
         gauges.update(KEY._replace(name="other"), observed, status("Suspended"))
+        gauges.idle_pods = {"uid"}
         metrics.AUTOSCALER_HEALTHY.labels(*KEY).set(1)
         metrics.SHARED_ENDPOINT_READY.labels(KEY.namespace).set(2)
         metrics.SHARED_ENDPOINT_CHECKSUM.labels(KEY.namespace).set(1)
@@ -174,7 +182,7 @@ async def test_every_metric_and_label_value_in_a_rule_a_panel_or_a_runbook_is_ex
     adapter = (
         (ROOT / "examples/monitoring/prometheus-adapter-values.yaml").read_text().replace("truecast_concurrency", "")
     )
-    variables = [variable["query"] for variable in shipped_dashboard()["templating"]["list"]]
+    variables = [variable["query"] for page in PAGES for variable in page["templating"]["list"]]
     wanted = {selector for query in (*RULES, *NON_RULE_QUERIES, *variables, adapter) for selector in selectors(query)}
     assert 'truecast_redis_errors_total{reason="denied"}' in wanted
     assert [selector for selector in sorted(wanted) if not await prometheus(selector)] == []
@@ -185,7 +193,7 @@ async def test_every_panel_every_runbook_query_and_kedas_query_finds_series(prom
 
 
 async def test_a_legend_names_only_labels_that_its_series_have(prometheus):
-    for target in (target for panel in shipped_dashboard()["panels"] for target in panel.get("targets", ())):
+    for target in TARGETS:
         labels = {label for found in await prometheus(target["expr"]) for label in found["metric"]}
         assert set(re.findall(r"{{(\w+)}}", target["legendFormat"])) <= labels, target
 

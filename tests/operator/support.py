@@ -48,7 +48,7 @@ def pod(of, *, ready=True, conditions=(), **container):
     template = pod_template(of, SETTINGS)
     readiness = {"type": "Ready", "status": str(ready), "lastTransitionTime": "2030-01-01T00:10:00Z"}
     return {
-        "metadata": template["metadata"] | {"name": "pod", "namespace": of.key.namespace},
+        "metadata": template["metadata"] | {"name": "pod", "uid": "pod", "namespace": of.key.namespace},
         "spec": template["spec"] | {"nodeName": "node"},
         "status": {
             "conditions": [readiness, *conditions],

@@ -12,7 +12,7 @@ from truecast_operator.activator.server import serving
 from truecast_operator.activator.settings import ActivatorSettings
 from truecast_operator.children.model import Model
 from truecast_operator.kube.kinds import Key
-from truecast_operator.scaling.autoscaler import parse
+from truecast_operator.scaling.readings import parse
 from truecast_operator.settings import Settings
 
 KEY = Key("shop", "orders")

@@ -11,7 +11,7 @@ from tests.scaling.support import CHAT, Activator, listening
 from tests.support.waiting import eventually
 from truecast.protocol import http
 from truecast_operator.activator import server
-from truecast_operator.scaling.autoscaler import Reading
+from truecast_operator.scaling.policy import Reading
 
 pytestmark = pytest.mark.slow
 

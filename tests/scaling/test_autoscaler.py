@@ -15,9 +15,10 @@ from truecast.spec.autoscaling import Autoscaling
 from truecast_operator.children.keys import DEPLOYMENT
 from truecast_operator.kube.api import ApiError
 from truecast_operator.scaling import autoscaler as loop
-from truecast_operator.scaling import policy
-from truecast_operator.scaling.autoscaler import Reading, Target, parse, total
-from truecast_operator.scaling.policy import Fleet, Load
+from truecast_operator.scaling import policy, readings
+from truecast_operator.scaling.autoscaler import Target, total
+from truecast_operator.scaling.policy import Fleet, Load, Reading
+from truecast_operator.scaling.readings import parse
 
 SPEC = Autoscaling(minReplicas=0, maxReplicas=4, targetConcurrency=10, scaleDownDelaySeconds=3)
 TARGET = Target(SPEC, DEPLOYMENT, Fleet(1, 1), "1", {"pod": "127.0.0.1"}, frozenset({"pod"}))
@@ -65,8 +66,8 @@ class FakeCluster:
 @pytest.fixture
 async def fake(monkeypatch):
     fake, stop = FakeCluster(), asyncio.Event()
-    monkeypatch.setattr(loop, "ADMIN_PORT", free_port())
-    monkeypatch.setattr(loop, "READ_SECONDS", 60)
+    monkeypatch.setattr(readings, "ADMIN_PORT", free_port())
+    monkeypatch.setattr(readings, "READ_SECONDS", 60)
     monkeypatch.setattr(loop, "time", fake)
     monkeypatch.setattr(loop, "asyncio", SimpleNamespace(**vars(asyncio) | {"sleep": fake.sleep}))
 
@@ -77,7 +78,7 @@ async def fake(monkeypatch):
             await stop.wait()
             fake.autoscaler.track(KEY, None)
 
-    async with listening(fake.handle, loop.ADMIN_PORT):
+    async with listening(fake.handle, readings.ADMIN_PORT):
         leading = asyncio.create_task(lead())
         await fake.ticks(1)
         yield fake
@@ -107,16 +108,23 @@ async def test_only_changes_are_written_and_each_with_the_latest_resource_versio
         lambda: web.Response(text="<html>"),
         lambda: web.Response(text="truecast_requests_in_flight NaN\n"),
         lambda: web.Response(status=302, headers={"Location": "/elsewhere"}),
-        lambda: web.Response(text=IDLE + "#" * loop.MAX_METRICS_BYTES),
+        lambda: web.Response(text=IDLE + "#" * readings.MAX_METRICS_BYTES),
     ],
     ids=["silent", "failing", "no metrics", "not a number", "redirecting", "too long"],
 )
 async def test_a_pod_without_valid_metrics_does_not_count_as_idle(fake, answer, monkeypatch):
     if answer() is None:
-        monkeypatch.setattr(loop, "READ_SECONDS", 0.01)
+        monkeypatch.setattr(readings, "READ_SECONDS", 0.01)
     fake.answer = answer
     await fake.ticks(6)
     assert (fake.scaled, healthy()) == ([], 0)
+
+
+@pytest.mark.parametrize("line", ['truecast_requests_waiting{seconds="2"} 3.0', "truecast_kv_cache_usage_ratio 0.95"])
+async def test_a_few_requests_that_fill_a_pod_start_another(fake, line):
+    fake.answer = lambda: web.Response(text=f"truecast_requests_in_flight 4.0\n{line}\n")
+    await fake.ticks(SUSTAINED + 20)
+    assert fake.scaled == [("1", 2)]
 
 
 async def test_a_refused_write_is_reported_and_retried(fake):
@@ -148,10 +156,10 @@ def test_only_the_exact_names_are_read():
 
 
 def test_every_pod_adds_its_load_but_only_expected_pods_must_answer():
-    assert total({"a": Reading(2, 0), "b": Reading(3, 0)}, {}, {"a"}) == Load(5)
-    assert total({"a": Reading(2, 0)}, {}, {"a", "b"}) == Load(2, complete=False)
+    assert total(SPEC, {"a": Reading(2, 0), "b": Reading(3, 0)}, {}, {"a"}) == Load(5)
+    assert total(SPEC, {"a": Reading(2, 0)}, {}, {"a", "b"}) == Load(2, complete=False)
 
 
 def test_work_is_a_change_since_the_same_pods_last_reading():
-    assert not total({"new": Reading(0, 50)}, {"old": Reading(0, 7)}, ()).recent_work
-    assert total({"old": Reading(0, 8)}, {"old": Reading(0, 7)}, ()).recent_work
+    assert not total(SPEC, {"new": Reading(0, 50)}, {"old": Reading(0, 7)}, ()).recent_work
+    assert total(SPEC, {"old": Reading(0, 8)}, {"old": Reading(0, 7)}, ()).recent_work

@@ -6,6 +6,7 @@ from tests.monitoring.support import inputs, rule_test
 from tests.scaling.support import KEY, model, settings
 from truecast_operator.children.keys import DEPLOYMENT
 from truecast_operator.children.scalers import scaled_object
+from truecast_operator.scaling.policy import Reading, weighted_requests
 
 KEDA = settings(keda={"prometheusUrl": "http://prometheus:9090"}).keda
 
@@ -50,6 +51,38 @@ def test_the_query_gives_the_load_or_nothing(tmp_path, min_replicas, series, loa
     expected = [] if load is None else [{"labels": "{}", "value": load}]
     check = {"expr": trigger["metadata"]["query"], "eval_time": "30s", "exp_samples": expected}
     given = [*inputs(series, namespace=KEY.namespace, model=KEY.name), *neighbour]
+    assert not rule_test(tmp_path, [], interval="15s", input_series=given, promql_expr_test=[check])
+
+
+@pytest.mark.tools
+@pytest.mark.parametrize(
+    ("targets", "pods", "load"),
+    [
+        pytest.param({}, [Reading(40, 0, 0.2), Reading(5, 0, 0.1)], 45, id="many short requests"),
+        pytest.param({}, [Reading(4, 0, 1)], 40, id="a full cache"),
+        pytest.param({"targetKvCachePercent": 50}, [Reading(4, 0, 1)], 64, id="a lower target for the cache"),
+        pytest.param({}, [Reading(10, 0, 0, {1: 9, 2: 2})], 40, id="a fifth wait"),
+        pytest.param({}, [Reading(10, 0, 0, {2: 9}), Reading(3, 0, 0, {2: 3})], 128, id="nearly all wait"),
+        pytest.param({"targetWaitSeconds": 5}, [Reading(10, 0, 0, {2: 9})], 10, id="waits within the target"),
+        pytest.param({}, [Reading(4, 0, 1), Reading(10, 0, 0, {2: 2}), Reading(7, 0)], 87, id="each pod by its worst"),
+        pytest.param({"targetWaitSeconds": 0, "targetKvCachePercent": 0}, [Reading(4, 0, 1, {2: 3})], 4, id="both off"),
+    ],
+)
+def test_the_query_and_the_built_in_autoscaler_weigh_a_pod_alike(tmp_path, targets, pods, load):
+    orders = model(autoscaling={"mode": "KEDA", "maxReplicas": 4} | targets)
+    assert sum(weighted_requests(orders.autoscaling, each) for each in pods) == load
+    series = {}
+    for name, each in enumerate(pods):
+        series |= pod(name, each.requests) | {
+            f'truecast_kv_cache_usage_ratio{{pod="{name}"}}': f"{each.kv_cache_usage}x2"
+        }
+        series |= {
+            f'truecast_requests_waiting{{pod="{name}", seconds="{n}"}}': f"{each.waiting.get(n, 0)}x2"
+            for n in (1, 2, 5)
+        }
+    (trigger,) = scaled_object(orders, DEPLOYMENT, KEDA)["spec"]["triggers"]
+    check = {"expr": trigger["metadata"]["query"], "eval_time": "30s", "exp_samples": [{"labels": "{}", "value": load}]}
+    given = inputs(series, namespace=KEY.namespace, model=KEY.name)
     assert not rule_test(tmp_path, [], interval="15s", input_series=given, promql_expr_test=[check])
 
 

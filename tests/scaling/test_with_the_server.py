@@ -20,7 +20,7 @@ from truecast.protocol.http import POST_PATHS
 from truecast_operator.activator.settings import ActivatorSettings
 from truecast_operator.children.activator import activator as activator_deployment
 from truecast_operator.children.volumes import schemas_text
-from truecast_operator.scaling.autoscaler import parse
+from truecast_operator.scaling.readings import parse
 
 pytestmark = pytest.mark.slow
 

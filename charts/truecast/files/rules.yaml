@@ -240,7 +240,9 @@ groups:
     expr: |-
       (
         (
-          sum by (namespace, model) ({__name__=~"truecast_requests_in_flight|truecast_requests_queued|truecast_activator_requests_held"}) / max by (namespace, model) (truecast_model_desired_replicas) > max by (namespace, model) (truecast_model_target_concurrency)
+          (sum by (namespace, model) ({__name__=~"truecast_requests_in_flight|truecast_requests_queued|truecast_activator_requests_held"}) / max by (namespace, model) (truecast_model_desired_replicas) > max by (namespace, model) (truecast_model_target_concurrency)
+            or sum by (namespace, model) (avg_over_time(truecast_requests_waiting[5m]) and on (namespace, model, seconds) truecast_model_target_wait) / max by (namespace, model) (truecast_model_desired_replicas) >= 1
+            or avg by (namespace, model) (avg_over_time(truecast_kv_cache_usage_ratio[5m])) > max by (namespace, model) (truecast_model_target_kv_cache_ratio))
           and max by (namespace, model) (truecast_model_desired_replicas) >= max by (namespace, model) (truecast_model_max_replicas)
         ) unless on (namespace, model) model:truecast_resting:bool
       ) unless on (namespace, model) model:truecast_has_own_rules:bool
@@ -249,7 +251,7 @@ groups:
       severity: warning
     annotations:
       summary: A model needs more pods than maxReplicas allows.
-      description: '{{ $labels.namespace }}/{{ $labels.model }} is at maxReplicas, with {{ $value | printf "%.0f" }} requests per pod, which is above its target.'
+      description: '{{ $labels.namespace }}/{{ $labels.model }} is at maxReplicas, and its requests, their waits or its KV caches are above their target.'
       runbook_url: http://truecast-operator.truecast.svc:8080/runbooks/TruecastAtMaxReplicas.md
   - alert: TruecastAutoscalerFailing
     expr: |-
@@ -438,6 +440,27 @@ groups:
       summary: No replica of the Truecast operator is the leader.
       description: 'Idle models do not start, the built-in autoscaler is stopped, and TruecastModelDown cannot fire. Start with: kubectl get pods -A -l app.kubernetes.io/name=truecast,app.kubernetes.io/component=operator'
       runbook_url: http://truecast-operator.truecast.svc:8080/runbooks/TruecastOperatorDown.md
+  - alert: TruecastUpgradeFailed
+    expr: max by (namespace, model) (truecast_model_condition{condition="UpToDate", status="False", reason=~"UpgradeFailed"})
+    for: 1m
+    labels:
+      severity: warning
+    annotations:
+      summary: A model failed on the new runtime, which stops the fleet's upgrade.
+      description: "{{ $labels.namespace }}/{{ $labels.model }} failed its tests or did not start on the chart's runtime. No further model is upgraded."
+      runbook_url: http://truecast-operator.truecast.svc:8080/runbooks/TruecastUpgradeFailed.md
+  - alert: TruecastUpgradeStalled
+    expr: |-
+      count(max by (namespace, model) (truecast_model_condition{condition="UpToDate", status="False", reason=~"Upgrading|UpgradeWaiting"})) >= last_over_time(count(max by (namespace, model) (truecast_model_condition{condition="UpToDate", status="False", reason=~"Upgrading|UpgradeWaiting"}))[1m:30s] offset 30m)
+      unless on () max by (namespace, model) (truecast_model_condition{condition="UpToDate", status="False", reason=~"UpgradeFailed"})
+      unless on () (max by (namespace, model) (truecast_model_condition{condition="UpToDate", status="False", reason=~"Upgrading"}) and max by (namespace, model) (truecast_model_condition{condition="RolledOut", status="False", reason=~"RunningCanary"}))
+    for: 30m
+    labels:
+      severity: warning
+    annotations:
+      summary: The fleet's upgrade makes no progress.
+      description: '{{ $value | printf "%.0f" }} models are left to upgrade, and none has finished for an hour.'
+      runbook_url: http://truecast-operator.truecast.svc:8080/runbooks/TruecastUpgradeStalled.md
   - alert: TruecastReconcileErrors
     expr: |-
       sum by (namespace) (rate(truecast_operator_reconciles_total{outcome="error"}[10m]))

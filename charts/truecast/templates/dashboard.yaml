@@ -10,4 +10,6 @@ metadata:
 data:
   truecast.json: |
     {{- .Files.Get "files/dashboard.json" | nindent 4 }}
+  truecast-fleet.json: |
+    {{- .Files.Get "files/fleet-dashboard.json" | nindent 4 }}
 {{- end }}

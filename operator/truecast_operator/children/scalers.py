@@ -4,11 +4,22 @@ from truecast.spec.autoscaling import Autoscaling, ScalingMode
 from truecast_operator.children.keys import HPA, SCALED_OBJECT, ChildKey
 from truecast_operator.children.model import Model, child, omit_empty
 from truecast_operator.kube.kinds import Object
-from truecast_operator.monitoring.series import HELD_REQUESTS, WORK_COUNTERS, Scope
+from truecast_operator.monitoring.series import (
+    HELD_REQUESTS,
+    KV_CACHE_USAGE,
+    LOAD_GAUGES,
+    WAITING_REQUESTS,
+    WORK_COUNTERS,
+    Scope,
+    one_of,
+)
 from truecast_operator.settings import KedaValues
 
 # A pod's requests in flight plus queued, as named in examples/monitoring/prometheus-adapter-values.yaml.
 CONCURRENCY_METRIC = "truecast_concurrency"
+
+# A backlog does not show how many pods would have avoided it, so the waits on one pod ask for one more at most.
+MAX_PODS_FOR_WAITS = 2
 
 POLLING_SECONDS = 5
 FAILURES_BEFORE_FALLBACK = 3
@@ -43,7 +54,7 @@ def scaled_object(model: Model, workload: ChildKey, keda: KedaValues, *, needs_a
         return None
     metadata = {
         "serverAddress": keda.prometheus_url,
-        "query": load_query(model),
+        "query": load_query(model, spec),
         "threshold": str(spec.target_concurrency),
         "ignoreNullValues": "false",  # otherwise missing data would count as zero load
     }
@@ -72,7 +83,7 @@ def scaled_object(model: Model, workload: ChildKey, keda: KedaValues, *, needs_a
     return child(SCALED_OBJECT, model, spec=content)
 
 
-def load_query(model: Model) -> str:
+def load_query(model: Model, spec: Autoscaling) -> str:
     """Returns the PromQL query for the model's load, as one series.
 
     The query has no result while a ready pod is not scraped, which triggers KEDA's fallback.
@@ -84,7 +95,26 @@ def load_query(model: Model) -> str:
     activity_terms = [f"sum(rate({scope(counter)}[1m])) > 0" for counter in WORK_COUNTERS]
     activity_terms.append(f"({desired} > 0 and {ready} == 0)")
     floor = f"scalar(sgn({' or '.join(activity_terms)}) or vector(0))"
-    load = f"clamp_min(sum({scope.load()}), {floor})"
+    load = f"clamp_min(sum({_weighted_requests(scope, spec)}), {floor})"
     if model.scales_to_zero:  # zero is safe only while the operator and the activator are scraped
         return f"{load} and {scraped} >= {ready} and max({scope(HELD_REQUESTS)})"
     return f"{load} unless {scraped} < {ready}"
+
+
+def _weighted_requests(scope: Scope, spec: Autoscaling) -> str:
+    """Returns the query for each pod's load, as scaling/policy.py defines it."""
+
+    def by_pod(metric: str, *matchers: str) -> str:
+        return f"sum by (pod) ({scope(metric, *matchers)})"
+
+    requests, full = by_pod("", one_of("__name__", LOAD_GAUGES)), spec.target_concurrency
+    loads = {"requests": requests}
+    if percent := spec.target_kv_cache_percent:
+        loads["cache"] = f"{by_pod(KV_CACHE_USAGE)} * 100 / {percent} * {full}"
+    if seconds := spec.target_wait_seconds:
+        waiting = by_pod(WAITING_REQUESTS, f'seconds="{seconds}"')
+        loads["waits"] = (
+            f"clamp_max({requests} / clamp_min({requests} - ({waiting} > 0), 0), {MAX_PODS_FOR_WAITS}) * {full}"
+        )
+    labelled = (f'label_replace({query}, "by", "{name}", "", "")' for name, query in loads.items())
+    return f"max by (pod) ({' or '.join(labelled)})"

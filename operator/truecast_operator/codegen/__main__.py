@@ -10,6 +10,7 @@ from ruamel.yaml.scalarstring import walk_tree
 from truecast_operator.codegen.crd import crd_text
 from truecast_operator.codegen.reference import reference_text
 from truecast_operator.monitoring.dashboard import dashboard
+from truecast_operator.monitoring.fleet_dashboard import fleet_dashboard
 from truecast_operator.monitoring.rules import shared_groups
 from truecast_operator.settings import MonitoringValues
 
@@ -24,8 +25,8 @@ def rules_text() -> str:
     return "# Generated from operator/truecast_operator/monitoring by `make generate`.\n" + text.getvalue()
 
 
-def dashboard_text() -> str:
-    return json.dumps(dashboard(), indent=1) + "\n"
+def dashboard_text(page: object) -> str:
+    return json.dumps(page, indent=1) + "\n"
 
 
 def generated_files() -> dict[Path, str]:
@@ -34,7 +35,8 @@ def generated_files() -> dict[Path, str]:
         Path("crds/structuredmodels.yaml"): crd,
         Path("charts/truecast/files/structuredmodels.yaml"): crd,  # a chart cannot read outside its folder
         Path("charts/truecast/files/rules.yaml"): rules_text(),
-        Path("charts/truecast/files/dashboard.json"): dashboard_text(),
+        Path("charts/truecast/files/dashboard.json"): dashboard_text(dashboard()),
+        Path("charts/truecast/files/fleet-dashboard.json"): dashboard_text(fleet_dashboard()),
         Path("docs/resource.md"): reference_text(),
     }
 

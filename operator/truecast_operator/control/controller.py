@@ -29,6 +29,7 @@ from truecast_operator.reconcile.reconciler import Reconciler
 from truecast_operator.reconcile.shared_endpoint import SharedEndpoints
 from truecast_operator.rollout.waves import Waves
 from truecast_operator.scaling.autoscaler import Autoscaler
+from truecast_operator.scaling.idle import watch_idle_gpus
 from truecast_operator.schemas.checker import SchemaChecker
 from truecast_operator.settings import Settings
 from truecast_operator.status.gauges import ModelGauges
@@ -102,6 +103,7 @@ async def _lead(settings: Settings, api: Api, queue: WorkQueue, inventory: Inven
         follower, autoscaler = ReferenceFollower(api, queue, tasks), Autoscaler(api, http, tasks)
         waves = Waves(settings.max_concurrent_upgrades, inventory.models, queue.add)
         reconciler = Reconciler(api, http, checker, follower.follow, autoscaler.track, shared, gauges, settings, waves)
+        tasks.create_task(restarting("idle_gpus", lambda: watch_idle_gpus(http, gauges)))
         for _ in range(WORKERS):
             tasks.create_task(queue.work(reconciler.reconcile))
         for kind in CHILD_KINDS:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from truecast_operator.kube.kinds import Key, Object
-from truecast_operator.monitoring.panels import DATASOURCE, Panel, Row, layout
+from truecast_operator.monitoring.panels import Panel, Row, label_variable, page
 from truecast_operator.monitoring.series import (
     ANSWERED,
     AT_TOKEN_LIMIT,
@@ -12,7 +12,9 @@ from truecast_operator.monitoring.series import (
     FAILURE_RATE,
     FIRST_TOKEN,
     HELD_REQUESTS,
+    KV_CACHE_USAGE,
     REQUEST_RATE,
+    WAITING_REQUESTS,
     Scope,
     one_of,
 )
@@ -24,34 +26,8 @@ _EACH_MODEL = "{{namespace}}/{{model}}"
 
 def dashboard() -> Object:
     known = "truecast_model_desired_replicas"
-    variables = [
-        {"name": "datasource", "label": "Data source", "type": "datasource", "query": "prometheus"},
-        _variable("namespace", known),
-        _variable("model", f'{known}{{namespace="$namespace"}}'),
-    ]
-    return {
-        "uid": "truecast",
-        "title": "Truecast",
-        "tags": ["truecast"],
-        "schemaVersion": 39,
-        "graphTooltip": 1,
-        "refresh": "30s",
-        "time": {"from": "now-3h", "to": "now"},
-        "templating": {"list": variables},
-        "panels": list(layout(_rows())),
-    }
-
-
-def _variable(label: str, series: str) -> Object:
-    return {
-        "name": label,
-        "label": label.capitalize(),
-        "type": "query",
-        "datasource": DATASOURCE,
-        "query": f"label_values({series}, {label})",
-        "refresh": 2,  # whenever the time range changes
-        "sort": 1,
-    }
+    variables = [label_variable("namespace", known), label_variable("model", f'{known}{{namespace="$namespace"}}')]
+    return page("truecast", "Truecast", "now-3h", variables, _rows())
 
 
 def _rows() -> Iterator[Row]:
@@ -130,7 +106,12 @@ def _capacity() -> Iterator[Panel]:
         "target": f"{replicas['desired']} * {_SELECTED.max('truecast_model_target_concurrency')}",
     }
     yield Panel("Load", "The autoscaler keeps the sum of the requests under the target.", load)
-    usage = {"{{pod}}": _SELECTED("truecast_kv_cache_usage_ratio")}
+    yield Panel(
+        "Requests that wait",
+        "Those that have had no first token after this long, because of other requests. The autoscaler adds pods.",
+        {"over {{seconds}} s": f"sum by (seconds) ({_SELECTED(WAITING_REQUESTS)})"},
+    )
+    usage = {"{{pod}}": _SELECTED(KV_CACHE_USAGE)}
     yield Panel("KV cache", "The share in use. Only engines with a fixed-size cache report it.", usage, "percentunit")
     faults = {
         "{{reason}}": f"max by (reason) ({_SELECTED('truecast_model_pod_faults')})",

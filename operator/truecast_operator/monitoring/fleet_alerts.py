@@ -4,7 +4,15 @@ from collections.abc import Iterator
 
 from truecast.spec.status import FAILED_OUTCOMES
 from truecast_operator.monitoring.alert import COUNT, MODEL, PERCENT, Alert, Severity
-from truecast_operator.monitoring.series import BY_MODEL, INACTIVE, Scope, none_of, one_of
+from truecast_operator.monitoring.series import (
+    BY_MODEL,
+    INACTIVE,
+    KV_CACHE_USAGE,
+    WAITING_REQUESTS,
+    Scope,
+    none_of,
+    one_of,
+)
 
 STOPPED_REASONS = ("Suspended", "ScaledToZero")
 
@@ -138,14 +146,21 @@ def fleet_alerts(scope: Scope) -> Iterator[Alert]:
         "Prometheus does not scrape all of a model's pods.",
         f"{COUNT} ready pods of {MODEL} are not scraped, so their alerts cannot fire.",
     )
+    waiting = (
+        f"avg_over_time({scope(WAITING_REQUESTS)}[5m]) and on (namespace, model, seconds) "
+        f"{scope('truecast_model_target_wait')}"
+    )
     yield Alert(
         "TruecastAtMaxReplicas",
         Severity.TICKET,
-        f"{scope.load()} / {desired} > {scope.max('truecast_model_target_concurrency')}\n"
+        f"({scope.load()} / {desired} > {scope.max('truecast_model_target_concurrency')}\n"
+        f"  or sum {BY_MODEL} ({waiting}) / {desired} >= 1\n"
+        f"  or avg {BY_MODEL} (avg_over_time({scope(KV_CACHE_USAGE)}[5m])) "
+        f"> {scope.max('truecast_model_target_kv_cache_ratio')})\n"
         f"and {desired} >= {scope.max('truecast_model_max_replicas')}",
         "15m",
         "A model needs more pods than maxReplicas allows.",
-        f"{MODEL} is at maxReplicas, with {COUNT} requests per pod, which is above its target.",
+        f"{MODEL} is at maxReplicas, and its requests, their waits or its KV caches are above their target.",
     )
     yield Alert(
         "TruecastAutoscalerFailing",
@@ -183,6 +198,7 @@ def operator_alerts() -> Iterator[Alert]:
         "Idle models do not start, the built-in autoscaler is stopped, and TruecastModelDown cannot fire. "
         "Start with: kubectl get pods -A -l app.kubernetes.io/name=truecast,app.kubernetes.io/component=operator",
     )
+    yield from _upgrade_alerts()
     reconciles = "truecast_operator_reconciles_total"
     yield Alert(
         "TruecastReconcileErrors",
@@ -192,4 +208,32 @@ def operator_alerts() -> Iterator[Alert]:
         "15m",
         "The Truecast operator fails to reconcile.",
         f"{PERCENT} of the reconciles of the operator in {{{{ $labels.namespace }}}} fail.",
+    )
+
+
+def _upgrade_alerts() -> Iterator[Alert]:
+    """They are for whoever runs the chart, so they also fire for an idle model, and never take a model's own labels."""
+
+    def models(*reasons: str) -> str:
+        return Scope().condition("UpToDate", "False", one_of("reason", reasons))
+
+    failed, left = models("UpgradeFailed"), f"count({models('Upgrading', 'UpgradeWaiting')})"
+    yield Alert(
+        "TruecastUpgradeFailed",
+        Severity.TICKET,
+        failed,
+        "1m",
+        "A model failed on the new runtime, which stops the fleet's upgrade.",
+        f"{MODEL} failed its tests or did not start on the chart's runtime. No further model is upgraded.",
+    )
+    in_a_canary = (
+        f"{models('Upgrading')} and {Scope().condition('RolledOut', 'False', one_of('reason', ('RunningCanary',)))}"
+    )
+    yield Alert(
+        "TruecastUpgradeStalled",
+        Severity.TICKET,
+        f"{left} >= last_over_time({left}[1m:30s] offset 30m)\nunless on () {failed}\nunless on () ({in_a_canary})",
+        "30m",
+        "The fleet's upgrade makes no progress.",
+        f"{COUNT} models are left to upgrade, and none has finished for an hour.",
     )

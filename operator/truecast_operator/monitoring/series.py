@@ -8,6 +8,8 @@ from truecast_operator.kube.kinds import Key
 HELD_REQUESTS = "truecast_activator_requests_held"
 LOAD_GAUGES = ("truecast_requests_in_flight", "truecast_requests_queued", HELD_REQUESTS)
 WORK_COUNTERS = ("truecast_prompt_tokens_total", "truecast_activator_hold_seconds_count")
+WAITING_REQUESTS = "truecast_requests_waiting"
+KV_CACHE_USAGE = "truecast_kv_cache_usage_ratio"
 
 FIRST_TOKEN = "truecast_time_to_first_token_seconds"
 

@@ -37,7 +37,7 @@ from truecast_operator.names import (
     ROUTER_COMPONENT,
     WORKER_COMPONENT,
 )
-from truecast_operator.scaling.autoscaler import read_metrics
+from truecast_operator.scaling.readings import read_metrics
 from truecast_operator.status.facts import Observed
 from truecast_operator.status.faults import is_being_created
 from truecast_operator.status.pods import Pod, PodState

@@ -74,7 +74,9 @@ class Rollout:
     @property
     def report(self) -> RolloutReport:
         revisions = tuple(each.status for each in self.history.revisions)
-        return RolloutReport(self.state, revisions, self.canary, self.finding, self.needs_a_pod)
+        return RolloutReport(
+            self.state, revisions, self.canary, self.finding, self.needs_a_pod, self.history.released_name
+        )
 
 
 def blocked(history: History, observed: Observed, now: str) -> Rollout:

@@ -2,14 +2,12 @@
 
 import asyncio
 import logging
-import re
 import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from http import HTTPStatus
 
 import aiohttp
-from yarl import URL
 
 from truecast.spec.autoscaling import Autoscaling, ScalingMode
 from truecast.tasks import restarting
@@ -18,16 +16,11 @@ from truecast_operator.children.keys import ChildKey
 from truecast_operator.children.model import Model
 from truecast_operator.kube.api import Api, ApiError
 from truecast_operator.kube.kinds import Key, is_ready
-from truecast_operator.monitoring.series import LOAD_GAUGES, WORK_COUNTERS
-from truecast_operator.names import ADMIN_PORT
-from truecast_operator.scaling.policy import Fleet, History, Load, decide
+from truecast_operator.scaling.policy import Fleet, History, Load, Reading, decide, weighted_requests
+from truecast_operator.scaling.readings import read_load
 from truecast_operator.status.facts import Observed
 
 TICK_SECONDS = 1.0
-READ_SECONDS = 2.0
-# A pod with the maximum number of schemas exports about a quarter of this.
-MAX_METRICS_BYTES = 4 << 20
-
 
 logger = logging.getLogger(__name__)
 
@@ -67,45 +60,15 @@ def target(model: Model, observed: Observed, *, needs_a_pod: bool = False) -> Ta
     )
 
 
-@dataclass(frozen=True, slots=True)
-class Reading:
-    requests: float
-    work: float
-    """A counter that rises with every request. It reveals requests that started and ended between two readings."""
-
-
-def parse(metrics: bytes) -> Reading | None:
-    """Returns the load in a pod's metrics text, or None if it has none. Only the needed lines are parsed."""
-    requests = _values(LOAD_GAUGES, metrics)
-    return Reading(sum(requests), sum(_values(WORK_COUNTERS, metrics))) if requests else None
-
-
-def total(readings: Mapping[str, Reading], earlier: Mapping[str, Reading], expected: Collection[str]) -> Load:
+def total(
+    spec: Autoscaling, readings: Mapping[str, Reading], earlier: Mapping[str, Reading], expected: Collection[str]
+) -> Load:
     """Sums the pods' readings. `readings` and `earlier` are keyed by pod name."""
     return Load(
-        requests=sum(reading.requests for reading in readings.values()),
+        requests=sum(weighted_requests(spec, reading) for reading in readings.values()),
         recent_work=any(reading.work != earlier.get(pod, reading).work for pod, reading in readings.items()),
         complete=all(pod in readings for pod in expected),
     )
-
-
-def _values(names: tuple[str, ...], metrics: bytes) -> list[float]:
-    """Returns the values of the named metrics. Only finite, non-negative numbers match."""
-    pattern = rf"^(?:{'|'.join(names)}) (\d{{1,20}}(?:\.\d{{1,20}})?(?:e\+\d\d)?)$"
-    return [float(value) for value in re.findall(pattern.encode(), metrics, re.MULTILINE)]
-
-
-async def read_metrics(http: aiohttp.ClientSession, address: str) -> bytes | None:
-    """Reads one pod's metrics. The pod is untrusted, so redirects are not followed and the size is limited."""
-    url = URL.build(scheme="http", host=address, port=ADMIN_PORT, path="/metrics")
-    headers = {"Accept-Encoding": "identity"}
-    try:
-        async with asyncio.timeout(READ_SECONDS), http.get(url, headers=headers, allow_redirects=False) as reply:
-            if not reply.ok or reply.content_length is None or reply.content_length > MAX_METRICS_BYTES:
-                return None
-            return await reply.read()
-    except (aiohttp.ClientError, TimeoutError):
-        return None
 
 
 class Autoscaler:
@@ -137,7 +100,7 @@ class Autoscaler:
             next_tick = time.monotonic() + TICK_SECONDS
             readings = await self._read_all(self._targets[key])
             target = self._targets[key]  # a pod that became ready meanwhile is expected too
-            load = total(readings, earlier, target.expected)
+            load = total(target.spec, readings, earlier, target.expected)
             earlier = {pod: reading for pod, reading in (earlier | readings).items() if pod in target.addresses}
             replicas, history = decide(target.spec, target.fleet, load, history, time.monotonic())
             applied = replicas == target.fleet.replicas or await self._scale(key, target, replicas, load)
@@ -145,11 +108,8 @@ class Autoscaler:
             await asyncio.sleep(next_tick - time.monotonic())
 
     async def _read_all(self, target: Target) -> dict[str, Reading]:
-        readings = await asyncio.gather(*map(self._read, target.addresses.values()))
+        readings = await asyncio.gather(*(read_load(self._http, address) for address in target.addresses.values()))
         return {pod: reading for pod, reading in zip(target.addresses, readings, strict=True) if reading}
-
-    async def _read(self, address: str) -> Reading | None:
-        return parse(await read_metrics(self._http, address) or b"")
 
     async def _scale(self, key: Key, target: Target, replicas: int, load: Load) -> bool:
         details = {"model": str(key), "before": target.fleet.replicas, "replicas": replicas, "load": load.requests}

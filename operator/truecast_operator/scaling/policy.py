@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from truecast.spec.autoscaling import Autoscaling
+from truecast_operator.children.scalers import MAX_PODS_FOR_WAITS
 
 # A pod takes minutes to start, so a spike that is shorter than this starts none.
 SUSTAIN_SECONDS = 2.0
@@ -14,9 +15,36 @@ TOLERANCE = 0.1
 
 
 @dataclass(frozen=True, slots=True)
+class Reading:
+    """What one pod's metrics show."""
+
+    requests: float
+    """Those in flight, queued and held."""
+
+    work: float
+    """A counter that rises with every request. It reveals requests that started and ended between two readings."""
+
+    kv_cache_usage: float = 0
+    waiting: Mapping[int, float] = field(default_factory=dict)
+    """How many requests have waited longer than each number of seconds."""
+
+
+def weighted_requests(spec: Autoscaling, pod: Reading) -> float:
+    """Returns the pod's load. One that is full counts as `targetConcurrency` requests, however few have filled it.
+
+    children/scalers.py says the same in PromQL.
+    """
+    fullness = pod.kv_cache_usage * 100 / spec.target_kv_cache_percent if spec.target_kv_cache_percent else 0
+    if waiting := pod.waiting.get(spec.target_wait_seconds):  # it is full with the requests that do not wait
+        served = pod.requests - waiting
+        fullness = max(fullness, min(pod.requests / served if served > 0 else math.inf, MAX_PODS_FOR_WAITS))
+    return max(pod.requests, fullness * spec.target_concurrency)
+
+
+@dataclass(frozen=True, slots=True)
 class Load:
     requests: float
-    """The requests in flight, queued and held, summed over the pods that answered."""
+    """The weighted requests, summed over the pods that answered."""
 
     recent_work: bool = False
     """Whether a request was processed since the last reading."""

@@ -151,6 +151,7 @@ class RolloutReport:
     """Why the spec's revision, or its edited schema, does not get the requests."""
 
     needs_a_pod: bool = False
+    released: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,6 +18,7 @@ from truecast_operator.kube.kinds import EVENT, STRUCTURED_MODEL, Object, condit
 from truecast_operator.status.conditions import ConditionResult, awaits_schemas, conditions, starting_phase
 from truecast_operator.status.facts import Observed, Outcome, RolloutReport
 from truecast_operator.status.findings import Finding, info, sentences
+from truecast_operator.status.gpus import held_gpus
 
 MAX_MESSAGE_LENGTH = 2000
 _BREAKING = "BreakingSchemaChange"
@@ -33,7 +34,9 @@ def report(observed: Observed, outcome: Outcome, now: str) -> Report:
     resource, current = observed.resource, conditions(observed, outcome)
     deployment = observed.workload
     recorded = observed.status
-    rollout = outcome.rollout or RolloutReport(recorded.rollout, recorded.revisions or (), recorded.canary)
+    rollout = outcome.rollout or RolloutReport(
+        recorded.rollout, recorded.revisions or (), recorded.canary, released=recorded.released_revision
+    )
     status = ModelStatus(
         observedGeneration=resource["metadata"]["generation"],
         conditions=tuple(
@@ -42,10 +45,13 @@ def report(observed: Observed, outcome: Outcome, now: str) -> Report:
         endpoint=_endpoint(observed),
         sharedEndpoint=outcome.shared_endpoint,
         rollout=rollout.state,
+        releasedRevision=rollout.released,
         revisions=rollout.revisions or None,
         canary=rollout.canary,
         replicas=len(observed.pods),
         readyReplicas=len(observed.ready_pods),
+        desiredReplicas=deployment["spec"]["replicas"] if deployment else 0,
+        gpus=held_gpus(observed),
         startingPhase=starting_phase(observed),
         adapters=outcome.adapters or None,
         selector=pod_selector_text(key_of(resource).name),

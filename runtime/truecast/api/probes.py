@@ -44,7 +44,10 @@ def probe_routes(
         if is_hidden(health()):
             raise HTTPException(404)
         encode, content_type = choose_encoder(request.headers.get("accept", ""))
-        return Response(encode(registry), headers={"content-type": content_type})
+        names = request.query_params.getlist("name[]")  # the autoscaler reads a few of thousands, once a second
+        return Response(
+            encode(registry.restricted_registry(names) if names else registry), headers={"content-type": content_type}
+        )
 
     handlers = {"/startupz": startupz, "/healthz": healthz, "/readyz": readyz, "/health": readyz, "/metrics": metrics}
     return [Route(path, handler) for path, handler in handlers.items()]
@@ -53,6 +56,9 @@ def probe_routes(
 class HealthGauges(Collector):
     def __init__(self, health: Callable[[], PodReport]) -> None:
         self._health = health
+
+    def describe(self) -> Iterator[GaugeMetricFamily]:
+        return self.collect()
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         now = self._health()

@@ -72,6 +72,12 @@ class Metrics:
         self.revision = Gauge("truecast_revision_info", "1 for the server's revision.", ["revision"], registry=registry)
         self.in_flight = gauge("requests_in_flight", "Admitted requests that are not waiting for the batch.")
         self.queued = gauge("requests_queued", "Requests waiting for a place in the batch.")
+        self.waiting = Gauge(
+            "truecast_requests_waiting",
+            "Requests that have waited behind others for their first token, for longer than these seconds.",
+            ["seconds"],
+            registry=registry,
+        )
         self.queue_capacity = gauge("queue_capacity", "How many requests may wait before further ones get a 429.")
         self.waiting_loads = gauge("grammar_waiting_loads", "Large grammars that are queued to be loaded.")
         self.duration = seconds("request_duration", "From a request's arrival to the end of its answer.")

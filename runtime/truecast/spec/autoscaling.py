@@ -1,7 +1,7 @@
 """The autoscaling settings of a model."""
 
 from enum import StrEnum
-from typing import Self
+from typing import Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
@@ -9,6 +9,10 @@ from truecast.spec.base import SpecPart, cel_rules
 
 # The longest stabilization window that a HorizontalPodAutoscaler accepts. It applies to KEDA too, which creates an HPA.
 MAX_HPA_DELAY_SECONDS = 3600
+
+WaitSeconds = Literal[0, 1, 2, 5, 10, 30, 60]
+WAIT_SECONDS: tuple[int, ...] = get_args(WaitSeconds)[1:]
+"""A pod counts the requests that have waited longer than each of these."""
 
 _MIN_ABOVE_MAX = "minReplicas cannot exceed maxReplicas"
 _HPA_FROM_ZERO = "an HPA cannot scale from zero: raise minReplicas, or use the mode BuiltIn or KEDA"
@@ -22,7 +26,7 @@ class ScalingMode(StrEnum):
 
 
 class Autoscaling(SpecPart):
-    """Scales the number of pods with the model's load, which is its requests in flight plus its queued requests."""
+    """Scales the number of pods with the model's requests, with how long they wait, and with its KV cache."""
 
     model_config = cel_rules(
         ("self.minReplicas <= self.maxReplicas", _MIN_ABOVE_MAX),
@@ -43,6 +47,13 @@ class Autoscaling(SpecPart):
 
     target_concurrency: int = Field(default=32, ge=1, le=1_000_000)
     """The target number of requests per pod, counting both those in flight and those in the queue."""
+
+    target_wait_seconds: WaitSeconds = 2
+    """Pods are added while requests wait longer than this for their first token, behind other requests. 0 turns that
+    off. The mode HPA does not have it."""
+
+    target_kv_cache_percent: int = Field(default=80, ge=0, le=99)
+    """Pods are added while their KV caches are fuller than this. 0 turns that off. The mode HPA does not have it."""
 
     scale_down_delay_seconds: int = Field(default=300, ge=1, le=86_400)
     """How long the load must stay low before pods are stopped."""

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from truecast.profiles.table import GGUF_ENGINE, PROFILES, EngineName
-from truecast.spec.autoscaling import Autoscaling
+from truecast.spec.autoscaling import Autoscaling, ScalingMode
 from truecast.spec.location import BUCKETS, CLAIM, FOLDER_STARTS, GGUF_FILE, IMAGE, KNOWN_FORM
 from truecast.spec.pod import GPU_PART, MIG_SLICE, OWN_ANNOTATIONS, OWN_LABELS
 from truecast.spec.rules import HAS_LORA
@@ -219,6 +219,31 @@ def _replicas() -> Iterator[Ignored]:
         )
 
     yield from map(for_holding, ("hold_seconds", "max_held_requests"))
+
+    def target(name: str, where: str, condition: str, applies: Callable[["ModelSpec"], object]) -> Ignored:
+        field = Autoscaling.model_fields[name]
+        value = f"self.autoscaling.{field.alias}"
+        return Ignored(
+            f"has(self.autoscaling) && {condition} && !({value} in [0, {field.default}])",
+            lambda spec: (
+                spec.autoscaling and applies(spec) and getattr(spec.autoscaling, name) not in (0, field.default)
+            ),
+            f"autoscaling.{field.alias} has no effect {where}",
+            was_stored=f"has({_STORED}.autoscaling) && {_in_stored(value)} == {value}",
+        )
+
+    def uses_hpa(spec: "ModelSpec") -> bool:
+        return spec.autoscaling is not None and spec.autoscaling.mode is ScalingMode.HPA
+
+    for name in ("target_wait_seconds", "target_kv_cache_percent"):
+        yield target(name, "in the mode HPA", "self.autoscaling.mode == 'HPA'", uses_hpa)
+    unsized = [str(engine) for engine in EngineName if "tuning.kvCache" in PROFILES[engine].ignored_fields]
+    yield target(
+        "target_kv_cache_percent",
+        "on an engine whose KV cache has no fixed size",
+        f"self.engine in {unsized}",
+        lambda spec: spec.engine in unsized,
+    )
 
 
 def _overridden(field: str, names: tuple[str, ...]) -> Ignored:

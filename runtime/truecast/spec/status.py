@@ -125,8 +125,8 @@ class RevisionStatus(StatusPart):
 
     outcome: RevisionOutcome
     """Testing means that none of its pods has served yet, because it is starting or being tested. Released means that
-    it has passed the tests that the spec asks for, and has served. Superseded means that the spec changed again before
-    that."""
+    it has passed the tests that the spec asks for, and has served. Superseded means that it was withdrawn before
+    that, usually because the spec changed again."""
 
     time: str = Field(json_schema_extra={"format": "date-time"})
     """When the outcome was reached."""
@@ -212,6 +212,9 @@ class ModelStatus(StatusPart):
     """The state of the rollout: Blocked, AwaitingOldPod, Acceptance, Canary, Failed, Starting, FallingBack, Replacing,
     TestingSchema or Complete."""
 
+    released_revision: str | None = None
+    """The name of the revision that serves."""
+
     revisions: tuple[RevisionStatus, ...] | None = None
     """The last revisions, with the newest first."""
 
@@ -223,6 +226,12 @@ class ModelStatus(StatusPart):
 
     ready_replicas: int | None = None
     """The number of replicas that are ready to serve requests."""
+
+    desired_replicas: int | None = None
+    """The number of replicas that the spec or its autoscaler asks for."""
+
+    gpus: int | None = None
+    """The GPUs that its pods hold, also those that are starting, being tested or stopping."""
 
     starting_phase: Phase | None = None
     """What the least advanced of the starting pods is doing: Downloading or Loading the weights, or Compiling the

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import time
 from collections.abc import AsyncGenerator, Callable
 
@@ -14,7 +15,9 @@ from truecast.generation.scheduler.keys import Accounts
 from truecast.generation.scheduler.monitor import EngineMonitor
 from truecast.generation.scheduler.prefill import Prefill
 from truecast.generation.scheduler.slots import Share, Slots
+from truecast.generation.scheduler.waits import Waits
 from truecast.protocol.errors import OverloadedError, RequestError
+from truecast.spec.autoscaling import WAIT_SECONDS
 from truecast.spec.resource import ModelSpec
 from truecast.spec.tuning import CPU_BATCH_SIZE
 
@@ -36,6 +39,7 @@ class Scheduler:
         self.grammar_loads = GrammarLoads(load_share, lambda: self.monitor.running > 0)
         self.slots = slots = Slots(spec.tuning.max_batch_size or CPU_BATCH_SIZE, spec.serving.max_queued_requests)
         self.prefill = Prefill(limits.LOW_PRIORITY_PREFILL_TOKENS if spec.gpu_count else 0)
+        self.waits = Waits()
         self.held_bytes = 0
         self.large_bytes = 0
         """The part of that which large requests hold. Their replies can take it beyond their half."""
@@ -48,6 +52,8 @@ class Scheduler:
         self.flex_image_turn = asyncio.Lock()
         metrics.in_flight.set_function(lambda: self.preparing + slots.answers - slots.queued)
         metrics.queued.set_function(lambda: slots.queued)
+        for seconds in WAIT_SECONDS:
+            metrics.waiting.labels(seconds).set_function(functools.partial(self.waits.longer_than, seconds))
         metrics.waiting_loads.set_function(lambda: self.grammar_loads.waiting)
         metrics.queue_capacity.set(spec.serving.max_queued_requests)
 
@@ -116,6 +122,8 @@ class Reservation:
             await self.account.wait_for_tokens()
         self._scheduler.slots.join(self._share)
         self._is_queued = True
+        if not self._share.is_flex:
+            self._scheduler.waits.begin(self)
         self.account.charge_prompt(prompt_tokens)
         self._set_aside(max_tokens)
 
@@ -132,6 +140,7 @@ class Reservation:
         end_prefill = await self._take_slot(prompt_tokens, has_begun)
         until_first = tracing.start_span("first_token")
         monitor.count_requests(+1)
+        scheduler.waits.enter_engine(self)
         scheduler.metrics.prompt_tokens.inc(prompt_tokens)
         try:
             async with contextlib.aclosing(engine.generate(request)) as steps:
@@ -180,6 +189,7 @@ class Reservation:
         self._set_preparing(False)
         if self._is_queued:
             self._scheduler.slots.leave(self._share)
+            self._scheduler.waits.end(self)
             self._set_aside(-self._tokens_set_aside)
         for _ in range(self._images):
             self._scheduler.image_rooms[self._share.is_flex][1].release()
@@ -219,6 +229,7 @@ class Reservation:
         if not (self._has_a_token or self._share.is_flex):  # flex waits by design, outside the latency objective
             self._scheduler.metrics.first_token.observe(time.monotonic() - self._arrived)
         self._has_a_token = True
+        self._scheduler.waits.end(self)
 
     def _charge(self, tokens: int, seconds: float) -> None:
         self.account.charge_answer(tokens)
