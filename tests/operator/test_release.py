@@ -261,6 +261,7 @@ def test_a_step_needs_its_time_its_requests_and_its_pods(strategy, limits):
     [
         ({"outcome": "error"}, "errors: 33.3% (10 of 30) against 0.0% (0 of 200)"),
         ({"outcome": "timeout"}, "errors"),
+        ({"outcome": "turned_away"}, "errors"),
         ({"outcome": "refused"}, "refused requests"),
         ({"outcome": "cancelled"}, "gave up on"),
         ({"outcome": "invalid"}, "validation failures"),
