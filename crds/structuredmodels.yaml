@@ -238,9 +238,10 @@ spec:
             - message: tuning.kvCache has no effect on the engine Transformers
               optionalOldSelf: true
               rule: "!(self.engine == 'Transformers' && (has(self.tuning.kvCache.memoryPercent) && self.tuning.kvCache.memoryPercent
-                != 90 || self.tuning.kvCache.dataType != 'Auto' || !self.tuning.kvCache.reusePrefixes)) || oldSelf.hasValue()
-                && (oldSelf.value().engine == 'Transformers' && (has(oldSelf.value().tuning.kvCache.memoryPercent) && oldSelf.value().tuning.kvCache.memoryPercent
-                != 90 || oldSelf.value().tuning.kvCache.dataType != 'Auto' || !oldSelf.value().tuning.kvCache.reusePrefixes))"
+                != 90 || self.tuning.kvCache.dataType != 'Auto' || !self.tuning.kvCache.reusePrefixes || has(self.tuning.kvCache.offloadSize)))
+                || oldSelf.hasValue() && (oldSelf.value().engine == 'Transformers' && (has(oldSelf.value().tuning.kvCache.memoryPercent)
+                && oldSelf.value().tuning.kvCache.memoryPercent != 90 || oldSelf.value().tuning.kvCache.dataType != 'Auto'
+                || !oldSelf.value().tuning.kvCache.reusePrefixes || has(oldSelf.value().tuning.kvCache.offloadSize)))"
             - message: tuning.speculation with NGram, MTP or Eagle3 has no effect on the engine Transformers
               optionalOldSelf: true
               rule: "!(self.engine == 'Transformers' && (has(self.tuning.speculation) && !(self.tuning.speculation.method
@@ -252,6 +253,10 @@ spec:
                 > 0 || !(self.serving.images.maxCount in [0, 8]))) || oldSelf.hasValue() && (oldSelf.value().engine == 'SGLang'
                 && (has(oldSelf.value().serving.images.allowedHosts) && size(oldSelf.value().serving.images.allowedHosts)
                 > 0 || !(oldSelf.value().serving.images.maxCount in [0, 8])))"
+            - message: tuning.kvCache.offloadSize has no effect on the engine SGLang
+              optionalOldSelf: true
+              rule: "!(self.engine == 'SGLang' && (has(self.tuning.kvCache.offloadSize))) || oldSelf.hasValue() && (oldSelf.value().engine
+                == 'SGLang' && (has(oldSelf.value().tuning.kvCache.offloadSize)))"
             - message: tuning.speculation with Grammar has no effect on the engine SGLang
               optionalOldSelf: true
               rule: "!(self.engine == 'SGLang' && (has(self.tuning.speculation) && self.tuning.speculation.method == 'Grammar'))
@@ -271,6 +276,10 @@ spec:
               optionalOldSelf: true
               rule: "!(self.engine == 'LlamaCpp' && (self.tuning.kvCache.dataType != 'Auto')) || oldSelf.hasValue() && (oldSelf.value().engine
                 == 'LlamaCpp' && (oldSelf.value().tuning.kvCache.dataType != 'Auto'))"
+            - message: tuning.kvCache.offloadSize has no effect on the engine LlamaCpp
+              optionalOldSelf: true
+              rule: "!(self.engine == 'LlamaCpp' && (has(self.tuning.kvCache.offloadSize))) || oldSelf.hasValue() && (oldSelf.value().engine
+                == 'LlamaCpp' && (has(oldSelf.value().tuning.kvCache.offloadSize)))"
             - message: tuning.speculation with NGram, MTP or Eagle3 has no effect on the engine LlamaCpp
               optionalOldSelf: true
               rule: "!(self.engine == 'LlamaCpp' && (has(self.tuning.speculation) && !(self.tuning.speculation.method in ['Grammar',
@@ -281,6 +290,11 @@ spec:
               rule: '!(has(self.gpus) && self.gpus == 0 && has(self.tuning.kvCache.memoryPercent) && self.tuning.kvCache.memoryPercent
                 != 90) || oldSelf.hasValue() && (has(oldSelf.value().gpus) && oldSelf.value().gpus == 0 && has(oldSelf.value().tuning.kvCache.memoryPercent)
                 && oldSelf.value().tuning.kvCache.memoryPercent != 90)'
+            - message: tuning.kvCache.offloadSize has no effect without a GPU, or without reusePrefixes
+              optionalOldSelf: true
+              rule: '!(has(self.tuning.kvCache.offloadSize) && (has(self.gpus) && self.gpus == 0 || !self.tuning.kvCache.reusePrefixes))
+                || oldSelf.hasValue() && (has(oldSelf.value().tuning.kvCache.offloadSize) && (has(oldSelf.value().gpus) &&
+                oldSelf.value().gpus == 0 || !oldSelf.value().tuning.kvCache.reusePrefixes))'
             - message: serving.images.allowedHosts has no effect while maxCount is 0
               optionalOldSelf: true
               rule: '!(has(self.serving.images.allowedHosts) && size(self.serving.images.allowedHosts) > 0 && self.serving.images.maxCount
@@ -727,6 +741,13 @@ spec:
                           caching). This also makes it cheap to resample an answer.
                         type: boolean
                         default: true
+                      offloadSize:
+                        description: The host memory, such as 64Gi, in which each pod keeps cached prefixes that no
+                          longer fit on its GPUs. It is added to the pod's default request for memory. Only VLLM and
+                          TensorRTLLM have this, and only with GPUs.
+                        maxLength: 8
+                        pattern: ^[1-9][0-9]*[MGT]i$
+                        type: string
                   speculation:
                     description: Settings for speculative decoding, which makes answers faster and does not change them.
                       Without it, the method is Grammar where the engine and the model allow that, and Disabled
@@ -1435,9 +1456,9 @@ spec:
                       requests:
                         description: The resources that the scheduler reserves for each pod. A resource that is neither
                           here nor in limits has a default. With GPUs, that is 1 CPU and 4Gi of memory, and as much
-                          again for each GPU. It is also 4Gi of ephemeral-storage, and 16Gi more for each GPU if the
-                          weights are downloaded without hub.cacheClaimName. Without GPUs, it is 100m of CPU and 1Gi of
-                          memory.
+                          again for each GPU, plus the memory of tuning.kvCache.offloadSize. It is also 4Gi of
+                          ephemeral-storage, and 16Gi more for each GPU if the weights are downloaded without a cache.
+                          Without GPUs, it is 100m of CPU and 1Gi of memory.
                         maxProperties: 64
                         type: object
                         additionalProperties:

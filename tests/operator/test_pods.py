@@ -113,3 +113,20 @@ def test_the_users_variables_override_the_defaults():
 def test_which_changes_restart_pods(change, needs_new_pods):
     assert (inputs_digest(model(**change)) != inputs_digest(model())) is needs_new_pods
     assert (pod_template(model(**change), SETTINGS) != pod_template(model(), SETTINGS)) is needs_new_pods
+
+
+@pytest.mark.parametrize(("size", "memory"), [("64Gi", "76Gi"), ("512Mi", "12800Mi"), ("1Ti", "1036Gi")])
+def test_the_memory_for_offloading_is_requested_too(size, memory):
+    built = pod_spec(gpus=2, tuning={"kvCache": {"offloadSize": size}})
+    assert built["containers"][0]["resources"]["requests"]["memory"] == memory
+
+
+@pytest.mark.parametrize("side", ["requests", "limits"])
+def test_memory_that_is_given_must_cover_the_offloading(side):
+    def built(memory):
+        return pod_spec(tuning={"kvCache": {"offloadSize": "64Gi"}}, pod={"resources": {side: {"memory": memory}}})
+
+    assert built("0.1Ti")["containers"][0]["resources"][side]["memory"] == "0.1Ti"
+    for memory in ("68G", "64Gi", 1 << 30):
+        with pytest.raises(ValueError, match=f"{side}.memory must cover the server and the 64Gi"):
+            built(memory)

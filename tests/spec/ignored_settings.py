@@ -7,6 +7,7 @@ ROUTE = {"parentRefs": [{"name": "gateway"}]}
 POOL = ROUTE | {"inferencePool": {"endpointPickerName": "picker"}}
 KEYS = {"access": {"apiKeysSecretName": "keys"}}
 LIMITS = {"serving": {"keyLimits": [{"name": "a", "tokensPerMinute": 1}]}}
+OFFLOAD = {"tuning": {"kvCache": {"offloadSize": "64Gi"}}}
 SLICE = "nvidia.com/mig-3g.40gb"
 
 
@@ -39,6 +40,9 @@ IGNORED_SPECS = [
     ("trustRemoteCode", {"engine": "LlamaCpp", "trustRemoteCode": True}),
     ("allowedHosts", {"engine": "VLLM", "serving": {"images": {"maxCount": 0, "allowedHosts": ["example.com"]}}}),
     ("memoryPercent", {"engine": "VLLM", "gpus": 0, "tuning": {"kvCache": {"memoryPercent": 50}}}),
+    *((f"on the engine {each}", OFFLOAD | {"engine": each}) for each in ("SGLang", "LlamaCpp", "Transformers")),
+    ("offloadSize", OFFLOAD | {"engine": "VLLM", "gpus": 0}),
+    ("offloadSize", {"tuning": {"kvCache": {"offloadSize": "1Gi", "reusePrefixes": False}}}),
     ("would not use", resources("requests", {SLICE: 2})),
     ("would not use", resources("limits", {SLICE: "1", "nvidia.com/gpu.shared": 1})),
     ("would not use", resources("limits", {SLICE: 1}) | {"gpus": 2}),
@@ -65,6 +69,8 @@ IGNORED_SPECS = [
 ]
 
 EFFECTIVE = [
+    OFFLOAD,
+    OFFLOAD | {"engine": "VLLM"},
     *({"model": each} for each in ("gpt2", "./a/b/c", "~/a/b")),
     {"model": "hf://a/b", "revision": "v1"} | TOKEN,
     {"model": "s3://a/b"} | CACHE,

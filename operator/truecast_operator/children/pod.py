@@ -9,6 +9,7 @@ from truecast.spec.location import FOLDER_STARTS
 from truecast.spec.pod import GPU_RESOURCE, OWN_CONTAINER, ExtraContainer
 from truecast.spec.release import REVISION_LENGTH
 from truecast.spec.resource import ModelSpec
+from truecast.spec.sizes import GIB, size_of
 from truecast_operator.children.labels import for_pods, istio_annotations
 from truecast_operator.children.model import Model, labels, omit_empty
 from truecast_operator.children.networking import wanted_scheme
@@ -264,7 +265,8 @@ def _default_requests(spec: ModelSpec) -> dict[str, str]:
     # The server and each GPU's process take a core each. The disk holds compiled kernels, and maybe the weights.
     downloads = not (spec.location.is_mounted or spec.hub.cache_claim_name or spec.model.startswith(FOLDER_STARTS))
     disk = 4 + (16 * gpus if downloads else 0)
-    return {"cpu": str(1 + gpus), "memory": f"{4 + 4 * gpus}Gi", "ephemeral-storage": f"{disk}Gi"}
+    memory = (4 + 4 * gpus) * GIB + spec.tuning.kv_cache.offload_bytes
+    return {"cpu": str(1 + gpus), "memory": size_of(memory), "ephemeral-storage": f"{disk}Gi"}
 
 
 def _resources(spec: ModelSpec) -> Object:

@@ -40,7 +40,10 @@ class OptionRules:
     only: tuple[str, ...] = ()
     """If set, every other option is refused."""
 
-    def check(self, options: Mapping[str, Any]) -> None:
+    offloading: tuple[str, ...] = ()
+    """Options that are refused beside tuning.kvCache.offloadSize, which sets them."""
+
+    def check(self, options: Mapping[str, Any], *, offloads: bool = False) -> None:
         """Raise ValueError if the options break a rule."""
         for name, value in options.items():
             if name.startswith("_"):
@@ -59,6 +62,8 @@ class OptionRules:
             for path in (name, *(f"{name}.{member}" for member in members)):
                 if reason := self._reason(path):
                     raise ValueError(f"engineOptions.{path} cannot be set: {reason}")
+                if offloads and path in self.offloading:
+                    raise ValueError(f"engineOptions.{path} cannot be set beside kvCache.offloadSize")
 
     def _reason(self, path: str) -> str | None:
         pairs = ((name, reason) for reason, names in self.reserved.items() for name in names.split())

@@ -39,6 +39,7 @@ _TENSORRT_LLM = EngineProfile(
     has_lora=True,
     options=OptionRules(
         objects=("kv_cache_config", "scheduler_config"),
+        offloading=("kv_cache_config.host_cache_size",),
         reserved={
             _UNDERMINES: "guided_decoding_backend backend decoding_config max_beam_width mm_encoder_only env_overrides",
             _OWN_TOKENIZER: (
@@ -81,6 +82,7 @@ _VLLM = EngineProfile(
     usual_memory_percent=92,  # its default where it cannot measure what fits
     options=OptionRules(
         objects=("compilation_config",),
+        offloading=("kv_offloading_size", "kv_offloading_backend"),
         reserved={
             _UNDERMINES: (
                 "structured_outputs_config masked_token_ids runner convert mm_encoder_only diffusion_config "
@@ -139,7 +141,7 @@ _SGLANG = EngineProfile(
     # FlashInfer writes to the image's file system.
     on_gpus=PodRequirements(image="sglang", liveness_period_seconds=2, writes_to_its_image=True),
     on_cpu=PodRequirements(image="sglang", liveness_period_seconds=2),
-    ignored_fields=("serving.images", "tuning.speculation with Grammar"),
+    ignored_fields=("serving.images", "tuning.kvCache.offloadSize", "tuning.speculation with Grammar"),
     has_lora=True,
     kv_percent_is_of_whole_gpu=True,
     usual_memory_percent=85,
@@ -212,6 +214,7 @@ _LLAMA_CPP = EngineProfile(
         "serving.images",
         "trustRemoteCode",
         "tuning.kvCache.dataType",
+        "tuning.kvCache.offloadSize",
         "tuning.speculation with NGram, MTP or Eagle3",
     ),
     options=OptionRules(

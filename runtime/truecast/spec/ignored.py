@@ -106,6 +106,7 @@ def _engines() -> Iterator[Ignored]:
     def sets_memory(spec: "ModelSpec") -> bool:
         return spec.tuning.kv_cache.memory_percent not in (None, USUAL_MEMORY_PERCENT)
 
+    offloads = "has(self.tuning.kvCache.offloadSize)"
     has_hosts = "has(self.serving.images.allowedHosts) && size(self.serving.images.allowedHosts) > 0"
     is_set: dict[str, tuple[str, Callable[[ModelSpec], object]]] = {
         "tuning.speculation with NGram, MTP or Eagle3": (
@@ -126,7 +127,8 @@ def _engines() -> Iterator[Ignored]:
             lambda spec: "engine_options" in spec.tuning.model_fields_set,
         ),
         "tuning.kvCache": (
-            f"{has_memory_percent} || self.tuning.kvCache.dataType != 'Auto' || !self.tuning.kvCache.reusePrefixes",
+            f"{has_memory_percent} || self.tuning.kvCache.dataType != 'Auto' || !self.tuning.kvCache.reusePrefixes "
+            f"|| {offloads}",
             lambda spec: (
                 sets_memory(spec) or spec.tuning.kv_cache.model_copy(update={"memory_percent": None}) != KvCache()
             ),
@@ -135,6 +137,7 @@ def _engines() -> Iterator[Ignored]:
             "self.tuning.kvCache.dataType != 'Auto'",
             lambda spec: spec.tuning.kv_cache.data_type is not KvCacheType.AUTO,
         ),
+        "tuning.kvCache.offloadSize": (offloads, lambda spec: spec.tuning.kv_cache.offload_size),
         "trustRemoteCode": ("self.trustRemoteCode", lambda spec: spec.trust_remote_code),
         "serving.images": (
             f"{has_hosts} || !(self.serving.images.maxCount in [0, {images.max_count}])",
@@ -157,6 +160,11 @@ def _engines() -> Iterator[Ignored]:
         f"has(self.gpus) && self.gpus == 0 && {has_memory_percent}",
         lambda spec: spec.gpus == 0 and sets_memory(spec),
         "tuning.kvCache.memoryPercent has no effect without a GPU",
+    )
+    yield Ignored(
+        f"{offloads} && (has(self.gpus) && self.gpus == 0 || !self.tuning.kvCache.reusePrefixes)",
+        lambda spec: spec.tuning.kv_cache.offload_size and (spec.gpus == 0 or not spec.tuning.kv_cache.reuse_prefixes),
+        "tuning.kvCache.offloadSize has no effect without a GPU, or without reusePrefixes",
     )
     yield Ignored(
         f"{has_hosts} && self.serving.images.maxCount == 0",

@@ -13,7 +13,6 @@ from pydantic_core import to_json
 from truecast.spec.declarations import Declaration
 from truecast.spec.documents import DocumentError, look_alike_hint, parse_documents, read_text
 from truecast.spec.ignored import ignored_settings
-from truecast.spec.pod import QUANTITY_PATTERN
 from truecast.spec.resource import (
     MAX_MULTI_NODE_NAME_LENGTH,
     MULTI_NODE_NAME_RULE,
@@ -23,6 +22,7 @@ from truecast.spec.resource import (
 )
 from truecast.spec.schemas import ConfigMapKeyRef, DeclaredSchema, declarations_by_name
 from truecast.spec.serving import ChatTemplateRef, Serving
+from truecast.spec.sizes import QUANTITY_PATTERN
 
 _CONTAINER_SECURITY = {"allowPrivilegeEscalation", "capabilities", "privileged", "procMount", "readOnlyRootFilesystem"}
 

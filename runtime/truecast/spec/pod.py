@@ -6,6 +6,7 @@ from pydantic import ConfigDict, Field, WithJsonSchema, model_validator
 from pydantic.alias_generators import to_camel
 
 from truecast.spec.base import BY_NAME, Pattern, SpecPart, cel_rules, keyed_by
+from truecast.spec.sizes import QUANTITY_PATTERN
 
 ObjectName = Annotated[
     str,
@@ -26,7 +27,6 @@ RequestedName = Annotated[
 ]
 """A name that clients write in a request's `model`."""
 KEY_ADVICE = "use letters, digits, '_', '.' and '-'"
-QUANTITY_PATTERN = r"^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE])?$"
 Quantity = Annotated[int | str, WithJsonSchema({"x-kubernetes-int-or-string": True, "pattern": QUANTITY_PATTERN})]
 # A value of a built-in Kubernetes type, such as a Toleration. It is not validated here: the API server validates it
 # when the operator applies the object that contains it.
@@ -91,9 +91,9 @@ class Resources(SpecPart):
 
     requests: dict[str, Quantity] = Field(default_factory=dict, max_length=MAX_ADDITIONS)
     """The resources that the scheduler reserves for each pod. A resource that is neither here nor in limits has a
-    default. With GPUs, that is 1 CPU and 4Gi of memory, and as much again for each GPU. It is also 4Gi of
-    ephemeral-storage, and 16Gi more for each GPU if the weights are downloaded without hub.cacheClaimName. Without
-    GPUs, it is 100m of CPU and 1Gi of memory."""
+    default. With GPUs, that is 1 CPU and 4Gi of memory, and as much again for each GPU, plus the memory of
+    tuning.kvCache.offloadSize. It is also 4Gi of ephemeral-storage, and 16Gi more for each GPU if the weights are
+    downloaded without a cache. Without GPUs, it is 100m of CPU and 1Gi of memory."""
 
     limits: dict[str, Quantity] = Field(default_factory=dict, max_length=MAX_ADDITIONS)
     """The maximum resources that each pod may use. An engine that runs without GPUs starts one thread per CPU of its

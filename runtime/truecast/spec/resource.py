@@ -20,6 +20,7 @@ from truecast.spec.release import Acceptance, Canary
 from truecast.spec.rules import RULES
 from truecast.spec.schemas import DeclaredSchema
 from truecast.spec.serving import Serving
+from truecast.spec.sizes import bytes_of
 from truecast.spec.tuning import Lora, Tuning
 
 MAX_SCHEMAS = 256
@@ -151,7 +152,7 @@ class ModelSpec(SpecPart):
     @classmethod
     def _sets_no_reserved_option(cls, tuning: Tuning, info: ValidationInfo) -> Tuning:
         if engine := info.data.get("engine"):
-            PROFILES[engine].options.check(tuning.engine_options)
+            PROFILES[engine].options.check(tuning.engine_options, offloads=bool(tuning.kv_cache.offload_size))
         return tuning
 
     @model_validator(mode="after")
@@ -160,6 +161,17 @@ class ModelSpec(SpecPart):
             raise ValueError(broken.message)
         if len({adapter.name for adapter in self.adapters}) < len(self.adapters):
             raise ValueError("two adapters have the same name")
+        return self
+
+    @model_validator(mode="after")
+    def _has_memory_to_offload_to(self) -> Self:
+        cache, given = self.tuning.kv_cache, self.pod.resources
+        for side, amounts in (("requests", given.requests), ("limits", given.limits)):
+            if cache.offload_size and "memory" in amounts and bytes_of(amounts["memory"]) <= cache.offload_bytes:
+                raise ValueError(
+                    f"pod.resources.{side}.memory must cover the server and the {cache.offload_size} of "
+                    "tuning.kvCache.offloadSize"
+                )
         return self
 
     @property

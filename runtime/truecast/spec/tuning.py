@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from truecast.spec.base import SpecPart, cel_rules
+from truecast.spec.sizes import Size, bytes_of
 
 _DRAFT_MODEL_RULE = "set draftModel for the method Eagle3, and only for it"
 _LENGTH_RULE = "maxDraftTokens is only for the methods NGram, MTP and Eagle3"
@@ -36,6 +37,14 @@ class KvCache(SpecPart):
     reuse_prefixes: bool = True
     """Whether requests with the same prefix share its cached keys and values (prefix caching). This also makes it cheap
     to resample an answer."""
+
+    offload_size: Size | None = None
+    """The host memory, such as 64Gi, in which each pod keeps cached prefixes that no longer fit on its GPUs. It is
+    added to the pod's default request for memory. Only VLLM and TensorRTLLM have this, and only with GPUs."""
+
+    @property
+    def offload_bytes(self) -> int:
+        return bytes_of(self.offload_size or 0)
 
 
 class SpeculationMethod(StrEnum):

@@ -145,3 +145,12 @@ def test_without_the_package_the_error_says_what_to_do(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "tensorrt_llm", None)
     with pytest.raises(EngineError, match=r"set spec\.engine to Transformers"):
         TensorRTEngine(EngineConfig(tmp_path, 1, Tuning()))
+
+
+def test_the_gpus_share_the_memory_for_offloading(arguments):
+    assert arguments(kvCache={"offloadSize": "64Gi"}).kv_cache_config.host_cache_size == 32 << 30
+    with pytest.raises(EngineError, match="offloadSize has no effect"):
+        arguments({"hybrid_override_pattern": "M*"}, kvCache={"offloadSize": "64Gi"})
+    tuning = {"kvCache": {"offloadSize": "1Gi"}, "engineOptions": {"kv_cache_config": {"host_cache_size": 5}}}
+    with pytest.raises(ValidationError, match="host_cache_size cannot be set beside"):
+        ModelSpec.model_validate({"model": "a/b", "tuning": tuning})

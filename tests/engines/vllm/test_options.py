@@ -1,12 +1,13 @@
 """From the spec to vLLM's arguments. installed/ has vLLM itself judge them."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from pydantic import ValidationError
 
-from truecast.engines.interface import EngineConfig
+from truecast.engines.interface import EngineConfig, Nodes
 from truecast.engines.vllm.options import engine_arguments, ignored_sampling, set_default_variables
 from truecast.spec.resource import ModelSpec
 from truecast.spec.tuning import Tuning
@@ -102,3 +103,10 @@ def test_each_engine_refuses_its_own_options():
     assert ModelSpec.model_validate(spec | {"engine": "TensorRTLLM"}).tuning.engine_options
     with pytest.raises(ValidationError, match="maxBatchSize"):
         ModelSpec.model_validate(spec | {"engine": "VLLM"})
+
+
+def test_each_pod_of_a_replica_has_the_memory_for_offloading():
+    one_pod = config(4, kvCache={"offloadSize": "1536Mi"})
+    assert engine_arguments(one_pod)["kv_offloading_size"] == 1.5
+    assert engine_arguments(replace(one_pod, nodes=Nodes(2)))["kv_offloading_size"] == 3
+    assert "kv_offloading_size" not in engine_arguments(config())

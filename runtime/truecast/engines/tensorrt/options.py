@@ -7,7 +7,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from truecast.engines.interface import EngineConfig, Sampling
+from truecast.engines.interface import EngineConfig, EngineError, Sampling
 from truecast.engines.tensorrt import checkpoint, lora
 from truecast.spec.tuning import USUAL_MEMORY_PERCENT, Speculation, SpeculationMethod, Tuning
 
@@ -52,6 +52,7 @@ def llm_options(config: EngineConfig, model_config: Mapping[str, Any], llmapi: M
         "max_seq_len": tuning.context_length,
         "kv_cache_config": llmapi.KvCacheConfig(
             **options.get("kv_cache_config", {}),
+            **_offloading(config, model_config),
             dtype=tuning.kv_cache.data_type.lower(),
             free_gpu_memory_fraction=(tuning.kv_cache.memory_percent or USUAL_MEMORY_PERCENT) / 100,
             enable_block_reuse=_reuses_prefixes(tuning, model_config),
@@ -124,6 +125,14 @@ def _reuses_prefixes(tuning: Tuning, model_config: Mapping[str, Any]) -> bool:
         logger.info("prefixes are not reused, since TensorRT-LLM cannot do that for a Mamba hybrid")
         return False
     return tuning.kv_cache.reuse_prefixes
+
+
+def _offloading(config: EngineConfig, model_config: Mapping[str, Any]) -> dict[str, int]:
+    if not (size := config.tuning.kv_cache.offload_bytes):
+        return {}
+    if checkpoint.is_mamba_hybrid(model_config):
+        raise EngineError("tuning.kvCache.offloadSize has no effect: TensorRT-LLM reuses no prefix of a Mamba hybrid")
+    return {"host_cache_size": size // config.gpus}  # each rank allocates that much
 
 
 def _has_several_samplers(llmapi: ModuleType) -> bool:

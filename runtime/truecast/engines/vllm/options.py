@@ -9,6 +9,7 @@ from packaging.version import Version
 
 from truecast.engines.interface import EngineConfig, EngineRequest
 from truecast.spec.adapters import MAX_ADAPTERS
+from truecast.spec.sizes import GIB
 from truecast.spec.tuning import CPU_BATCH_SIZE, SpeculationMethod
 
 CPU_KV_CACHE_BYTES = 1 << 30
@@ -89,6 +90,8 @@ def engine_arguments(config: EngineConfig) -> dict[str, Any]:
     }
     if percent := tuning.kv_cache.memory_percent:
         arguments["gpu_memory_utilization"] = percent / 100
+    if size := tuning.kv_cache.offload_bytes:
+        arguments["kv_offloading_size"] = size * config.nodes.total / GIB  # vLLM divides it among all ranks
     if lora := config.lora:
         arguments |= {"enable_lora": True, "max_lora_rank": lora.max_rank, "max_loras": lora.max_per_batch}
         arguments["max_cpu_loras"] = 2 * MAX_ADAPTERS  # a replaced adapter stays for its last requests
