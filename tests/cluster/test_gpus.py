@@ -35,6 +35,9 @@ def test_a_surge_with_no_spare_gpu_keeps_serving_on_the_old_port_and_suggests_re
     assert "ReplaceFirst" in model.wait("RolledOut", "False", "NoSpareGpu")["message"]
     model.wait("Ready")
     assert model.get()["status"]["endpoint"].startswith("http://")
+    header, row = namespace.kubectl("get", "sm/large", "--output=wide").splitlines()
+    columns = [row[header.index(name) :].split()[0] for name in ("REPLICAS", "DESIRED", "GPUS", "REVISION", "RUNTIME")]
+    assert columns == ["1", "1", "3", model.get()["status"]["revisions"][1]["name"], "UpToDate"]
     assert ports_that_answer(model) == {"http"}
 
     model.patch(rolloutStrategy="ReplaceFirst")

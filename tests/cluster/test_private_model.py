@@ -85,6 +85,16 @@ def test_the_endpoint_uses_https_and_needs_a_key(models, client):
     assert content(client.chat(url, "granted/only", headers={"Authorization": "Bearer team-key"})) == "a"
 
 
+def test_a_new_limit_applies_once_it_is_rolled_out_and_restarts_nothing(models, client):
+    _, model = models
+    url, containers = model.url.replace("http", "https", 1), model.containers()
+    for limits, statuses in (([{"name": "team", "tokensPerMinute": 1}], [200, 429]), (None, [200, 200])):
+        model.patch(serving={"keyLimits": limits})
+        model.wait("RolledOut")
+        replies = [client.chat(url, "granted/only", headers={"Authorization": "Bearer team-key"}) for _ in statuses]
+        assert ([each.status_code for each in replies], model.containers()) == (statuses, containers)
+
+
 def test_the_router_takes_over_with_https_and_keys_and_hands_back(models, client):
     _, model = models
     url, containers = model.url.replace("http", "https", 1), model.containers()

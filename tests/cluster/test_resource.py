@@ -91,6 +91,8 @@ def test_kubectl_explains_and_lists_the_resource(module_namespace):
         "READY": "False",
         "REASON": "Unschedulable",
         "REPLICAS": "0",
+        "DESIRED": "1",
+        "GPUS": "0",
         "MODEL": "org/model",
     }.items() <= columns.items()
 

@@ -20,7 +20,7 @@ from tests.support.release import release_tree
 from truecast.spec.documents import parse_documents
 from truecast.spec.resource import ModelSpec
 from truecast_operator.kube.kinds import SECRET
-from truecast_operator.names import TENANT_SECRET, UPGRADE_ANNOTATION
+from truecast_operator.names import TENANT_SECRET
 
 # Each image, with the entry point that it had in the release.
 IMAGES = {"operator": ["python", "-m", "truecast_operator"], "vllm-cpu": ["truecast"]}
@@ -82,6 +82,7 @@ def test_no_request_is_lost_in_an_upgrade_a_broken_edit_and_its_revert(cluster, 
         namespace.kubectl("label", "sm/kept", "team=shop")
         model.patch(access={"apiKeysSecretName": "misspelt"})
         model.wait("RolledOut", "False", "SecretMissing")
+        assert model.get()["status"]["revisions"][0]["image"] == before[-1]["image"]
         model.patch(access=None)
         model.wait("RolledOut")
         assert state() == before
@@ -90,9 +91,9 @@ def test_no_request_is_lost_in_an_upgrade_a_broken_edit_and_its_revert(cluster, 
         model.wait("RolledOut")
         assert (content(client.chat(model.url, "kept/only")), model.containers()) == ("b", before[0])
 
-        namespace.kubectl("annotate", "sm/kept", f"{UPGRADE_ANNOTATION}=now")
-        model.wait("UpToDate")
-        model.wait("RolledOut", seconds=300)
+        cluster.helm("upgrade", "truecast", CHART, "--reuse-values", "--set=runtime.maxConcurrentUpgrades=1")
+        model.wait("UpToDate", seconds=400)
+        model.wait("RolledOut")
         newest = model.get()["status"]["revisions"][0]
         until(lambda: responses[-1].json().get("system_fingerprint") == newest["name"])
     assert {json.loads(content(response))["side"] for response in responses} <= {"buy", "sell"}
