@@ -3,11 +3,14 @@
 import contextlib
 from typing import NamedTuple
 
+from truecast.profiles.table import PROFILES, EngineName
 from truecast.spec.resource import ModelSpec
-from truecast_operator.children.pod import runtime_spec_of
+from truecast_operator.children.pod import nodes_of, runtime_spec_of
 from truecast_operator.kube.kinds import Object
 from truecast_operator.status.facts import Observed
 from truecast_operator.status.pods import PodState
+
+_DEFAULT_ENGINE = ModelSpec.model_fields["engine"].default
 
 
 class Holder(NamedTuple):
@@ -44,9 +47,7 @@ def holders(observed: Observed) -> list[Holder]:
 def _size(pod: Object) -> tuple[int, int]:
     """Returns its GPUs, and the nodes of its replica. Its manifest has them even if the GPUs come from a claim."""
     with contextlib.suppress(ValueError, TypeError, AttributeError):  # somebody has edited the pod's annotation
-        given = runtime_spec_of(pod)
-        spec = ModelSpec.model_validate(
-            {name: given[name] for name in ("engine", "gpus", "nodes") if name in given} | {"model": "unknown"}
-        )
-        return spec.gpu_count, spec.nodes
+        spec = runtime_spec_of(pod)
+        default = PROFILES[EngineName(spec.get("engine", _DEFAULT_ENGINE))].default_gpus
+        return int(spec.get("gpus", default)), nodes_of(pod)
     return 0, 1
