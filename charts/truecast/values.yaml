@@ -57,6 +57,14 @@ runtime:
     # For `gpus: 0`.
     llamaCppCpu: {repository: truecast-llama-cpp-cpu, tag: "", digest: ""}
     vllmCpu: {repository: truecast-vllm-cpu, tag: "", digest: ""}
+  # Keep downloads and vLLM's compiled kernels on each node, for the models that have no hub.cacheClaimName. Their pods
+  # then mount a hostPath, which the Pod Security levels baseline and restricted refuse. See docs/weights.md.
+  nodeCache:
+    enabled: false
+    # Each namespace gets a folder in this one.
+    path: /var/lib/truecast/cache
+    # The size to which each namespace's folder is pruned.
+    size: 200Gi
   # Allow models to set spec.trustRemoteCode, which runs Python code that ships with the model.
   allowRemoteCode: false
   # Allow models to set volumes, volumeMounts, envFrom, initContainers and sidecars in spec.pod. See docs/security.md.

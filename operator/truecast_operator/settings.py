@@ -9,6 +9,7 @@ from pydantic_settings import NoDecode
 
 from truecast.environment import Variables
 from truecast.profiles.table import IMAGE_KEYS
+from truecast.spec.sizes import Size
 
 
 class _Values(BaseModel):
@@ -37,6 +38,12 @@ class KedaValues(_Values):
 class RouterValues(_Values):
     image: str = "docker.io/library/haproxy:3.0-alpine"
     run_as_user: int | None = 99
+
+
+class NodeCacheValues(_Values):
+    enabled: bool = False
+    path: str = "/var/lib/truecast/cache"
+    size: Size = "200Gi"
 
 
 def _runtime_images() -> dict[str, str]:
@@ -96,8 +103,9 @@ class Settings(Variables):
     monitoring: Annotated[MonitoringValues, NoDecode] = MonitoringValues()
     keda: Annotated[KedaValues, NoDecode] = KedaValues()
     router: Annotated[RouterValues, NoDecode] = RouterValues()
+    node_cache: Annotated[NodeCacheValues, NoDecode] = NodeCacheValues()
 
-    @field_validator("monitoring", "keda", "router", mode="before")
+    @field_validator("monitoring", "keda", "router", "node_cache", mode="before")
     @classmethod
     def _parse(cls, value: object) -> object:
         """pydantic-settings would parse the JSON too, but its error does not name the variable."""

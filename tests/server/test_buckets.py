@@ -22,6 +22,7 @@ from tests.support.prerequisites import unavailable
 from tests.support.redis import free_port
 from tests.support.server import ServerProcess
 from truecast.server import buckets, weights
+from truecast.server.disk_cache import DiskCache
 from truecast.server.failures import Reason, StartError
 from truecast.spec.resource import ModelSpec
 
@@ -120,6 +121,20 @@ def test_a_file_that_has_changed_is_fetched_again_and_the_old_folder_stays(bucke
     old = fetch(bucket)
     obstore.put(bucket, "config.json", b"[]")
     assert (contents(fetch(bucket)), contents(old)) == (FILES | {"config.json": b"[]"}, FILES)
+
+
+def test_a_version_that_no_pod_uses_is_pruned_with_its_link(bucket, tmp_path):
+    spec, cache = ModelSpec(model=f"s3://weights/{bucket.prefix}"), DiskCache(tmp_path, 1)
+    old = (first := weights.Weights(cache=cache)).model(spec)
+    (pinned := weights.Weights(first.versions, cache)).model(spec)
+    first.close()
+    obstore.put(bucket, "config.json", b"[]")
+    new = (last := weights.Weights(cache=cache)).model(spec)
+    assert contents(old) == FILES
+    pinned.close()
+    cache.prune()
+    assert {path.resolve().stem for path in old.parent.iterdir()} == {new.name}
+    last.close()
 
 
 def test_a_pinned_version_comes_from_the_cache_or_is_refused(bucket, tmp_path):

@@ -201,12 +201,18 @@ spec:
                 || oldSelf.value().model.startsWith('/') || oldSelf.value().model.startsWith('.') || oldSelf.value().model.startsWith('~'))
                 && !(has(oldSelf.value().tuning.lora) || has(oldSelf.value().adapters) && size(oldSelf.value().adapters) >
                 0) && !oldSelf.value().trustRemoteCode && !(has(oldSelf.value().tuning.speculation) && has(oldSelf.value().tuning.speculation.draftModel)))"
-            - message: hub.cacheClaimName has no effect, since a model on a claim or in an image is not downloaded
+            - message: hub.cacheClaimName has no effect, since a model on a claim or in an image is not downloaded; only
+                VLLM keeps kernels there, and not on the model's own claim
               optionalOldSelf: true
               rule: "!(has(self.hub.cacheClaimName) && (self.model.startsWith('pvc://') || self.model.startsWith('oci://'))
-                && !(has(self.tuning.lora) || has(self.adapters) && size(self.adapters) > 0)) || oldSelf.hasValue() && (has(oldSelf.value().hub.cacheClaimName)
+                && !(has(self.tuning.lora) || has(self.adapters) && size(self.adapters) > 0) && (!(self.engine in ['VLLM'])
+                || (self.model + '/').startsWith('pvc://' + self.hub.cacheClaimName + '/'))) || oldSelf.hasValue() && (has(oldSelf.value().hub.cacheClaimName)
                 && (oldSelf.value().model.startsWith('pvc://') || oldSelf.value().model.startsWith('oci://')) && !(has(oldSelf.value().tuning.lora)
                 || has(oldSelf.value().adapters) && size(oldSelf.value().adapters) > 0))"
+            - message: hub.cacheSize has no effect without hub.cacheClaimName; the chart sets the size of a node's cache
+              optionalOldSelf: true
+              rule: '!(has(self.hub.cacheSize) && !has(self.hub.cacheClaimName)) || oldSelf.hasValue() && (has(oldSelf.value().hub.cacheSize)
+                && !has(oldSelf.value().hub.cacheClaimName))'
             - message: serving.images has no effect on the engine TensorRTLLM
               optionalOldSelf: true
               rule: "!(self.engine == 'TensorRTLLM' && (has(self.serving.images.allowedHosts) && size(self.serving.images.allowedHosts)
@@ -1101,11 +1107,18 @@ spec:
                         type: string
                         default: token
                   cacheClaimName:
-                    description: The name of a PersistentVolumeClaim that caches downloads, so that a new pod does not
-                      fetch them again. It must be ReadWriteMany if pods run on several nodes. Without a claim,
-                      downloads are deleted with the pod.
+                    description: The name of a PersistentVolumeClaim that keeps downloads and vLLM's compiled kernels
+                      for later pods. It must be ReadWriteMany if pods run on several nodes. Without a claim they are
+                      deleted with the pod, unless the chart has a cache on each node.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                  cacheSize:
+                    description: The size, such as 500Gi, to which the pods prune that claim. They remove what was used
+                      longest ago, and nothing that a pod is using. Without it no download is removed, and kernels may
+                      take 20Gi.
+                    maxLength: 8
+                    pattern: ^[1-9][0-9]*[MGT]i$
                     type: string
               access:
                 description: Authentication, TLS and network restrictions for the model's API.
@@ -1886,6 +1899,42 @@ spec:
                 - Loading
                 - Compiling
                 type: string
+              lastStart:
+                description: How long the newest pod that has started took. It stays when that pod is gone.
+                required:
+                - pod
+                - time
+                - seconds
+                - phases
+                type: object
+                properties:
+                  pod:
+                    description: The pod's name.
+                    type: string
+                  time:
+                    description: When its container began to run.
+                    format: date-time
+                    type: string
+                  seconds:
+                    description: The time of all its phases together.
+                    type: number
+                  phases:
+                    description: Its phases, in their order.
+                    type: array
+                    items:
+                      description: One phase of a pod's start.
+                      required:
+                      - name
+                      - seconds
+                      type: object
+                      properties:
+                        name:
+                          description: Scheduling, Pulling, Importing, Downloading, Loading, Compiling or Warming. A
+                            container that has restarted lacks the first two.
+                          type: string
+                        seconds:
+                          description: How long it took.
+                          type: number
               adapters:
                 description: Whether each adapter is served.
                 type: array

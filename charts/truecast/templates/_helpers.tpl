@@ -123,6 +123,13 @@ runAsUser: {{ last . | int64 }}
 {{- end }}
 - name: TRUECAST_MAX_CONCURRENT_UPGRADES
   value: {{ .Values.runtime.maxConcurrentUpgrades | default 0 | int | quote }}
+{{- if dig "nodeCache" "enabled" false .Values.runtime }}
+{{- if eq (include "truecast.platformAssignsIds" .) "true" }}
+{{- fail "runtime.nodeCache needs an init container that runs as root, which platformAssignsIds rules out" }}
+{{- end }}
+- name: TRUECAST_NODE_CACHE
+  value: {{ toJson .Values.runtime.nodeCache | quote }}
+{{- end }}
 - name: TRUECAST_IMAGE_PULL_POLICY
   value: {{ .Values.imagePullPolicy }}
 - name: TRUECAST_ALLOW_REMOTE_CODE

@@ -10,6 +10,7 @@ from truecast.spec.pod import GPU_RESOURCE, OWN_CONTAINER, ExtraContainer
 from truecast.spec.release import REVISION_LENGTH
 from truecast.spec.resource import ModelSpec
 from truecast.spec.sizes import GIB, size_of
+from truecast_operator.children.disk_cache import IMAGE_GROUP, DiskCache, disk_cache, folder_opener
 from truecast_operator.children.labels import for_pods, istio_annotations
 from truecast_operator.children.model import Model, labels, omit_empty
 from truecast_operator.children.networking import wanted_scheme
@@ -37,7 +38,6 @@ ADAPTER_CLAIMS_ANNOTATION = "truecast.dev/adapter-claims"
 SHUTDOWN_DELAY_SECONDS = 5
 EXIT_SECONDS = 15
 STARTUP_PROBE_SECONDS = 2
-IMAGE_GROUP = 65532
 GPU_CLAIM = "gpus"
 UNPRIVILEGED = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
 
@@ -117,7 +117,9 @@ def pod_template(model: Model, settings: Settings) -> Object:
 
 def _unnamed_template(model: Model, settings: Settings) -> Object:
     spec, pod = model.spec, model.spec.pod
-    mounted = list(volumes(model))
+    cache = disk_cache(model, settings)
+    mounted = list(volumes(model, cache))
+    container = _container(model, settings, mounted, cache)
     taints = dict.fromkeys((GPU_RESOURCE, spec.gpu_resource_name) if spec.gpu_count else ())
     claim = spec.gpu_claim_template_name
     grace_seconds = SHUTDOWN_DELAY_SECONDS + spec.serving.drain_seconds + EXIT_SECONDS
@@ -132,14 +134,15 @@ def _unnamed_template(model: Model, settings: Settings) -> Object:
             "annotations": istio_annotations(grace_seconds) | pod.annotations | annotations,
         },
         "spec": omit_empty(
-            containers=[_container(model, settings, mounted)],
+            containers=[container],
             initContainers=[
+                *([folder_opener(container)] if cache and cache.is_on_the_node else []),
                 *(_users_container(each) | {"restartPolicy": "Always"} for each in pod.sidecars),
                 *map(_users_container, pod.init_containers),
             ],
             volumes=[*({"name": volume.name, **volume.source} for volume in mounted), *map(_dump, pod.volumes)],
             resourceClaims=[{"name": GPU_CLAIM, "resourceClaimTemplateName": claim}] if claim else None,
-            securityContext=_pod_security(spec, settings),
+            securityContext=_pod_security(spec, settings, cache),
             serviceAccountName=pod.service_account_name,
             automountServiceAccountToken=False,
             enableServiceLinks=False,  # a Service named truecast would set TRUECAST_ variables
@@ -182,7 +185,7 @@ def _manifest(model: Model) -> str:
     )
 
 
-def _container(model: Model, settings: Settings, mounted: list[Volume]) -> Object:
+def _container(model: Model, settings: Settings, mounted: list[Volume], cache: DiskCache | None) -> Object:
     spec, needs = model.spec, model.spec.pod_requirements
     return {
         "name": OWN_CONTAINER,
@@ -205,7 +208,7 @@ def _container(model: Model, settings: Settings, mounted: list[Volume]) -> Objec
         ],
         "envFrom": [*spec.pod.env_from, {"secretRef": {"name": TENANT_SECRET}}],
         "env": _environment(spec, mounted),
-        "resources": _resources(spec),
+        "resources": _resources(spec, cache),
         "volumeMounts": _mounts(spec, mounted),
         "startupProbe": _probe(
             "/startupz" if model.tests_releases else "/readyz",
@@ -258,30 +261,34 @@ def _from_field(path: str) -> Object:
     return {"valueFrom": {"fieldRef": {"fieldPath": path}}}
 
 
-def _default_requests(spec: ModelSpec) -> dict[str, str]:
+def _default_requests(spec: ModelSpec, cache: DiskCache | None) -> dict[str, str]:
     """A pod that uses more than it requests is the first to be starved or evicted, and its GPUs then stand idle."""
     if not (gpus := spec.gpu_count):
         return {"cpu": "100m", "memory": "1Gi"}
     # The server and each GPU's process take a core each. The disk holds compiled kernels, and maybe the weights.
-    downloads = not (spec.location.is_mounted or spec.hub.cache_claim_name or spec.model.startswith(FOLDER_STARTS))
+    downloads = not (spec.location.is_mounted or cache or spec.model.startswith(FOLDER_STARTS))
     disk = 4 + (16 * gpus if downloads else 0)
     memory = (4 + 4 * gpus) * GIB + spec.tuning.kv_cache.offload_bytes
     return {"cpu": str(1 + gpus), "memory": size_of(memory), "ephemeral-storage": f"{disk}Gi"}
 
 
-def _resources(spec: ModelSpec) -> Object:
+def _resources(spec: ModelSpec, cache: DiskCache | None) -> Object:
     given = spec.pod.resources
-    defaults = {name: amount for name, amount in _default_requests(spec).items() if name not in given.limits}
+    defaults = {name: amount for name, amount in _default_requests(spec, cache).items() if name not in given.limits}
     claims = [{"name": GPU_CLAIM}] if spec.gpu_claim_template_name else []
     name = spec.gpu_resource_name
     gpus = {name: (given.requests | given.limits).get(name, spec.gpu_count)} if spec.gpu_count and not claims else {}
     return omit_empty(requests={**defaults, **given.requests, **gpus}, limits={**given.limits, **gpus}, claims=claims)
 
 
-def _pod_security(spec: ModelSpec, settings: Settings) -> Object:
+def _pod_security(spec: ModelSpec, settings: Settings, cache: DiskCache | None) -> Object:
     context: Object = {"seccompProfile": {"type": "RuntimeDefault"}}
     if not spec.pod_requirements.runs_as_root:
         context["runAsNonRoot"] = True
     if spec.hub.cache_claim_name and not settings.platform_assigns_ids:
         context |= {"fsGroup": IMAGE_GROUP, "fsGroupChangePolicy": "OnRootMismatch"}
-    return context | (spec.pod.security_context or {})
+    context |= spec.pod.security_context or {}
+    if cache and cache.is_on_the_node:
+        given = context.get("supplementalGroups")
+        context["supplementalGroups"] = [*(given if isinstance(given, list) else []), IMAGE_GROUP]
+    return context

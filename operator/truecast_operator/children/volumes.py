@@ -12,6 +12,8 @@ from truecast.spec.location import CLAIM, Location
 from truecast.spec.pod import ADAPTER_VOLUME_PREFIX
 from truecast.spec.release import weights_source
 from truecast.spec.schemas import DeclaredSchema, SchemaSet
+from truecast_operator.children import disk_cache
+from truecast_operator.children.disk_cache import DiskCache
 from truecast_operator.children.keys import CONFIG_MAP, RELEASE_CONFIG
 from truecast_operator.children.model import Model, child, omit_empty
 from truecast_operator.children.secret import CA_FOLDER, CA_KEY
@@ -33,7 +35,6 @@ RELEASE_VOLUME = "release"
 RELEASE_FOLDER = "/etc/truecast/release"
 WEIGHTS_FOLDER = "/models"
 ADAPTERS_FOLDER = "/adapters"
-DOWNLOADS_FOLDER = "/var/cache/huggingface"
 
 
 def schemas_text(schemas: Iterable[DeclaredSchema]) -> str:
@@ -82,7 +83,7 @@ def from_annotations(files: Mapping[str, str]) -> Object:
     return {"downwardAPI": {"items": items}}
 
 
-def volumes(model: Model) -> Iterator[Volume]:
+def volumes(model: Model, cache: DiskCache | None) -> Iterator[Volume]:
     # The manifest is an annotation of the pod, so that an old pod never reads settings meant for a new image.
     files, variables = {MANIFEST_FILE: MANIFEST_ANNOTATION}, {}
     if model.chat_template is not None:
@@ -94,7 +95,7 @@ def volumes(model: Model) -> Iterator[Volume]:
     yield Volume("cache", CA_FOLDER, {"secret": authority})
     yield Volume("tmp", "/tmp", {"emptyDir": {}}, writable=True, variables={"HOME": "/tmp"})
     yield Volume("shm", "/dev/shm", {"emptyDir": {"medium": "Memory"}}, writable=True)
-    yield from _weights(model)
+    yield from _weights(model, cache)
     yield from access_volumes(model)
     if model.tests_releases:
         yield Volume(RELEASE_VOLUME, RELEASE_FOLDER, {"configMap": {"name": RELEASE_CONFIG.of(model.key).name}})
@@ -163,15 +164,15 @@ def access_volumes(model: Model) -> Iterator[Volume]:
             yield Volume(name, path, {"secret": {"secretName": secret}}, variables={variable: path})
 
 
-def _weights(model: Model) -> Iterator[Volume]:
+def _weights(model: Model, cache: DiskCache | None) -> Iterator[Volume]:
     location, claims = model.spec.location, model.adapter_claims
     if location.is_mounted:
         source = _claim(location.host) if location.scheme == CLAIM else {"image": {"reference": location.name}}
         yield Volume("weights", WEIGHTS_FOLDER, source, variables={"HF_HUB_OFFLINE": "1"} if claims is None else {})
-    if not location.is_mounted or claims is not None:
-        cache = model.spec.hub.cache_claim_name
-        source = {"persistentVolumeClaim": {"claimName": cache}} if cache else {"emptyDir": {}}
-        yield Volume("downloads", DOWNLOADS_FOLDER, source, writable=True, variables={"HF_HOME": DOWNLOADS_FOLDER})
+    if cache or not location.is_mounted or claims is not None:
+        source = cache.source if cache else {"emptyDir": {}}
+        variables = {"HF_HOME": disk_cache.FOLDER} | (cache.variables if cache else {})
+        yield Volume(disk_cache.VOLUME, disk_cache.FOLDER, source, writable=True, variables=variables)
     for number, claim in enumerate(claims or ()):
         yield Volume(f"{ADAPTER_VOLUME_PREFIX}{number}", f"{ADAPTERS_FOLDER}/{claim}", _claim(claim))
 
@@ -191,4 +192,4 @@ def in_the_pod(model: Model, text: str) -> str:
     if (own.scheme, own.host) == (CLAIM, location.host):
         return posixpath.join(WEIGHTS_FOLDER, location.path)
     is_cache = location.host == model.spec.hub.cache_claim_name
-    return posixpath.join(DOWNLOADS_FOLDER if is_cache else f"{ADAPTERS_FOLDER}/{location.host}", location.path)
+    return posixpath.join(disk_cache.FOLDER if is_cache else f"{ADAPTERS_FOLDER}/{location.host}", location.path)

@@ -19,6 +19,7 @@ from truecast_operator.status.conditions import ConditionResult, awaits_schemas,
 from truecast_operator.status.facts import Observed, Outcome, RolloutReport
 from truecast_operator.status.findings import Finding, info, sentences
 from truecast_operator.status.gpus import held_gpus
+from truecast_operator.status.starts import last_start
 
 MAX_MESSAGE_LENGTH = 2000
 _BREAKING = "BreakingSchemaChange"
@@ -53,6 +54,7 @@ def report(observed: Observed, outcome: Outcome, now: str) -> Report:
         desiredReplicas=deployment["spec"]["replicas"] if deployment else 0,
         gpus=held_gpus(observed),
         startingPhase=starting_phase(observed),
+        lastStart=last_start(observed),
         adapters=outcome.adapters or None,
         selector=pod_selector_text(key_of(resource).name),
         image=deployment["spec"]["template"]["spec"]["containers"][0]["image"] if deployment else None,

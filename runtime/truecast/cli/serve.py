@@ -55,10 +55,12 @@ def serve(
         )
         if schemas is None:  # a pod serves what its cluster has stored
             _refuse_ignored_settings(settings.resource.spec, has_keys=settings.keys is not None)
+        if settings.disk_cache:
+            os.umask(0o002)  # pods that share it may be different users of one group
         if settings.nodes.rank:
             from truecast.server.worker import run_worker
 
-            return run_worker(settings.resource.spec, settings.nodes, settings.revision_file)
+            return run_worker(settings)
         sockets = bind(host, port), bind(host, admin_port) if admin_port else None
 
         # This imports torch, which is slow, so mistakes in the settings are reported first.

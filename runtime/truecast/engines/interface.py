@@ -78,6 +78,9 @@ class EngineConfig:
     on_crash: Callable[[str], None] = lambda _: None
     """It is given the cause when a library is about to end the process."""
 
+    on_vocabulary: Callable[[Vocabulary], None] = lambda _: None
+    """An engine that knows its vocabulary before it has loaded may call this, so that grammars compile meanwhile."""
+
 
 class Sampling(NamedTuple):
     max_tokens: int
@@ -249,6 +252,10 @@ class Engine(ABC):
 
     masks_problem: str | None = None
     """Why it does not report on its masks, although an engine of its kind should."""
+
+    @staticmethod  # noqa: B027
+    def import_libraries(gpus: int, tuning: Tuning, nodes: Nodes) -> None:
+        """Import what the constructor needs, while the weights download. It blocks."""
 
     async def start(self) -> None:  # noqa: B027
         """Start the tasks that need the event loop. It is called once, before any request. Raises EngineError."""

@@ -108,6 +108,9 @@ class EngineProfile:
 
     has_lora: bool = False
 
+    kernel_folders: tuple[str, ...] = ()
+    """The folders under HOME in which it keeps what it compiles. A disk cache passes them on to later pods."""
+
     ignored_fields: tuple[str, ...] = ()
     """The fields of the spec that would have no effect on this engine, and are refused. See truecast.spec.ignored."""
 

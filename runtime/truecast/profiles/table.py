@@ -77,6 +77,7 @@ _VLLM = EngineProfile(
     on_gpus=PodRequirements(image="vllm", liveness_period_seconds=2, writes_to_its_image=True),
     on_cpu=PodRequirements(image="vllmCpu", liveness_period_seconds=2),
     has_lora=True,
+    kernel_folders=(".cache/vllm", ".cache/flashinfer", ".triton", ".nv/ComputeCache"),
     worker_function="truecast.engines.vllm.engine:run_worker",
     kv_percent_is_of_whole_gpu=True,
     usual_memory_percent=92,  # its default where it cannot measure what fits

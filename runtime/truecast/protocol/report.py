@@ -31,6 +31,9 @@ class PodReport(Exchanged):
     phase: Phase | None = None
     """None once the server has started."""
 
+    start_seconds: dict[str, float] = Field(default_factory=dict)
+    """Once it has started, the time of each phase, in their order."""
+
     fault: str | None = None
     """Why the process should be restarted."""
 

@@ -11,6 +11,7 @@ from safetensors import SafetensorError, safe_open
 from truecast import tasks
 from truecast.api.state import ServedModels
 from truecast.engines.interface import Engine, LoraAdapter
+from truecast.server.disk_cache import DiskCache
 from truecast.server.reloading import Reloader
 from truecast.server.revision import RevisionFollower
 from truecast.server.weights import Weights
@@ -41,12 +42,16 @@ def by_name(adapters: Iterable[Adapter]) -> dict[str, Adapter]:
 
 
 class Adapters(Reloader[Adapter]):
-    def __init__(self, models: ServedModels, engine: Engine, limits: Lora, revision: RevisionFollower) -> None:
+    def __init__(
+        self, models: ServedModels, engine: Engine, limits: Lora, revision: RevisionFollower, cache: DiskCache
+    ) -> None:
         super().__init__("adapter", concurrent_loads=1)
         self._models = models
         self._engine = engine
         self._limits = limits
         self._revision = revision
+        self._cache = cache
+        self._weights: dict[LoraAdapter, Weights] = {}
         self._versions: dict[str, dict[str, str]] = {}
         self._numbers = itertools.count(1)
         self._unloading: set[asyncio.Task[None]] = set()
@@ -59,6 +64,8 @@ class Adapters(Reloader[Adapter]):
     def close(self) -> None:
         for task in self._unloading:
             task.cancel()
+        for weights in self._weights.values():
+            weights.close()
 
     def _parse(self, text: str) -> dict[str, Adapter]:
         try:
@@ -70,9 +77,14 @@ class Adapters(Reloader[Adapter]):
         return by_name(load_manifest(path).spec.adapters)
 
     async def _load(self, name: str, item: Adapter) -> None:
-        weights = Weights((await asyncio.to_thread(self._revision.reload)).weights)
-        loaded = LoraAdapter(next(self._numbers), await asyncio.to_thread(self._checked_folder, item, weights))
-        await self._engine.load_adapter(loaded)
+        weights = Weights((await asyncio.to_thread(self._revision.reload)).weights, self._cache)
+        try:
+            loaded = LoraAdapter(next(self._numbers), await asyncio.to_thread(self._checked_folder, item, weights))
+            await self._engine.load_adapter(loaded)
+        except Exception:
+            weights.close()
+            raise
+        self._weights[loaded] = weights
         self._versions[name] = weights.versions
         self._serve(name, loaded)
 
@@ -102,3 +114,4 @@ class Adapters(Reloader[Adapter]):
     async def _unload_later(self, adapter: LoraAdapter) -> None:
         await asyncio.sleep(self._models.spec.serving.request_timeout_seconds)  # its last request has ended by then
         await self._engine.unload_adapter(adapter)
+        self._weights.pop(adapter).close()

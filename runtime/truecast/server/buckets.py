@@ -48,10 +48,12 @@ class _Part(NamedTuple):
     start: int
 
 
-def download(location: Location, cache: Path, choose: Callable[[list[str]], list[str]]) -> Path:
+def download(
+    location: Location, cache: Path, choose: Callable[[list[str]], list[str]], hold: Callable[[str], None]
+) -> Path:
     """Return the local folder with the files that `choose` picks by name. Raises StartError.
 
-    It blocks, also while another process downloads the same files.
+    It blocks, also while another process downloads the same files. `hold` is first given the folder's name.
     """
     url = f"{location.scheme}://{location.name}"
     try:
@@ -62,6 +64,7 @@ def download(location: Location, cache: Path, choose: Callable[[list[str]], list
             raise StartError(Reason.MODEL_NOT_FOUND, f"{url} has no files of a model")
         # If a file changes in the bucket, so does the folder, and pods that use the old one are not disturbed.
         folder = cache / hashlib.sha256(json.dumps([url, files]).encode()).hexdigest()[:32]
+        hold(folder.name)
         if not folder.is_dir():
             cache.mkdir(parents=True, exist_ok=True)
             with FileLock(folder.with_suffix(".lock")):

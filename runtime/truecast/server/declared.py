@@ -12,9 +12,10 @@ from truecast.generation.constraint.spec import OutputSpec
 from truecast.generation.grammar_service import GrammarService
 from truecast.generation.metrics import Metrics
 from truecast.generation.planner import grammar_settings
-from truecast.generation.prompt.writer import PromptSettings
+from truecast.generation.prompt.writer import PromptSettings, PromptWriter
 from truecast.generation.request import Message, OutputOptions
 from truecast.generation.tokenizer import TooManyTokensError
+from truecast.grammars.vocabulary import Vocabulary
 from truecast.protocol.errors import OverloadedError
 from truecast.server.loading import LoadedModel
 from truecast.server.reloading import POLL_SECONDS, Reloader
@@ -22,6 +23,7 @@ from truecast.spec.declarations import Declaration
 from truecast.spec.documents import DocumentError
 from truecast.spec.manifest import declarations_in, format_validation_error, load_manifest
 from truecast.spec.schemas import SchemaSet, parse_schema_set
+from truecast.spec.serving import Serving
 
 MAX_CONCURRENT_COMPILES = 4
 
@@ -95,15 +97,21 @@ class DeclaredSchemas(Reloader[Declaration]):
             raise DocumentError(f"its instructions and examples fill the model's whole context of {context} tokens")
 
     async def _compile(self, item: Declaration) -> None:
-        writer = self._model.writer
-        engine = self._model.engine
-        has_llguidance, leading_space = "llguidance" in engine.capabilities.backends, engine.vocabulary.add_prefix_space
-        settings = grammar_settings(self._models.spec.serving, has_llguidance, OutputOptions(), leading_space)
-        output = OutputSpec(declared_format(item), settings=settings)
-        output = writer.usual_output(output) if writer else output
+        engine, serving = self._model.engine, self._models.spec.serving
+        has_llguidance = "llguidance" in engine.capabilities.backends
+        output = usual_output(item, serving, engine.vocabulary, self._model.writer, has_llguidance=has_llguidance)
         guide = await self._grammars.guide(output)
         if not guide.has_quotes:  # otherwise each request has a grammar of its own
             await engine.preload(await self._grammars.compile(guide))
+
+
+def usual_output(
+    item: Declaration, serving: Serving, vocabulary: Vocabulary, writer: PromptWriter | None, *, has_llguidance: bool
+) -> OutputSpec:
+    """What a request for this schema asks for if it sets nothing else."""
+    settings = grammar_settings(serving, has_llguidance, OutputOptions(), vocabulary.add_prefix_space)
+    output = OutputSpec(declared_format(item), settings=settings)
+    return writer.usual_output(output) if writer else output
 
 
 async def _when_free(work: Callable[[Declaration], Awaitable[None]], item: Declaration) -> None:

@@ -13,22 +13,30 @@ from huggingface_hub.errors import GatedRepoError, HFValidationError, Repository
 from truecast.server.failures import Reason, StartError
 
 _COMMIT = re.compile("[0-9a-f]{40}")
+_Hold = Callable[[str], None]
 
 
-def download(name: str, revision: str | None, allowed: list[str], ignored: list[str]) -> Path:
-    """Return the local folder of a model in safetensors, whose name is the commit. It blocks. Raises StartError."""
+def download(name: str, revision: str | None, allowed: list[str], ignored: list[str], hold: _Hold) -> Path:
+    """Return the local folder of a model in safetensors, whose name is the commit. It blocks. Raises StartError.
+
+    `hold` is given the commit as soon as that is known.
+    """
     with _named_errors(name, revision):
-        return _snapshot(name, revision, allowed, ignored, _has_its_shards)
+        return _snapshot(name, revision, allowed, ignored, _has_its_shards, hold)
 
 
-def download_chosen(name: str, revision: str | None, choose: Callable[[list[str]], list[str]]) -> tuple[Path, str]:
+def download_chosen(
+    name: str, revision: str | None, choose: Callable[[list[str]], list[str]], hold: _Hold
+) -> tuple[Path, str]:
     """Like `download`, for the files that `choose` picks by name. It also returns the first of those."""
     with _named_errors(name, revision):
         names = _file_names(name, revision)
     chosen = choose(names)
     with _named_errors(name, revision):
         patterns = [glob.escape(file) for file in chosen]
-        folder = _snapshot(name, revision, patterns, [], lambda got: all((got / file).is_file() for file in chosen))
+        folder = _snapshot(
+            name, revision, patterns, [], lambda got: all((got / file).is_file() for file in chosen), hold
+        )
     return folder, chosen[0]
 
 
@@ -46,7 +54,12 @@ def _file_names(name: str, revision: str | None) -> list[str]:
 
 
 def _snapshot(
-    name: str, revision: str | None, allowed: list[str], ignored: list[str], is_whole: Callable[[Path], bool]
+    name: str,
+    revision: str | None,
+    allowed: list[str],
+    ignored: list[str],
+    is_whole: Callable[[Path], bool],
+    hold: _Hold,
 ) -> Path:
     """The library falls back on its cache when a request fails, also on a download that was interrupted.
 
@@ -54,7 +67,11 @@ def _snapshot(
     """
     timeout = constants.HF_HUB_ETAG_TIMEOUT
     commit = None if _needs_no_lookup(revision) else model_info(name, revision=revision, timeout=timeout).sha
+    if known := commit or (revision if _COMMIT.fullmatch(revision or "") else None):
+        hold(known)
     folder = Path(snapshot_download(name, revision=revision, allow_patterns=allowed, ignore_patterns=ignored))
+    if folder.name != known:
+        hold(folder.name)
     if commit not in (None, folder.name) or not is_whole(folder):
         model_info(name, revision=folder.name, timeout=timeout)  # it raises the real cause
     if commit not in (None, folder.name):

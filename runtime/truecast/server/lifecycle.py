@@ -20,29 +20,27 @@ from truecast import tasks, tracing
 from truecast.api.app import api_app
 from truecast.api.ignored import IgnoredFields
 from truecast.api.probes import HealthGauges, PickerGauges, probe_routes
-from truecast.api.state import Pipeline, ServedModels, ServerState
+from truecast.api.state import ServedModels, ServerState
 from truecast.engines.interface import EngineError
-from truecast.generation.answer_validator import AnswerValidator
-from truecast.generation.ending_finder import EndingFinder
-from truecast.generation.grammar_service import GrammarService
 from truecast.generation.metrics import Metrics
-from truecast.generation.planner import Planner
-from truecast.generation.responder import Responder
 from truecast.generation.scheduler.scheduler import Scheduler
-from truecast.generation.workers import ending_pool, grammar_pool, validation_pool
-from truecast.grammars.store import GrammarStore
 from truecast.open_files import allow_many_open_files
 from truecast.protocol.errors import NotReadyError
 from truecast.protocol.report import Phase, PodReport
 from truecast.server.adapters import Adapters, by_name
 from truecast.server.declared import DeclaredSchemas
+from truecast.server.disk_cache import DiskCache
 from truecast.server.failures import Reason, StartError, write_termination_log
+from truecast.server.kernels import Kernels
 from truecast.server.key_limits import KeyLimits, by_key
 from truecast.server.listening import Listener, listening
 from truecast.server.loading import EngineFactory, LoadedModel, open_model
+from truecast.server.preparation import Preparation, Workers
 from truecast.server.release import ReleaseGate
 from truecast.server.revision import RevisionFollower
 from truecast.server.settings import ServerSettings
+from truecast.server.start_clock import WARMING, StartClock
+from truecast.server.warm_up import warm_up
 from truecast.server.weights import Weights
 from truecast.spec.adapters import adapters_file
 from truecast.spec.documents import DocumentError, read_text
@@ -79,9 +77,11 @@ class Server:
         )
         self._key_limits = KeyLimits(self._state.scheduler.accounts, settings.keys)
         self._running: tuple[LoadedModel, DeclaredSchemas] | None = None
-        self._phase = Phase.DOWNLOADING
+        self._clock = StartClock(self._registry)
+        self._disk_cache = DiskCache(settings.disk_cache, settings.disk_cache_bytes)
+        self._registry.register(self._disk_cache)
         self._revision = RevisionFollower(settings.revision_file)
-        self._weights = Weights(self._revision.reload().weights)
+        self._weights = Weights(self._revision.reload().weights, self._disk_cache)
         self._adapters: Adapters | None = None
         self._accepting = True
         self._identity = f"{settings.resource.metadata.namespace}/{settings.resource.metadata.name}"
@@ -97,13 +97,14 @@ class Server:
     def health(self) -> PodReport:
         private_metrics = self._revision.file.private_metrics
         if self._running is None:
-            return PodReport(phase=self._phase, private_metrics=private_metrics)
+            return PodReport(phase=self._clock.phase, private_metrics=private_metrics)
         (model, declared), monitor = self._running, self._state.scheduler.monitor
         stats, limit = model.engine.stats(), self._spec.serving.engine_stall_seconds
         stall = f"the engine made no progress for {limit} s" if monitor.stalled_seconds > limit else None
         fault = stats.fault or stall or self._revision.mismatch(self._weights.versions)
         return PodReport(
             ready=fault is None and self._accepting and self._gate.is_open,
+            start_seconds=self._clock.seconds,
             acceptance=self._gate.result,
             fault=fault,
             degraded=stats.degraded,
@@ -140,25 +141,49 @@ class Server:
             if settings.certificate:
                 stack.callback(tasks.keep_running("certificate", settings.certificate.follow).cancel)
             await self._follow_keys(stack)
-            model = await stack.enter_async_context(
-                open_model(
-                    self._spec,
-                    self._make_engine,
-                    settings.nodes,
-                    self._weights,
-                    self._on_downloaded,
-                    settings.chat_template,
-                )
-            )
-            await self._load_adapters(stack, model)
-            self._phase = Phase.COMPILING
-            await self._start_pipeline(stack, model)
+            await self._start(stack)
             stack.enter_context(_fewer_collections())
-            logger.info("ready", extra={"port": api.getsockname()[1], "models": self._state.models.names})
+            details = {"port": api.getsockname()[1], "models": self._state.models.names, "seconds": self._clock.seconds}
+            logger.info("ready", extra=details)
             await stop.wait()
             if fault := self.health().fault:  # kubelet is stopping the pod because the liveness probe failed
                 await asyncio.to_thread(write_termination_log, StartError(Reason.ENGINE_FAILED, fault))
             await self._drain(listener)
+
+    async def _start(self, stack: contextlib.AsyncExitStack) -> None:
+        settings, clock = self._settings, self._clock
+        clock.begin(Phase.DOWNLOADING)
+        stack.callback(self._weights.close)
+        loads = self._state.scheduler.grammar_loads
+        preparation = await stack.enter_async_context(Preparation(settings, self._registry, loads))
+        folders = self._spec.profile.kernel_folders
+        kernels = Kernels(self._disk_cache, settings.kernels_key, self._state.revision, folders)
+        stack.callback(kernels.close)
+
+        async def on_downloaded() -> None:
+            await asyncio.to_thread(kernels.restore)
+            clock.begin(Phase.LOADING)
+
+        opening = open_model(
+            self._spec,
+            self._make_engine,
+            settings.nodes,
+            self._weights,
+            on_downloaded,
+            settings.chat_template,
+            preparation.on_vocabulary,
+        )
+        try:
+            model = await stack.enter_async_context(opening)
+        except StartError:
+            await asyncio.to_thread(kernels.discard)
+            raise
+        await self._load_adapters(stack, model)
+        clock.begin(Phase.COMPILING)
+        await self._start_pipeline(stack, model, await preparation.finish(model))
+        if settings.disk_cache:
+            stack.callback(tasks.start("kernels", asyncio.to_thread(kernels.save)).cancel)
+            stack.callback(tasks.keep_running("disk_cache", self._disk_cache.keep_pruning).cancel)
 
     async def _follow_keys(self, stack: contextlib.AsyncExitStack) -> None:
         keys, limits = self._settings.keys, self._key_limits
@@ -179,13 +204,11 @@ class Server:
         if keys is not None:
             stack.callback(tasks.keep_running("api_keys", lambda: keys.follow(start_counting)).cancel)
 
-    def _on_downloaded(self) -> None:
-        self._phase = Phase.LOADING
-
     async def _load_adapters(self, stack: contextlib.AsyncExitStack, model: LoadedModel) -> None:
         if self._spec.lora is None:
             return
-        adapters = self._adapters = Adapters(self._state.models, model.engine, self._spec.lora, self._revision)
+        adapters = Adapters(self._state.models, model.engine, self._spec.lora, self._revision, self._disk_cache)
+        self._adapters = adapters
         stack.callback(adapters.close)
         if isinstance(schemas := self._settings.schemas, Path):  # the operator reports an adapter that is refused
             file = schemas.with_name(adapters_file(self._state.revision))
@@ -199,25 +222,21 @@ class Server:
         if manifest := self._settings.manifest:
             stack.callback(tasks.keep_running("adapters", lambda: adapters.follow_manifest(manifest)).cancel)
 
-    async def _start_pipeline(self, stack: contextlib.AsyncExitStack, model: LoadedModel) -> None:
-        state, serving, engine = self._state, self._spec.serving, model.engine
+    async def _start_pipeline(self, stack: contextlib.AsyncExitStack, model: LoadedModel, workers: Workers) -> None:
+        state, engine = self._state, model.engine
         state.scheduler.slots.resize(self._spec.tuning.max_batch_size or engine.capabilities.batch_size)
         state.models.sampling = model.sampling
-        admit_load = functools.partial(state.scheduler.grammar_loads.admit, engine)
-        store = GrammarStore(engine.vocabulary, self._settings.cache, self._registry, admit_load=admit_load)
-        await stack.enter_async_context(store)
-        grammars = GrammarService(store, await stack.enter_async_context(grammar_pool()))
-        validator = AnswerValidator(await stack.enter_async_context(validation_pool()))
-        endings = EndingFinder(await stack.enter_async_context(ending_pool()))
-        declared = DeclaredSchemas(state.models, state.metrics, model, grammars)
+        declared = DeclaredSchemas(state.models, state.metrics, model, workers.grammars)
         await self._declare(stack, declared)
-        for grammar in await store.popular():
+        for grammar in await workers.store.popular():
             with contextlib.suppress(EngineError):  # the requests that use this grammar will report the error
                 await engine.preload(grammar)
-        planner = Planner(serving, engine.capabilities, model.tokenizer, model.writer, grammars, endings)
-        stack.callback(planner.close)
-        responder = Responder(engine, model.tokenizer, validator, endings, state.metrics, serving.max_resamples)
-        state.pipeline = Pipeline(planner, responder, grammars)
+        self._clock.begin(WARMING)
+        if self._make_engine is None:  # whoever brings an engine decides what it is asked
+            await warm_up(self._spec, model, workers)
+        self._clock.end()
+        pipeline = workers.pipeline(self._spec.serving, model, state.metrics, workers.grammars)
+        state.pipeline = stack.enter_context(pipeline)
         self._running = (model, declared)
         thinks = bool(model.writer and model.writer.thinks_by_default)
         stack.callback(

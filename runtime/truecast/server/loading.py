@@ -3,11 +3,13 @@
 import asyncio
 import contextlib
 import functools
+import importlib
 import logging
 import pkgutil
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
+from truecast import tasks
 from truecast.engines.interface import DraftsError, Engine, EngineConfig, EngineError, EngineRequest, Nodes, Sampling
 from truecast.engines.pretrained import Pretrained
 from truecast.generation.family.detection import read_family
@@ -15,6 +17,7 @@ from truecast.generation.family.probes import QUESTION, USER, Probe, Render
 from truecast.generation.prompt.parts import with_content_parts
 from truecast.generation.prompt.writer import PromptWriter
 from truecast.generation.tokenizer import Tokenizer
+from truecast.grammars.vocabulary import Vocabulary
 from truecast.server.failures import Reason, StartError, report
 from truecast.server.sampling import default_sampling
 from truecast.server.weights import Weights
@@ -23,6 +26,7 @@ from truecast.spec.tuning import Speculation, SpeculationMethod
 
 EngineFactory = Callable[[EngineConfig], Engine]
 _Load = Callable[[EngineConfig], "LoadedModel"]
+_OnVocabulary = Callable[[Vocabulary, PromptWriter | None], None]
 
 logger = logging.getLogger(__name__)
 
@@ -45,16 +49,18 @@ async def open_model(
     make_engine: EngineFactory | None = None,
     nodes: Nodes | None = None,
     weights: Weights | None = None,
-    on_downloaded: Callable[[], None] = lambda: None,
+    on_downloaded: Callable[[], Awaitable[None]] = lambda: asyncio.sleep(0),
     chat_template: str | None = None,
+    on_vocabulary: _OnVocabulary = lambda *_: None,
 ) -> AsyncIterator[LoadedModel]:
     """Load the model and generate one token as a check. `make_engine` replaces the spec's engine. Raises StartError."""
-    config = await asyncio.to_thread(
-        engine_config, spec, nodes or Nodes(), weights or Weights(), needs_engine=make_engine is None
-    )
-    on_downloaded()
+    nodes, needs_engine = nodes or Nodes(), make_engine is None
+    importing = tasks.start("imports", asyncio.to_thread(_import_libraries, spec, nodes, needs_engine), StartError)
+    config = await asyncio.to_thread(engine_config, spec, nodes, weights or Weights(), needs_engine=needs_engine)
+    await on_downloaded()
+    await importing
     try:
-        load = functools.partial(_load_model, spec, chat_template, make_engine)
+        load = functools.partial(_load_model, spec, chat_template, make_engine, on_vocabulary)
         model = await _start_or_do_without_drafts(spec, config, load)
     except EngineError as error:
         raise StartError(Reason.MODEL_LOAD_FAILED, str(error)) from None
@@ -112,10 +118,32 @@ def engine_config(spec: ModelSpec, nodes: Nodes, weights: Weights, *, needs_engi
     )
 
 
-def _load_model(
-    spec: ModelSpec, chat_template: str | None, make_engine: EngineFactory | None, config: EngineConfig
-) -> LoadedModel:
+@contextlib.contextmanager
+def _named_errors(spec: ModelSpec) -> Iterator[None]:
     try:
+        yield
+    except (EngineError, StartError):
+        raise
+    except Exception as error:
+        logger.exception("the model did not load")
+        raise StartError(Reason.MODEL_LOAD_FAILED, f"{spec.model} did not load: {error!r}") from None
+
+
+def _import_libraries(spec: ModelSpec, nodes: Nodes, needs_engine: bool) -> None:
+    if needs_engine and spec.profile.is_installed:
+        with _named_errors(spec):
+            importlib.import_module("xgrammar")  # with torch and Transformers, which every engine needs
+            pkgutil.resolve_name(spec.profile.engine_class).import_libraries(spec.gpu_count, spec.tuning, nodes)
+
+
+def _load_model(
+    spec: ModelSpec,
+    chat_template: str | None,
+    make_engine: EngineFactory | None,
+    on_vocabulary: _OnVocabulary,
+    config: EngineConfig,
+) -> LoadedModel:
+    with _named_errors(spec):
         read: Callable[[EngineConfig], Pretrained] = pkgutil.resolve_name(spec.profile.pretrained_function)
         pretrained, configured_ends, generation_config = read(config)
         if chat_template is not None:
@@ -125,15 +153,17 @@ def _load_model(
             _check_chat_template(render)
         family, ends = read_family(pretrained, render, configured_ends, spec.serving.tool_syntax)
         controls = tuple(each for each in ends if each in pretrained.added_tokens_decoder)
-        engine = (make_engine or pkgutil.resolve_name(spec.profile.engine_class))(replace(config, end_tokens=controls))
-        tokenizer = Tokenizer(pretrained, engine.vocabulary, ends)
-        mode = spec.serving.reasoning.mode
-        writer = PromptWriter(render, family, mode, tokenizer.escape_control_tokens) if family else None
-    except (EngineError, StartError):
-        raise
-    except Exception as error:
-        logger.exception("the model did not load")
-        raise StartError(Reason.MODEL_LOAD_FAILED, f"{spec.model} did not load: {error!r}") from None
+
+        @functools.cache
+        def for_text(vocabulary: Vocabulary) -> tuple[Tokenizer, PromptWriter | None]:
+            tokenizer, mode = Tokenizer(pretrained, vocabulary, ends), spec.serving.reasoning.mode
+            return tokenizer, PromptWriter(render, family, mode, tokenizer.escape_control_tokens) if family else None
+
+        config = replace(
+            config, end_tokens=controls, on_vocabulary=lambda known: on_vocabulary(known, for_text(known)[1])
+        )
+        engine = (make_engine or pkgutil.resolve_name(spec.profile.engine_class))(config)
+        tokenizer, writer = for_text(engine.vocabulary)
     capabilities = {"tool_syntax": writer.family.name, "thinks": writer.thinks_by_default} if writer else {}
     logger.info("loaded the model", extra={"context_length": engine.capabilities.context_length, **capabilities})
     return LoadedModel(engine, tokenizer, writer, generation_config)

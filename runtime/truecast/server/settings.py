@@ -17,6 +17,7 @@ from truecast.spec.manifest import chat_template_in, declarations_in, load_manif
 from truecast.spec.release import revision_file
 from truecast.spec.resource import StructuredModel
 from truecast.spec.serving import ChatTemplateRef
+from truecast.spec.sizes import Size, bytes_of
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,13 @@ class ServerSettings:
     """The text that replaces the model's own template."""
 
     cache: CacheSettings = field(default_factory=CacheSettings)
+    disk_cache: Path | None = None
+    """The folder that keeps downloads and compiled kernels for later pods."""
+
+    disk_cache_bytes: int | None = None
+    kernels_key: str | None = field(default=None, repr=False)
+    """Compiled kernels are kept only if there is this key to sign them with."""
+
     keys: ApiKeys | None = None
     certificate: RotatingCertificate | None = None
     revision: str = ""
@@ -56,6 +64,9 @@ class _ServerVariables(Variables):
     api_keys: Path | None = None
     tls_dir: Path | None = None
     chat_template: Path | None = None
+    disk_cache: Path | None = None
+    disk_cache_size: Size | None = None
+    kernels_key: str | None = None
     revision: str = ""
     node_rank: NonNegativeInt | None = None
     leader_address: str | None = None
@@ -77,6 +88,9 @@ def read_settings(
             manifest=manifest,
             chat_template=_chat_template(resource.spec.serving.chat_template_ref, manifest, given.chat_template),
             cache=CacheSettings.from_environment(redis_url),
+            disk_cache=given.disk_cache,
+            disk_cache_bytes=bytes_of(given.disk_cache_size) if given.disk_cache_size else None,
+            kernels_key=given.kernels_key,
             keys=_keys(given.api_keys) if given.api_keys else None,
             certificate=_certificate(given.tls_dir) if given.tls_dir else None,
             revision=given.revision,

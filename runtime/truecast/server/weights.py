@@ -4,7 +4,7 @@ import contextlib
 import functools
 import glob
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from huggingface_hub import constants
@@ -13,6 +13,7 @@ from huggingface_hub.utils._paths import filter_repo_objects
 from truecast.gguf.files import GgufError, choose_files, local_files, source_and_file
 from truecast.profiles.table import GGUF_ENGINE
 from truecast.server import buckets, hub
+from truecast.server.disk_cache import DiskCache, Kind
 from truecast.server.failures import Reason, StartError
 from truecast.server.versions import folder_version, gguf_version
 from truecast.spec.adapters import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Adapter
@@ -32,10 +33,16 @@ _VersionOf = Callable[[Path], str]
 
 
 class Weights:
-    """Each method returns a local folder, blocks while it downloads, and raises StartError."""
+    """Each method returns a local folder, blocks while it downloads, and raises StartError.
 
-    def __init__(self, pinned: Mapping[str, str] | None = None) -> None:
+    The cache keeps those folders until `close` is called.
+    """
+
+    def __init__(self, pinned: Mapping[str, str] | None = None, cache: DiskCache | None = None) -> None:
         self._pinned = pinned or {}
+        self._cache = cache or DiskCache()
+        self._locks = contextlib.ExitStack()
+        self.close = self._locks.close
         self.versions: dict[str, str] = {}
         """The version of all that was fetched, by its source."""
 
@@ -67,11 +74,12 @@ class Weights:
         allowed = [*_ALLOW_PATTERNS, "*.py"] if with_code else _ALLOW_PATTERNS
         version_of = functools.partial(folder_version, with_code=with_code)
         if location.scheme in BUCKETS:
-            folder, version = _from_bucket(location, functools.partial(_wanted, allowed), version_of, pinned)
+            folder, version = self._from_bucket(location, functools.partial(_wanted, allowed), version_of, pinned)
         elif _is_local(name, folder):
             folder, version = _from_folder(name, folder, _CONFIG, version_of)
         else:
-            folder = hub.download(location.name, pinned or revision, allowed, _IGNORE_PATTERNS)
+            with self._adding(Kind.HUB) as hold:
+                folder = hub.download(location.name, pinned or revision, allowed, _IGNORE_PATTERNS, hold)
             version = folder.name
         if missing := next((file for file in needed if not (folder / file).is_file()), None):
             hint = f"; for GGUF, set spec.engine to {GGUF_ENGINE}" if "gguf" in name.lower() else ""
@@ -88,14 +96,39 @@ class Weights:
             return gguf_version(local_files(folder, wanted))
 
         if location.scheme in BUCKETS:
-            folder, version = _from_bucket(location, choose, version_of, pinned)
+            folder, version = self._from_bucket(location, choose, version_of, pinned)
         elif _is_local(name, folder):
             folder, version = _from_folder(name, folder, glob.escape(wanted) if wanted else "*.gguf", version_of)
         else:
-            folder, wanted = hub.download_chosen(location.name, pinned or spec.revision, choose)
+            with self._adding(Kind.HUB) as hold:
+                folder, wanted = hub.download_chosen(location.name, pinned or spec.revision, choose, hold)
             version = folder.name
         self._record(spec.model, source, version)
         return local_files(folder, wanted)[0]
+
+    def _from_bucket(
+        self, location: Location, choose: Callable[[list[str]], list[str]], version_of: _VersionOf, pinned: str | None
+    ) -> tuple[Path, str]:
+        """A link in the cache leads to each version, which outlives its files in the bucket."""
+        cache = Path(constants.HF_HOME, Kind.BUCKETS)
+
+        def link(version: str | None) -> Path:
+            return cache / hashlib.sha256(f"{location.scheme}://{location.name} {version}".encode()).hexdigest()[:32]
+
+        with self._adding(Kind.BUCKETS) as hold:
+            if pinned and link(pinned).is_dir():
+                hold((folder := link(pinned).resolve()).name)
+                return folder, pinned
+            folder = buckets.download(location, cache, choose, hold)
+            version = version_of(folder)
+            with contextlib.suppress(OSError):  # another pod has made it, or the claim has no links
+                link(version).symlink_to(folder.name)
+        return folder, version
+
+    @contextlib.contextmanager
+    def _adding(self, kind: Kind) -> Iterator[Callable[[str], None]]:
+        with self._cache.adding():
+            yield functools.partial(self._cache.hold, self._locks, kind)
 
     def _record(self, name: str, source: str, version: str) -> None:
         if (pinned := self._pinned.get(source)) not in (None, version):
@@ -121,24 +154,6 @@ def _from_folder(name: str, folder: Path, pattern: str, version_of: _VersionOf) 
         return folder, version_of(folder)
     except OSError as error:
         raise StartError(Reason.MODEL_LOAD_FAILED, f"cannot read {name}: {error}") from None
-
-
-def _from_bucket(
-    location: Location, choose: Callable[[list[str]], list[str]], version_of: _VersionOf, pinned: str | None
-) -> tuple[Path, str]:
-    """A link in the cache leads to each version, which outlives its files in the bucket."""
-    cache = Path(constants.HF_HOME, "buckets")
-
-    def link(version: str | None) -> Path:
-        return cache / hashlib.sha256(f"{location.scheme}://{location.name} {version}".encode()).hexdigest()[:32]
-
-    if pinned and link(pinned).is_dir():
-        return link(pinned).resolve(), pinned
-    folder = buckets.download(location, cache, choose)
-    version = version_of(folder)
-    with contextlib.suppress(OSError):  # another pod has made it, or the claim has no links
-        link(version).symlink_to(folder.name)
-    return folder, version
 
 
 def _wanted(allowed: list[str], files: list[str]) -> list[str]:

@@ -8,27 +8,30 @@ import signal
 import socket
 import threading
 import time
-from pathlib import Path
 
 from truecast.engines.interface import Nodes
+from truecast.server.disk_cache import DiskCache
 from truecast.server.failures import Reason, StartError
 from truecast.server.loading import engine_config
 from truecast.server.revision import RevisionFollower
+from truecast.server.settings import ServerSettings
 from truecast.server.weights import Weights
-from truecast.spec.resource import ModelSpec
 
 POLL_SECONDS = 1
 
 logger = logging.getLogger(__name__)
 
 
-def run_worker(spec: ModelSpec, nodes: Nodes, revision_file: Path | None) -> None:
+def run_worker(settings: ServerSettings) -> None:
     """Raises StartError. After a signal it stays while the leader does, which needs it to finish its requests."""
+    spec, nodes = settings.resource.spec, settings.nodes
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(
             number, lambda *_: threading.Thread(target=_end_after_the_leader, args=[nodes], daemon=True).start()
         )
-    config = engine_config(spec, nodes, Weights(RevisionFollower(revision_file).reload().weights))
+    cache = DiskCache(settings.disk_cache, settings.disk_cache_bytes)
+    weights = Weights(RevisionFollower(settings.revision_file).reload().weights, cache)
+    config = engine_config(spec, nodes, weights)
     assert spec.profile.worker_function
     logger.info("joining the leader", extra={"leader": nodes.leader_address, "rank": nodes.rank})
     try:

@@ -92,10 +92,24 @@ def _weights() -> Iterator[Ignored]:
         ),
         "hub.tokenSecretRef has no effect, since nothing comes from Hugging Face; a bucket's keys go in pod.envFrom",
     )
+    downloads_nothing = f"has(self.hub.cacheClaimName) && {_starts_with(*mounted)} && !({HAS_LORA})"
+    compiling = [str(engine) for engine in EngineName if PROFILES[engine].kernel_folders]
+    is_one_claim = f"(self.model + '/').startsWith('{CLAIM}://' + self.hub.cacheClaimName + '/')"
     yield Ignored(
-        f"has(self.hub.cacheClaimName) && {_starts_with(*mounted)} && !({HAS_LORA})",
-        lambda spec: spec.hub.cache_claim_name and spec.model.startswith(mounted) and not spec.lora,
-        "hub.cacheClaimName has no effect, since a model on a claim or in an image is not downloaded",
+        f"{downloads_nothing} && (!(self.engine in {compiling}) || {is_one_claim})",
+        lambda spec: (
+            spec.hub.cache_claim_name
+            and spec.model.startswith(mounted)
+            and not (spec.lora or spec.caches_kernels_on_a_claim)
+        ),
+        "hub.cacheClaimName has no effect, since a model on a claim or in an image is not downloaded; only "
+        f"{' and '.join(compiling)} keeps kernels there, and not on the model's own claim",
+        was_stored=_in_stored(downloads_nothing),
+    )
+    yield Ignored(
+        "has(self.hub.cacheSize) && !has(self.hub.cacheClaimName)",
+        lambda spec: spec.hub.cache_size and not spec.hub.cache_claim_name,
+        "hub.cacheSize has no effect without hub.cacheClaimName; the chart sets the size of a node's cache",
     )
 
 

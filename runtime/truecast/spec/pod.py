@@ -6,7 +6,7 @@ from pydantic import ConfigDict, Field, WithJsonSchema, model_validator
 from pydantic.alias_generators import to_camel
 
 from truecast.spec.base import BY_NAME, Pattern, SpecPart, cel_rules, keyed_by
-from truecast.spec.sizes import QUANTITY_PATTERN
+from truecast.spec.sizes import QUANTITY_PATTERN, Size
 
 ObjectName = Annotated[
     str,
@@ -75,8 +75,13 @@ class Hub(SpecPart):
     """The Secret key that holds a Hugging Face access token. Gated and private models need one."""
 
     cache_claim_name: ObjectName | None = None
-    """The name of a PersistentVolumeClaim that caches downloads, so that a new pod does not fetch them again. It must
-    be ReadWriteMany if pods run on several nodes. Without a claim, downloads are deleted with the pod."""
+    """The name of a PersistentVolumeClaim that keeps downloads and vLLM's compiled kernels for later pods. It must be
+    ReadWriteMany if pods run on several nodes. Without a claim they are deleted with the pod, unless the chart has a
+    cache on each node."""
+
+    cache_size: Size | None = None
+    """The size, such as 500Gi, to which the pods prune that claim. They remove what was used longest ago, and nothing
+    that a pod is using. Without it no download is removed, and kernels may take 20Gi."""
 
 
 class Resources(SpecPart):

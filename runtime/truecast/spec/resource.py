@@ -13,7 +13,7 @@ from truecast.spec.adapters import MAX_ADAPTERS, Adapter
 from truecast.spec.autoscaling import Autoscaling
 from truecast.spec.base import BY_NAME, Pattern, SpecPart, cel_rules
 from truecast.spec.ignored import IGNORED
-from truecast.spec.location import HubRevision, Location, ModelFile
+from truecast.spec.location import CLAIM, HubRevision, Location, ModelFile
 from truecast.spec.monitoring import Monitoring
 from truecast.spec.pod import GPU_PART, GPU_RESOURCE, Hub, ObjectName, PodSettings
 from truecast.spec.release import Acceptance, Canary
@@ -197,6 +197,12 @@ class ModelSpec(SpecPart):
     @property
     def location(self) -> Location:
         return Location.of(self.model)
+
+    @property
+    def caches_kernels_on_a_claim(self) -> bool:
+        """Not on the claim that holds the model, since a pod mounts no claim twice."""
+        claim, location = self.hub.cache_claim_name, self.location
+        return bool(claim and self.profile.kernel_folders and (location.scheme, location.host) != (CLAIM, claim))
 
     @property
     def lora(self) -> Lora | None:

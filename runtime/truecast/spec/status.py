@@ -191,6 +191,33 @@ class CanaryStatus(StatusPart):
     """When those two were counted."""
 
 
+class PhaseTime(StatusPart):
+    """One phase of a pod's start."""
+
+    name: str
+    """Scheduling, Pulling, Importing, Downloading, Loading, Compiling or Warming. A container that has restarted lacks
+    the first two."""
+
+    seconds: float
+    """How long it took."""
+
+
+class Start(StatusPart):
+    """How long a pod took to start."""
+
+    pod: str
+    """The pod's name."""
+
+    time: str = Field(json_schema_extra={"format": "date-time"})
+    """When its container began to run."""
+
+    seconds: float
+    """The time of all its phases together."""
+
+    phases: tuple[PhaseTime, ...]
+    """Its phases, in their order."""
+
+
 class ModelStatus(StatusPart):
     """The state of the model, as last observed by the operator."""
 
@@ -236,6 +263,9 @@ class ModelStatus(StatusPart):
     starting_phase: Phase | None = None
     """What the least advanced of the starting pods is doing: Downloading or Loading the weights, or Compiling the
     declared schemas."""
+
+    last_start: Start | None = None
+    """How long the newest pod that has started took. It stays when that pod is gone."""
 
     adapters: tuple[AdapterStatus, ...] | None = None
     """Whether each adapter is served."""

@@ -5,6 +5,7 @@ AsyncLLM's own output path builds text and statistics that the server has no use
 """
 
 import asyncio
+import importlib
 import itertools
 import logging
 import math
@@ -12,6 +13,7 @@ import os
 import signal
 import time
 from collections.abc import AsyncGenerator, Sequence
+from pathlib import Path
 from typing import Any
 
 from PIL.Image import Image
@@ -31,6 +33,7 @@ from truecast.engines.interface import (
     EngineStats,
     Finish,
     LoraAdapter,
+    Nodes,
     Sampling,
     Step,
     UnusableGrammarError,
@@ -45,6 +48,7 @@ from truecast.engines.vllm.outputs import logprobs_of, prompt_logprobs_of, step_
 from truecast.grammars.compiled import GrammarKeys
 from truecast.grammars.compiler import Compiler
 from truecast.grammars.tokenizer_reader import read_vocabulary
+from truecast.spec.tuning import Tuning
 
 REFRESH_SECONDS = 1.0
 SHUTDOWN_SECONDS = 10.0
@@ -73,6 +77,11 @@ class _Outputs:
 
 
 class VllmEngine(Engine):
+    @staticmethod
+    def import_libraries(gpus: int, tuning: Tuning, nodes: Nodes) -> None:
+        options.set_default_variables(EngineConfig(Path(), gpus, tuning, nodes=nodes))
+        importlib.import_module("vllm.v1.engine.async_llm")
+
     def __init__(self, config: EngineConfig) -> None:
         options.set_default_variables(config)
         import vllm
@@ -115,6 +124,7 @@ class VllmEngine(Engine):
         vllm_config = vllm_config_for(config)
         tokenizer = load_tokenizer(config.model, trust_remote_code=config.trust_remote_code)
         self.vocabulary = read_vocabulary(tokenizer, vllm_config.model_config.get_vocab_size(), config.end_tokens)
+        config.on_vocabulary(self.vocabulary)
         compiler = Compiler(self.vocabulary)
         self._probe = compiler.compile(f'root ::= "{_PROBE_TEXT}"')
         has_drafts = config.tuning.drafts_by_grammar and vllm_config.speculative_config is not None
