@@ -9,6 +9,11 @@ USER 0
 # torch looks up the user's name.
 RUN grep -q ':65532:' /etc/passwd || echo 'truecast:x:65532:65532::/tmp:/usr/sbin/nologin' >>/etc/passwd
 
+# A pod cannot write bytecode, so without this each of its processes would compile torch and vLLM again. It is skipped
+# for a base that has the engine's. Some packages hold files that are not valid Python, which compileall counts as a failure.
+RUN packages="$(python3 -c 'import importlib.util, os; print(os.path.dirname(os.path.dirname(importlib.util.find_spec("vllm").origin)))')" \
+    && { ls "$packages"/vllm/v1/engine/__pycache__/async_llm.* >/dev/null 2>&1 || python3 -m compileall -qq -j0 "$packages" || true; }
+
 # Every package of the base image keeps its version. Its builds of torch and triton are in no index.
 COPY . /src/
 RUN export UV_PYTHON="$(command -v python3)" UV_NO_CACHE=1 UV_BREAK_SYSTEM_PACKAGES=1 \
@@ -16,7 +21,9 @@ RUN export UV_PYTHON="$(command -v python3)" UV_NO_CACHE=1 UV_BREAK_SYSTEM_PACKA
     && printf 'torch\ntriton\n' >/src/excluded.txt \
     && uv pip compile /src/pyproject.toml --quiet --extra server --constraints /src/base-versions.txt \
         --excludes /src/excluded.txt ${PIP_INDEX_URL:+--default-index "$PIP_INDEX_URL"} >/src/requirements.txt \
-    && uv pip install --no-deps --requirements /src/requirements.txt /src ${PIP_INDEX_URL:+--default-index "$PIP_INDEX_URL"}
+    && uv pip install --no-deps --requirements /src/requirements.txt /src ${PIP_INDEX_URL:+--default-index "$PIP_INDEX_URL"} \
+    && python3 -m compileall -q "$(python3 -c 'import truecast; print(*truecast.__path__)')" \
+    && python3 -c 'import truecast.cli.main, truecast.server.lifecycle'
 
 # FlashInfer makes links inside its own package when it builds some kernels.
 RUN python3 -c 'import importlib.util, os; package = importlib.util.find_spec("flashinfer_cubin"); \

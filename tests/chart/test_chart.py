@@ -46,6 +46,14 @@ def test_the_operator_parses_the_settings_that_the_chart_renders(helm):
     assert settings.redis_url == "redis://truecast-redis.system.svc:6379"
 
 
+def test_the_cache_on_nodes_is_off_by_default_and_needs_fixed_ids(helm):
+    values = {"runtime": {"nodeCache": {"enabled": True, "size": "1Ti"}}}
+    cache = operator_settings(helm.render(values)).node_cache
+    assert (cache.enabled, cache.path, cache.size) == (True, "/var/lib/truecast/cache", "1Ti")
+    assert not operator_settings(helm.render()).node_cache.enabled
+    assert "runtime.nodeCache" in helm.run("template", values=values | {"platformAssignsIds": True}).stderr
+
+
 def test_image_names(helm):
     digest = "sha256:" + "0" * 64
     images = {"tensorrt": {"repository": "other.example/gpu", "digest": digest}}

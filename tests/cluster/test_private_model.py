@@ -42,7 +42,8 @@ def models(module_namespace, hub):
         "model": "hf://org/gated",
         "revision": "v2",
     }
-    granted = {"hub": {"tokenSecretRef": {"name": "token"}, "cacheClaimName": "downloads"}}
+    # The model is larger than the cache, which must keep it all the same while a pod uses it.
+    granted = {"hub": {"tokenSecretRef": {"name": "token"}, "cacheClaimName": "downloads", "cacheSize": "1Mi"}}
     schemas = {"schemas": [{"name": "only", "choices": ["a"]}]}
     access = {"access": {"apiKeysSecretName": "keys", "tlsSecretName": "tls"}}
     issued = trustme.CA().issue_cert(f"granted.{module_namespace.name}.svc")
@@ -74,6 +75,11 @@ def test_a_new_pod_finds_the_download_on_the_cache_claim(models, hub, client):
     model.wait("Ready", "False")
     model.wait("Ready")
     assert client.request("GET", f"{hub}/downloads").json() == downloads
+    (pod,) = model.ready_pods()
+    assert client.metric(pod, "truecast_disk_cache_bytes") > client.metric(pod, "truecast_disk_cache_limit_bytes")
+    until(lambda: model.get()["status"]["lastStart"]["pod"] == pod["metadata"]["name"])
+    phases = [each["name"] for each in model.get()["status"]["lastStart"]["phases"]]
+    assert phases == ["Scheduling", "Pulling", "Importing", "Downloading", "Loading", "Compiling", "Warming"]
 
 
 def test_the_endpoint_uses_https_and_needs_a_key(models, client):

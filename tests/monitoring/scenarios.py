@@ -222,6 +222,21 @@ LOAD = [
     fires(ticket("KvCachePressure"), "the KV cache is 95% full", {"truecast_kv_cache_usage_ratio": steady(0.95)}),
     quiet("KvCachePressure", "the KV cache is 85% full", {"truecast_kv_cache_usage_ratio": steady(0.85)}),
     fires(
+        ticket("DiskCacheFull"),
+        "the disk cache stays above its size",
+        {"truecast_disk_cache_bytes": steady(120), "truecast_disk_cache_limit_bytes": steady(100)},
+    ),
+    quiet(
+        "DiskCacheFull",
+        "the disk cache is just full",
+        {"truecast_disk_cache_bytes": steady(100), "truecast_disk_cache_limit_bytes": steady(100)},
+    ),
+    quiet(
+        "DiskCacheFull",
+        "a download has just passed the size",
+        {"truecast_disk_cache_bytes": recent(10, 120, before=90), "truecast_disk_cache_limit_bytes": steady(100)},
+    ),
+    fires(
         ticket("AtMaxReplicas"),
         "above its target at maxReplicas",
         AUTOSCALED | {"truecast_requests_in_flight": steady(30), "truecast_requests_queued": steady(10)},

@@ -143,7 +143,8 @@ async def prometheus(tmp_path_factory):
     """Yield a function that runs a query and returns its series, after a model has answered some requests."""
     async with contextlib.AsyncExitStack() as stack:
         cache = CacheSettings(RedisSettings.from_url(stack.enter_context(RedisServer()).url), signing_key=b"key")
-        server = stack.enter_context(ThreadedServer({"model": str(model_folder()), "schemas": SCHEMAS}, cache=cache))
+        spec, disk = {"model": str(model_folder()), "schemas": SCHEMAS}, tmp_path_factory.mktemp("disk")
+        server = stack.enter_context(ThreadedServer(spec, cache=cache, disk_cache=disk))
         server.engine.health = EngineStats(kv_cache_usage=0.5)
         server.engine.prefer({AN_ORDER.replace("1300", "-5"): 0.9, AN_ORDER: 0.1})  # so that a field is overridden
         activator = await stack.enter_async_context(Activator(upstream_port=server.port).running())

@@ -296,6 +296,20 @@ groups:
       summary: A model's KV cache is nearly full.
       description: A pod of {{ $labels.namespace }}/{{ $labels.model }} uses {{ $value | humanizePercentage }} of its KV cache.
       runbook_url: http://truecast-operator.truecast.svc:8080/runbooks/TruecastKvCachePressure.md
+  - alert: TruecastDiskCacheFull
+    expr: |-
+      (
+        (
+          max by (namespace, model) (truecast_disk_cache_bytes / truecast_disk_cache_limit_bytes) > 1
+        ) unless on (namespace, model) model:truecast_resting:bool
+      ) unless on (namespace, model) model:truecast_has_own_rules:bool
+    for: 30m
+    labels:
+      severity: warning
+    annotations:
+      summary: A cache of downloads and kernels cannot be pruned to its size.
+      description: The disk cache of a pod of {{ $labels.namespace }}/{{ $labels.model }} holds {{ $value | humanizePercentage }} of its size.
+      runbook_url: http://truecast-operator.truecast.svc:8080/runbooks/TruecastDiskCacheFull.md
   - alert: TruecastValidationFailures
     expr: |-
       (

@@ -43,6 +43,15 @@ def answer_alerts(scope: Scope) -> Iterator[Alert]:
         "A model's KV cache is nearly full.",
         f"A pod of {MODEL} uses {PERCENT} of its KV cache.",
     )
+    used, limit = scope("truecast_disk_cache_bytes"), scope("truecast_disk_cache_limit_bytes")
+    yield Alert(
+        "TruecastDiskCacheFull",
+        Severity.TICKET,
+        f"max {BY_MODEL} ({used} / {limit}) > 1",
+        "30m",
+        "A cache of downloads and kernels cannot be pruned to its size.",
+        f"The disk cache of a pod of {MODEL} holds {PERCENT} of its size.",
+    )
     answered = per_schema("truecast_requests_total", one_of("outcome", ANSWERED))
     rejected = per_schema("truecast_validation_failures_total")
     yield Alert(

@@ -77,8 +77,8 @@ class DiskCache(Collector):
     async def keep_pruning(self) -> None:
         """Other pods stop using entries. Pruning also records that the others are still in use."""
         while True:
-            await asyncio.sleep(PRUNE_SECONDS)
             await asyncio.to_thread(self.prune)
+            await asyncio.sleep(PRUNE_SECONDS)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         if self._used_bytes is not None:
