@@ -567,8 +567,8 @@ spec:
                     type: integer
                     default: 600
                   maxHeldRequests:
-                    description: How many requests may be held while they wait for a pod. Further requests get a 429. It
-                      needs a minReplicas of 0.
+                    description: How many requests each of the activator's two pods may hold while they wait for the
+                      model. Further requests get a 429. It needs a minReplicas of 0.
                     maximum: 1024
                     minimum: 1
                     type: integer

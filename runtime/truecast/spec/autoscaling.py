@@ -62,8 +62,8 @@ class Autoscaling(SpecPart):
     """How long a held request waits for a pod before it gets a 503. It needs a minReplicas of 0."""
 
     max_held_requests: int = Field(default=256, ge=1, le=1024)
-    """How many requests may be held while they wait for a pod. Further requests get a 429. It needs a
-    minReplicas of 0."""
+    """How many requests each of the activator's two pods may hold while they wait for the model. Further requests get
+    a 429. It needs a minReplicas of 0."""
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
