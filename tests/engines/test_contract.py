@@ -144,6 +144,12 @@ def assert_still_answers(server):
     assert api.ask(server, regex="fine").content == "fine"
 
 
+def test_it_can_do_what_the_manual_says(server):
+    found, profile = server.engine.capabilities, PROFILES[server.name]
+    assert (found.drafts, found.logprobs) == (profile.drafts_by_grammar, profile.has_logprobs)
+    assert found.reports_masks == (profile.reports_masks and not ON_THE_STUB)
+
+
 # With an optional key, a model at this temperature would spend minutes on undeclared ones.
 @pytest.mark.parametrize(
     ("schema", "backend"), [(ORDER, "xgrammar"), (NOTE | {"required": [*NOTE["properties"]]}, "llguidance")]

@@ -8,6 +8,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import walk_tree
 
 from truecast_operator.codegen.crd import crd_text
+from truecast_operator.codegen.engines import engines_text
 from truecast_operator.codegen.reference import reference_text
 from truecast_operator.monitoring.dashboard import dashboard
 from truecast_operator.monitoring.rules import shared_groups
@@ -35,6 +36,7 @@ def generated_files() -> dict[Path, str]:
         Path("charts/truecast/files/structuredmodels.yaml"): crd,  # a chart cannot read outside its folder
         Path("charts/truecast/files/rules.yaml"): rules_text(),
         Path("charts/truecast/files/dashboard.json"): dashboard_text(),
+        Path("docs/engines.md"): engines_text(),
         Path("docs/resource.md"): reference_text(),
     }
 

@@ -90,7 +90,14 @@ class EngineProfile:
     on_cpu: PodRequirements | None
     """What its pods need on a CPU, or None if the engine needs a GPU."""
 
+    has_run: str
+    """How far it is tested, for the manual."""
+
     options: OptionRules = OptionRules()
+
+    reports_masks: bool = True
+    has_logprobs: bool = True
+    """What the manual says of these two. The engine contract holds a running engine to it."""
 
     reads_gguf: bool = False
     """Whether its models are GGUF files, and not folders of safetensors. Several GPUs then split them by layers."""
@@ -118,6 +125,10 @@ class EngineProfile:
     @property
     def default_gpus(self) -> int:
         return 1 if self.on_gpus else 0
+
+    @property
+    def drafts_by_grammar(self) -> bool:
+        return "tuning.speculation with Grammar" not in self.ignored_fields
 
     @property
     def is_installed(self) -> bool:
