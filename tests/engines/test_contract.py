@@ -1,6 +1,6 @@
 """The behaviour that every engine must have, tested through the whole server.
 
-The tests run on vLLM if it is installed, and otherwise on Transformers and on the stand-in for TensorRT-LLM.
+The tests run on SGLang or vLLM if one is installed, and otherwise on Transformers and on the stand-in for TensorRT-LLM.
 If TRUECAST_TEST_GPUS is set to a number of GPUs, they run on the GPU engine that is installed.
 """
 
@@ -73,6 +73,8 @@ def engines():
         return [name for name, profile in PROFILES.items() if profile.on_gpus and profile.is_installed]
     if PROFILES[EngineName.LLAMA_CPP].is_installed:
         return [EngineName.LLAMA_CPP]
+    if PROFILES[EngineName.SGLANG].is_installed:
+        return [EngineName.SGLANG]
     if PROFILES[EngineName.VLLM].is_installed:
         return [EngineName.VLLM]
     return [EngineName.TRANSFORMERS, EngineName.TENSORRT_LLM]
@@ -261,7 +263,7 @@ def test_the_model_reads_the_resumed_tokens_and_only_new_ones_count(server):
 
 def test_a_repeated_prompt_reports_cached_tokens_unless_its_salt_differs(server):
     def cached(**fields):
-        usage = api.post(server, api.COMPLETIONS, prompt=list(range(100, 400)), max_tokens=1, **fields).json()["usage"]
+        usage = api.post(server, api.COMPLETIONS, prompt=list(range(101, 401)), max_tokens=1, **fields).json()["usage"]
         return usage["prompt_tokens_details"]["cached_tokens"]
 
     assert cached() == 0
@@ -293,7 +295,7 @@ def test_a_prompts_logprobs_are_the_models_own_or_are_refused_by_name(server, mo
     """The long prompt takes several slices. It comes twice, since a cached prompt needs them too."""
     prompts = [list(range(1000, 1300)), [1000, 1001], [1000]]
     fields = {"prompt": prompts, "echo": True, "logprobs": 1, "prompt_logprobs": 2, "max_tokens": 1, "temperature": 0}
-    if server.name is EngineName.TENSORRT_LLM or ON_THE_STUB:
+    if server.name in (EngineName.TENSORRT_LLM, EngineName.SGLANG) or ON_THE_STUB:
         assert api.refusal(api.post(server, api.COMPLETIONS, prompt_logprobs=0))["param"] == "prompt_logprobs"
         return
     with torch.inference_mode():
@@ -465,6 +467,9 @@ def kill_engine(server):
     if server.name is EngineName.VLLM:
         os.kill(next(report.pid for report in engine.core_process.reports if report.scope), signal.SIGKILL)
         return "SIGKILL"
+    if server.name is EngineName.SGLANG:
+        os.kill(engine.schedulers.reports[0].pid, signal.SIGKILL)
+        return "SIGKILL"
     os.kill(engine.ranks.reports[0].pid, signal.SIGKILL)
     return "died"
 
@@ -473,8 +478,8 @@ class TestDrafts:
     PROMPT = b"Oslo is in Norway. Lima is in Peru. Oslo is in Norway. Lima is in Peru. Oslo is"
 
     @pytest.fixture(autouse=True)
-    def every_engine_but_one_has_drafts(self, server):
-        assert server.engine.capabilities.drafts == (server.name is not EngineName.TENSORRT_LLM)
+    def every_engine_but_two_has_drafts(self, server):
+        assert server.engine.capabilities.drafts == (server.name not in (EngineName.TENSORRT_LLM, EngineName.SGLANG))
 
     def request(self, server, sampling, **fields):
         return EngineRequest(list(server.engine.vocabulary.spell(self.PROMPT)), sampling, **fields)

@@ -12,6 +12,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from truecast.engines.hook.folder import HookFolder, ProcessReport
+from truecast.engines.interface import EngineError, UnusableGrammarError
 from truecast.grammars.compiled import CompiledGrammar
 from truecast.grammars.limits import HOOK_FOLDER_BYTES
 from truecast.grammars.matcher import MaskFault
@@ -19,6 +20,7 @@ from truecast.grammars.metrics import LOAD_SECONDS
 from truecast.grammars.vocabulary import Vocabulary
 
 _BLOCK_BYTES = 4096
+_REFRESH_SECONDS = 1.0
 
 logger = logging.getLogger(__name__)
 
@@ -80,6 +82,21 @@ class HookedProcesses:
         """Why the masks of the request with this name failed, if the reports say so."""
         names = (report.mask_faults.get(request) for report in self.reports)
         return next((MaskFault[name] for name in names if name), None)
+
+    async def keep_refreshing(self) -> None:
+        """The reports bring the times of grammar loads to the metrics."""
+        while True:
+            await asyncio.sleep(_REFRESH_SECONDS)
+            await asyncio.to_thread(self.refresh)
+
+    async def explain(self, request: str, grammar: CompiledGrammar | None, reason: str) -> EngineError:
+        """The error for a request that the engine has ended early."""
+        if grammar:
+            await asyncio.to_thread(self.refresh)
+            if fault := self.mask_fault(request):
+                return UnusableGrammarError(fault)
+            self.invalidate(grammar)  # its file may be gone, so the next request writes it again
+        return EngineError(f"the engine ended the request early ({reason}); the server's log has the cause")
 
     async def write_grammar(self, grammar: CompiledGrammar) -> str | None:
         """Write the grammar to the folder, which is an LRU cache. Returns the cause if that fails, otherwise None."""

@@ -1,0 +1,1 @@
+"""What runs inside each of SGLang's schedulers."""
