@@ -243,6 +243,11 @@ spec:
               rule: "!(self.engine == 'SGLang' && (has(self.tuning.speculation) && self.tuning.speculation.method == 'Grammar'))
                 || oldSelf.hasValue() && (oldSelf.value().engine == 'SGLang' && (has(oldSelf.value().tuning.speculation) &&
                 oldSelf.value().tuning.speculation.method == 'Grammar'))"
+            - message: tuning.speculation with NGram has no effect on the engine SGLang
+              optionalOldSelf: true
+              rule: "!(self.engine == 'SGLang' && (has(self.tuning.speculation) && self.tuning.speculation.method == 'NGram'))
+                || oldSelf.hasValue() && (oldSelf.value().engine == 'SGLang' && (has(oldSelf.value().tuning.speculation) &&
+                oldSelf.value().tuning.speculation.method == 'NGram'))"
             - message: serving.images has no effect on the engine LlamaCpp
               optionalOldSelf: true
               rule: "!(self.engine == 'LlamaCpp' && (has(self.serving.images.allowedHosts) && size(self.serving.images.allowedHosts)

@@ -23,6 +23,7 @@ MARKERS = {
 
 # vLLM is installed in a separate virtual environment, in which `make test-vllm` runs these tests.
 collect_ignore = [] if PROFILES[EngineName.VLLM].is_installed else ["engines/vllm/installed"]
+collect_ignore += [] if PROFILES[EngineName.SGLANG].is_installed else ["engines/sglang/installed"]
 collect_ignore += [] if PROFILES[EngineName.LLAMA_CPP].is_installed else ["engines/llama_cpp"]
 
 

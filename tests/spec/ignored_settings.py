@@ -32,6 +32,7 @@ IGNORED_SPECS = [
     ("images", {"serving": {"images": {"allowedHosts": ["example.com"]}}}),
     ("images", {"engine": "SGLang", "serving": {"images": {"maxCount": 2}}}),
     ("speculation", {"engine": "SGLang", "tuning": {"speculation": {"method": "Grammar"}}}),
+    ("speculation", {"engine": "SGLang", "tuning": {"speculation": {"method": "NGram"}}}),
     ("set engine to LlamaCpp", {"model": "s3://a/b.gguf"}),
     ("dataType", {"engine": "LlamaCpp", "tuning": {"kvCache": {"dataType": "FP8"}}}),
     ("images", {"engine": "LlamaCpp", "serving": {"images": {"maxCount": 2}}}),

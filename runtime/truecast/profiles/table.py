@@ -145,7 +145,7 @@ _SGLANG = EngineProfile(
     on_gpus=PodRequirements(image="sglang", liveness_period_seconds=2, writes_to_its_image=True),
     on_cpu=PodRequirements(image="sglang", liveness_period_seconds=2),
     has_run="A real model on a CPU, with stand-ins for its GPU packages",
-    ignored_fields=("serving.images", "tuning.speculation with Grammar"),
+    ignored_fields=("serving.images", "tuning.speculation with Grammar", "tuning.speculation with NGram"),
     has_lora=True,
     kv_percent_is_of_whole_gpu=True,
     usual_memory_percent=85,
@@ -175,6 +175,7 @@ _SGLANG = EngineProfile(
             "set serving.sampling": "sampling_defaults preferred_sampling_params",
             "set serving.chatTemplateRef": "*chat_template* completion_template",
             "set spec.adapters and tuning.lora": "enable_lora lora_paths max_lora_rank max_*loras*",
+            "a new adapter's trial could evict one that is in use": "enable_lora_overlap_loading",
             "set spec.access": "*api_key *ssl_*",
             "it publishes or stores the tokens of prompts": "kv_events_config log_requests* crash_dump_folder",
             "it belongs to a part of SGLang's server that Truecast replaces": (

@@ -116,6 +116,10 @@ def _engines() -> Iterator[Ignored]:
             "has(self.tuning.speculation) && self.tuning.speculation.method == 'Grammar'",
             lambda spec: spec.tuning.speculation and spec.tuning.drafts_by_grammar,
         ),
+        "tuning.speculation with NGram": (
+            "has(self.tuning.speculation) && self.tuning.speculation.method == 'NGram'",
+            lambda spec: spec.tuning.speculation and spec.tuning.speculation.method == "NGram",
+        ),
         "a LoRA adapter beside tuning.speculation": (
             f"({HAS_LORA}) && has(self.tuning.speculation) "
             "&& !(self.tuning.speculation.method in ['Grammar', 'Disabled'])",

@@ -1,6 +1,5 @@
 """Which LoRA adapters TensorRT-LLM applies in full. It leaves out what it cannot apply, and the answer looks fine."""
 
-import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Any
 
 from safetensors import safe_open
 
+from truecast.engines import peft
 from truecast.engines.interface import EngineConfig, EngineError
 from truecast.spec.adapters import ADAPTER_CONFIG, ADAPTER_WEIGHTS
 
@@ -17,9 +17,6 @@ _MLP = {"gate_proj": "mlp_h_to_4h", "up_proj": "mlp_gate", "down_proj": "mlp_4h_
 # In 1.2.1, Mistral's layers skip the adapter in their MLP, and those of Qwen2 and Qwen3 fail the whole batch.
 _ADAPTED = {"LlamaForCausalLM": _ATTENTION | _MLP, "MistralForCausalLM": _ATTENTION}
 _TENSOR = re.compile(r".*\.layers\.\d+\.(?:self_attn|mlp)\.(\w+)\.lora_[AB]\.weight")
-# PEFT's variants that have the tensors of a plain adapter, and another meaning.
-_IGNORED_SETTINGS = ("alpha_pattern", "alora_invocation_tokens", "layer_replication", "use_bdlora", "use_qalora")
-_CHANGE_THE_BASE_MODEL = ("pissa", "olora", "corda", "loftq")
 # The engine sets this much aside at its start, and reads any further adapter from its folder again.
 _ADAPTERS_IN_MEMORY = 8
 _ADVICE = "set spec.engine to VLLM, or merge the adapter into the model"
@@ -61,14 +58,8 @@ def _obstacle(config: EngineConfig, model_config: Mapping[str, Any]) -> str | No
     return None
 
 
-def _ignored_setting(settings: Mapping[str, Any]) -> str | None:
-    if str(settings.get("init_lora_weights")).lower().startswith(_CHANGE_THE_BASE_MODEL):
-        return "init_lora_weights"
-    return next((name for name in _IGNORED_SETTINGS if settings.get(name)), None)
-
-
 def _left_out(folder: Path, projections: Mapping[str, str]) -> str | None:
-    if setting := _ignored_setting(json.loads((folder / ADAPTER_CONFIG).read_bytes())):
+    if setting := peft.ignored_setting(folder):
         return f"would ignore the {setting} of its {ADAPTER_CONFIG}"
     with safe_open(folder / ADAPTER_WEIGHTS, "pt") as weights:
         names = weights.keys()

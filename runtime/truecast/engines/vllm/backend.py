@@ -12,9 +12,8 @@ from vllm.v1 import structured_output
 from vllm.v1.structured_output.backend_types import StructuredOutputGrammar
 
 from truecast.engines.hook.folder import HookFolder
+from truecast.engines.hook.matchers import TicketMatchers, allow_only
 from truecast.engines.hook.reporter import Reporter
-from truecast.engines.hook.ticket import Ticket
-from truecast.grammars.loading import LoadedGrammars
 from truecast.grammars.matcher import MaskFault, Matcher
 
 
@@ -30,17 +29,12 @@ def install(folder: HookFolder, scope: str, reporter: Reporter) -> None:
 class Backend:
     def __init__(self, folder: HookFolder, scope: str, reporter: Reporter, *_: object, **__: object) -> None:
         """The rest of the arguments are vLLM's. Its tokenizer is not needed, since the server's vocabulary decides."""
-        self._folder = folder
-        self._reporter = reporter
-        self._vocabulary = folder.read_vocabulary(scope)
-        self._loaded = LoadedGrammars(self._vocabulary, on_load=reporter.grammar_loaded)
+        self._matchers = TicketMatchers(folder, scope, reporter)
+        self._vocabulary = self._matchers.vocabulary
 
     def compile_grammar(self, _: object, text: str, *__: object, **___: object) -> "Grammar":
         """It runs beside the scheduler, in a thread whose exceptions fail only their own request."""
-        (request, key, backend, lifetime, resume), _ = Ticket.detach(text)
-        parser = self._loaded.get(key, backend, lifetime, lambda: self._folder.read_grammar(key)).new_parser()
-        matcher = Matcher(parser, self._vocabulary, resume, functools.partial(self._reporter.mask_failed, request))
-        return Grammar(matcher, self._vocabulary.end_tokens)
+        return Grammar(self._matchers.matcher(text), self._vocabulary.end_tokens)
 
     def allocate_token_bitmask(self, rows: int) -> Any:
         return xgrammar.allocate_token_bitmask(rows, self._vocabulary.size)
@@ -70,8 +64,7 @@ class Grammar(StructuredOutputGrammar):  # type: ignore[misc]
                 return
             # An empty mask may follow a draft, which the model is still free to reject.
             self.is_abandoned = fault in (MaskFault.TOO_SLOW, MaskFault.BAD_RESUME)
-        masks[row] = 0
-        masks[row].view("uint32")[self._end_id // 32] = 1 << self._end_id % 32
+        allow_only(self._end_id, masks, row)
 
     def accept_tokens(self, request_id: str, tokens: list[int]) -> bool:
         if self.is_abandoned:

@@ -17,8 +17,8 @@ from typing import Any
 from PIL.Image import Image
 
 from truecast import tasks
-from truecast.drafting.answers import Hints
 from truecast.engines import draft_proof
+from truecast.engines.hook import probe
 from truecast.engines.hook.processes import HookedProcesses
 from truecast.engines.hook.ticket import Ticket
 from truecast.engines.interface import (
@@ -31,9 +31,7 @@ from truecast.engines.interface import (
     EngineStats,
     Finish,
     LoraAdapter,
-    Sampling,
     Step,
-    UnusableGrammarError,
 )
 from truecast.engines.mask_proof import prove_reports
 from truecast.engines.pretrained import load_tokenizer
@@ -46,11 +44,9 @@ from truecast.grammars.compiled import GrammarKeys
 from truecast.grammars.compiler import Compiler
 from truecast.grammars.tokenizer_reader import read_vocabulary
 
-REFRESH_SECONDS = 1.0
 SHUTDOWN_SECONDS = 10.0
 
 _FINISHES = {"stop": Finish.END, "length": Finish.LENGTH}
-_PROBE_TEXT = "42"
 _MAX_STOP_TOKENS = 128
 """With more, vLLM refuses the request, and some releases end the engine."""
 
@@ -116,7 +112,7 @@ class VllmEngine(Engine):
         tokenizer = load_tokenizer(config.model, trust_remote_code=config.trust_remote_code)
         self.vocabulary = read_vocabulary(tokenizer, vllm_config.model_config.get_vocab_size(), config.end_tokens)
         compiler = Compiler(self.vocabulary)
-        self._probe = compiler.compile(f'root ::= "{_PROBE_TEXT}"')
+        self._probe = compiler.compile(probe.GRAMMAR)
         has_drafts = config.tuning.drafts_by_grammar and vllm_config.speculative_config is not None
         self._drafts_proof = compiler.compile(draft_proof.GRAMMAR) if has_drafts else None
         os.environ[plugin.SCOPE_VARIABLE] = scope = GrammarKeys(self.vocabulary).scope
@@ -138,7 +134,7 @@ class VllmEngine(Engine):
             await self._core.execute_dummy_batch_async()
         self._tasks = [
             tasks.start("engine_outputs", self._read_outputs()),
-            tasks.keep_running("engine_reports", self._keep_refreshing),
+            tasks.keep_running("engine_reports", self.core_process.keep_refreshing),
         ]
         await self._require_plugin()
         if self._drafts_proof:
@@ -164,7 +160,7 @@ class VllmEngine(Engine):
                 reason = unread[-1].finish_reason
                 finished = reason is not None
                 if finished and str(reason) not in _FINISHES:
-                    raise await self._explain(request_id, request, str(reason))
+                    raise await self.core_process.explain(request_id, request.grammar, str(reason))
                 step = step_of(unread, rows, _FINISHES[str(reason)] if finished else None, request.logprobs)
                 if request.prompt_logprobs is not None:
                     step = step._replace(prompt_logprobs=prompt_logprobs_of(unread[0]))
@@ -235,14 +231,6 @@ class VllmEngine(Engine):
                 self._fault or "the engine refused this request; the server's log has the cause"
             ) from error
 
-    async def _explain(self, request_id: str, request: EngineRequest, reason: str) -> EngineError:
-        if request.grammar:
-            await asyncio.to_thread(self.core_process.refresh)
-            if fault := self.core_process.mask_fault(request_id):
-                return UnusableGrammarError(fault)
-            self.core_process.invalidate(request.grammar)  # its file may be gone, so the next request writes it again
-        return EngineError(f"the engine ended the request early ({reason}); the server's log has the cause")
-
     async def _require_plugin(self) -> None:
         """Without the plug-in no constraint would work, so try it before any request does."""
         await asyncio.to_thread(self.core_process.refresh)
@@ -252,19 +240,10 @@ class VllmEngine(Engine):
                 f"vLLM did not load Truecast's plug-in: install Truecast with pip in vLLM's environment, "
                 f"and if VLLM_PLUGINS is set, add {plugin.NAME} to it"
             )
-        problem = next((report.problem for report in reports if report.problem), None) or await self._try_a_grammar()
-        if problem:
+        problem = next((report.problem for report in reports if report.problem), None)
+        if problem := problem or await probe.find_problem(self, self._probe):
             kind = DraftsError if self.capabilities.drafts else EngineError
             raise kind(f"Truecast's plug-in does not fit vLLM {self._vllm.__version__}: {problem}")
-
-    async def _try_a_grammar(self) -> str | None:
-        sampling = Sampling(max_tokens=len(_PROBE_TEXT) + 1, temperature=0)
-        request = EngineRequest(self.vocabulary.end_tokens[:1], sampling, self._probe, hints=Hints(script=()))
-        try:
-            steps = [step async for step in self.generate(request)]
-        except EngineError as error:
-            return str(error)
-        return None if steps[-1].finish is Finish.END else "an answer did not follow its grammar"
 
     async def _start_reports(self) -> None:
         problem = next(filter(None, await self._llm.collective_rpc("truecast_start_reports")), None)
@@ -305,12 +284,6 @@ class VllmEngine(Engine):
             self._fail(f"the engine has stopped: {cause}")
         finally:
             self._fail("the engine has stopped")  # even if its cause cannot be found, no request may wait for it
-
-    async def _keep_refreshing(self) -> None:
-        """The reports bring the times of grammar loads to the metrics."""
-        while True:
-            await asyncio.sleep(REFRESH_SECONDS)
-            await asyncio.to_thread(self.core_process.refresh)
 
     def _reported_fault(self) -> str:
         """Blocks on files. A worker's cause comes first, since the core's only follows from it."""
