@@ -7,10 +7,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
 import torch
+from sglang.srt.constrained.xgrammar_backend import XGrammarGrammarBackend as Bitmasks
 from sglang.srt.managers.auxiliary_output import append_auxiliary_output
 
 from truecast.engines import mask_scores
-from truecast.engines.sglang.plugin.backend import Backend, Bitmasks, Grammar
+from truecast.engines.sglang.plugin.backend import Backend, Grammar
 
 
 def install(runner: Any, backend: Backend) -> None:
