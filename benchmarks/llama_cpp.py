@@ -19,7 +19,7 @@ from pathlib import Path
 import torch
 from tokenizers import Tokenizer
 
-from benchmarks.drafting import ask, speed
+from benchmarks.drafting import TOPICS, ask, prose, speed
 from benchmarks.labelled import read_cases, structured
 from benchmarks.processes import running, truecast_serve
 from benchmarks.stand_in import print_table
@@ -81,15 +81,17 @@ def main():
         for server in servers.values():
             ask(server, {"response_format": api.json_format({"enum": [1]})})
         replies, one = measure(servers, [[body] for body in islice(bodies, asked.requests)], 1)
+        stories, _ = measure(servers, [[prose(topic)] for topic in TOPICS], 1)
         _, many = measure(servers, [list(islice(bodies, 2 * asked.requests))], BATCH_SIZE)
     figures = {
         "One request, after its first token": {name: speed(each, tokenizer) for name, each in replies.items()},
         "One request, with its prompt": one,
         f"{BATCH_SIZE} at a time, with their prompts": many,
+        "Prose, after its first token": {name: speed(each, tokenizer) for name, each in stories.items()},
         "(tokens in an answer)": {name: sum(r.tokens for r in each) / len(each) for name, each in replies.items()},
     }
     rows = [[title, *(f"{each:.0f}" for each in by_server.values())] for title, by_server in figures.items()]
-    print_table("Constrained tokens a second", ["Measure", *servers], *rows)
+    print_table("Tokens a second", ["Measure", *servers], *rows)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from tests.grammars.support import BYTES, compile_here, vocabulary
 from truecast import Constraint
 from truecast.drafting import answers, memory
 from truecast.drafting.answers import Drafting, Hints
-from truecast.drafting.budget import CPU_STEP_COST, GPU_STEP_COST, MAX_DRAFT_TOKENS, least_odds
+from truecast.drafting.budget import CPU_STEP_COST, GPU_STEP_COST, MAX_DRAFT_TOKENS, StepTimes, least_odds
 from truecast.drafting.guessers import Guessers
 from truecast.drafting.primer import primed_memory
 from truecast.drafting.salt import cache_salt
@@ -202,3 +202,14 @@ def test_a_fault_in_the_drafter_ends_only_that_answers_drafts(monkeypatch, caplo
     assert Drafting(VOCABULARY).start([1], None, matcher).draft(0.1) == []
     assert matcher.accept(b'ome fixed text"') == 15 and "without drafts" in caplog.text
     caplog.clear()
+
+
+@pytest.mark.parametrize(
+    ("odds", "length"),
+    [([0.9], 0), ([0.9, 0.8, 0.8, 0.7], 4), ([0.9, 0.9, 0.9, 0.1], 3), ([0.5, 0.4, 0.3, 0.2], 0), ([0.1] * 9, 9)],
+)
+def test_a_draft_is_cut_to_the_length_that_pays_once_its_steps_have_been_timed(odds, length):
+    times = StepTimes()
+    for draft_length, seconds in ((0, 10), (0, 90), (1, 30), (3, 33), (4, 38)):
+        times.add(draft_length, seconds)
+    assert times.best_length(odds) == length

@@ -10,8 +10,9 @@ _INTRODUCTION = """\
 # Engines
 
 An engine runs the model, and `spec.engine` chooses it. The API, the schemas, the metrics and the alerts are the same on
-all of them. The default is [TensorRT-LLM](tensorrt-llm.md). [vLLM](vllm.md) can do the most, [llama.cpp](llama-cpp.md) is for
-CPUs and small GPUs, and [SGLang](sglang.md) is for those who use it already. Transformers needs only `pip install '.[cpu]'`.
+all of them. The default is [TensorRT-LLM](tensorrt-llm.md). [vLLM](vllm.md) can do the most,
+[llama.cpp](llama-cpp.md) is for CPUs and small GPUs, and [SGLang](sglang.md) is for those who use it already.
+Transformers needs only `pip install '.[cpu]'`.
 
 > **No engine has run on a GPU yet.** Run [`truecast doctor`](doctor.md) on your first one.
 """

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from truecast.drafting.budget import MAX_DRAFT_TOKENS
+from truecast.drafting.budget import MAX_DRAFT_TOKENS, BestLength
 from truecast.drafting.drafter import Drafter
 from truecast.drafting.guessers import Guessers
 from truecast.drafting.memory import Memories
@@ -40,7 +40,7 @@ class Script:
     def extend(self, tokens: Sequence[int]) -> None:
         del self._tokens[: len(tokens)]
 
-    def draft(self, _: float, limit: int) -> list[int]:
+    def draft(self, _: float, limit: int, __: BestLength) -> list[int]:
         if self._matcher:
             self._matcher.rollback(limit := self._matcher.accept(self._tokens[:limit]))
         return self._tokens[:limit]
@@ -59,10 +59,10 @@ class Drafts:
         except Exception:
             self._give_up()
 
-    def draft(self, least_odds: float, limit: int = MAX_DRAFT_TOKENS) -> list[int]:
+    def draft(self, least_odds: float, limit: int = MAX_DRAFT_TOKENS, best_length: BestLength = len) -> list[int]:
         """The matcher must be after the tokens so far, and is left there. No draft has an end token."""
         try:
-            return self._drafter.draft(least_odds, min(limit, MAX_DRAFT_TOKENS))
+            return self._drafter.draft(least_odds, min(limit, MAX_DRAFT_TOKENS), best_length)
         except Exception:
             self._give_up()
             return []

@@ -8,6 +8,7 @@ does not allow. This runs between the steps of an engine, so it is written for s
 from collections.abc import Sequence
 from math import exp
 
+from truecast.drafting.budget import BestLength
 from truecast.drafting.guessers import Guessers, Guesses, State
 from truecast.drafting.memory import Memory
 from truecast.grammars.matcher import Matcher
@@ -58,7 +59,7 @@ class Drafter:
         self._state, self._positions = state, []
         self._memory.trim()
 
-    def draft(self, least_odds: float, limit: int) -> list[int]:
+    def draft(self, least_odds: float, limit: int, best_length: BestLength = len) -> list[int]:
         """The next tokens, for as long as the odds that the model accepts them all are at least `least_odds`."""
         if least_odds > _BUSY_ODDS and self._dry_steps % (4 * _PATIENCE) > _PATIENCE:
             return []  # in a full batch, text that has long been unpredictable is not worth the guessing
@@ -67,6 +68,7 @@ class Drafter:
         state, all_accepted, advanced = self._state, 1.0, 0
         positions = self._positions = []
         draft = self._draft = []
+        chances: list[float] = []
         try:
             while True:
                 guesses = guessers.guess(state)
@@ -83,11 +85,12 @@ class Drafter:
                 if all_accepted < least_odds or len(draft) >= limit:
                     break
                 draft.append(token)
+                chances.append(all_accepted)
                 state = guessers.after(state, token, guesses)
         finally:
             if matcher:
                 matcher.rollback(advanced)
-        return draft.copy()
+        return draft[: best_length(chances)]
 
     def _choose(self, guesses: Guesses) -> tuple[int | None, dict[int, float]]:
         """The likeliest guess that the grammar allows, by which the matcher advances, and the odds of those left."""

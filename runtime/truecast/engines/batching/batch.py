@@ -1,11 +1,12 @@
 """The running batch, which sequences join and leave between any two steps."""
 
+import time
 from operator import attrgetter
 from typing import Generic
 
 import torch
 
-from truecast.drafting.budget import least_odds
+from truecast.drafting.budget import StepTimes, least_odds
 from truecast.engines.batching.generation import Generation
 from truecast.engines.batching.prefix_cache import KEPT_TOKENS, PrefixCache
 from truecast.engines.batching.runner import Cache, CacheFullError, Chunk, ModelRunner
@@ -32,6 +33,7 @@ class Batch(Generic[Cache]):
         self._caches: dict[Generation, Cache] = {}
         """Of those that run. The others wait."""
 
+        self._step_times = StepTimes()
         self.cache_usage = None if self._limits.tokens is None else 0.0
 
     def __len__(self) -> int:
@@ -47,7 +49,11 @@ class Batch(Generic[Cache]):
         for generation in [each for each in self._generations if each.aborted]:
             self._remove(generation)
         scheduled = self._schedule()
+        started = time.perf_counter()
         logits = self._forward(scheduled)
+        match list(scheduled.values()):
+            case [Chunk(_, tokens, rows)] if rows == len(tokens) and not self._limits.has_even_steps:
+                self._step_times.add(rows - 1, time.perf_counter() - started)
         results = [(each, self._advance(each, rows)) for each, rows in zip(scheduled, logits, strict=True)]
         if self._limits.tokens:
             self.cache_usage = self._runner.held_tokens([*self._caches.values()]) / self._limits.tokens
@@ -122,7 +128,8 @@ class Batch(Generic[Cache]):
             limit = min(limit, BACKGROUND_TOKENS_PER_STEP // len(self) - 1)
         if generation.drafts is None or limit < 1:
             return []
-        return generation.drafts.draft(least_odds(len(self), self._limits.step_cost), limit)
+        best_length = self._step_times.best_length if len(self) == 1 else len
+        return generation.drafts.draft(least_odds(len(self), self._limits.step_cost), limit, best_length)
 
     def _forward(self, scheduled: dict[Generation, Chunk[Cache]]) -> tuple[torch.Tensor, ...]:
         """The logits of each chunk. An answer that is preempted leaves `scheduled`."""

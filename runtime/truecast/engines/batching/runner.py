@@ -67,6 +67,9 @@ class Limits(NamedTuple):
     step_cost: int = CPU_STEP_COST
     """See truecast.drafting.budget."""
 
+    has_even_steps: bool = True
+    """Whether a step's time grows evenly with its tokens. If not, the steps are timed to see which drafts pay."""
+
 
 class ModelRunner(ABC, Generic[Cache]):
     """It is used by one thread at a time."""

@@ -60,6 +60,7 @@ class LlamaCppRunner(ModelRunner[SequenceCache]):
             can_truncate=not is_recurrent,
             is_batch_invariant=False,
             step_cost=GPU_STEP_COST if is_on_gpus else CPU_STEP_COST,
+            has_even_steps=False,
         )
         self.vocab = llama_cpp.llama_model_get_vocab(model)
         self._width = llama_cpp.llama_vocab_n_tokens(self.vocab)
