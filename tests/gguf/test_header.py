@@ -47,8 +47,13 @@ def test_a_clone_without_git_lfs_is_named():
         ({"attention.head_count_kv": 2, "full_attention_interval": 4, "attention.key_length": 128}, 2 * (128 + 64)),
         ({"attention.head_count_kv": 1, "attention.key_length": 576, "attention.key_length_mla": 192}, 4 * 576),
         ({"attention.head_count": 0}, 0),
+        (
+            {"attention.sliding_window_pattern": (True, False) * 2, "attention.shared_kv_layers": 2}
+            | {"attention.key_length_swa": 32, "attention.value_length_swa": 32},
+            2 * 8 * (32 + 64),
+        ),
     ],
-    ids=["plain", "hybrid", "interval", "latent", "recurrent"],
+    ids=["plain", "hybrid", "interval", "latent", "recurrent", "windowed"],
 )
 def test_the_cache_is_counted_for_the_layers_that_have_one(keys, values):
     keys = {"block_count": 4, "embedding_length": 512, "attention.head_count": 8} | keys

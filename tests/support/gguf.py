@@ -30,12 +30,14 @@ def convert(folder, file, kind="f32", *options):
 
 
 def with_metadata(source, target, added):
-    """A copy with further keys, whose values are whole numbers, fractions or texts."""
+    """A copy with further keys, whose values are numbers, texts or lists of whole numbers."""
 
     def text(value):
         return struct.pack("<Q", len(value.encode())) + value.encode()
 
     def entry(key, value):
+        if isinstance(value, list):
+            return text(key) + struct.pack(f"<IIQ{len(value)}i", 9, 5, len(value), *value)
         if isinstance(value, str):
             return text(key) + struct.pack("<I", 8) + text(value)
         return text(key) + (struct.pack("<II", 4, value) if isinstance(value, int) else struct.pack("<If", 6, value))

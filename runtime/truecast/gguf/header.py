@@ -35,6 +35,7 @@ class Attention(NamedTuple):
     heads: int
     kv_heads: int
     head_size: int
+    """Where layers differ, `kv_heads` is the most, and this gives the right total."""
 
     latent_size: int | None
     """With latent attention, the number of values that a layer caches per token in place of keys and values."""
@@ -63,14 +64,24 @@ class Header:
             value = self.of_model(f"attention.{key}", default)
             return value if isinstance(value, tuple) else (value,) * blocks
 
-        heads = by_layer("head_count", 0)
-        kv_heads = by_layer("head_count_kv", heads)
-        layers = sum(map(bool, kv_heads)) // (self.of_model("full_attention_interval") or 1)
-        usual_size = self.of_model("embedding_length", 0) // (max(heads, default=0) or 1)
-        key_size = self.of_model("attention.key_length", usual_size)
-        head_size = (key_size + self.of_model("attention.value_length", usual_size)) // 2
-        latent_size = key_size if self.of_model("attention.key_length_mla") else None
-        return Attention(layers, max(heads, default=0), max(kv_heads, default=0), head_size, latent_size)
+        heads = max(by_layer("head_count", 0), default=0)
+        kv_heads = by_layer("head_count_kv", by_layer("head_count", 0))
+        kv_heads = kv_heads[: blocks - self.of_model("attention.shared_kv_layers", 0)]
+        usual = self.of_model("embedding_length", 0) // (heads or 1)
+        full = [self.of_model(f"attention.{part}_length", usual) for part in ("key", "value")]
+        windowed = [self.of_model(f"attention.{part}_length_swa") for part in ("key", "value")]
+        is_windowed = by_layer("sliding_window_pattern", False) if all(windowed) else (False,) * blocks
+        values = sum(
+            count * sum(windowed if flag is True else full) for count, flag in zip(kv_heads, is_windowed, strict=False)
+        )
+        cached, most = sum(map(bool, kv_heads)), max(kv_heads, default=0)
+        return Attention(
+            cached // (self.of_model("full_attention_interval") or 1),
+            heads,
+            most,
+            math.ceil(values / (2 * cached * most or 1)),
+            full[0] if self.of_model("attention.key_length_mla") else None,
+        )
 
 
 def read_header(file: IO[bytes]) -> Header:

@@ -15,6 +15,7 @@ SIZES |= {"num_attention_heads": 4, "num_key_value_heads": 2, "max_position_embe
 FAMILIES = {
     "llama": {},
     "granitemoe": {"num_local_experts": 4, "num_experts_per_tok": 2},
+    "olmo3": {"sliding_window": 32, "num_hidden_layers": 4},
     "lfm2": {"layer_types": ["conv", "full_attention"], "block_auto_adjust_ff_dim": False, "block_ff_dim": 64},
 }
 
@@ -41,7 +42,7 @@ def tiny(tmp_path_factory):
         tokenizer = transformers.AutoTokenizer.from_pretrained(model_folder())
         tokenizer.save_pretrained(folder)
         torch.manual_seed(0)
-        config = transformers.AutoConfig.for_model(family, vocab_size=len(tokenizer), **SIZES, **FAMILIES[family])
+        config = transformers.AutoConfig.for_model(family, vocab_size=len(tokenizer), **SIZES | FAMILIES[family])
         model = transformers.AutoModelForCausalLM.from_config(config).eval()
         model.save_pretrained(folder)
         return Tiny(model, folder, gguf.convert(folder, folder / "tiny.gguf"))

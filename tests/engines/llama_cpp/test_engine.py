@@ -5,12 +5,14 @@ import contextlib
 import logging
 import os
 
+import llama_cpp
 import pytest
 
 from tests.support import api, gguf
 from tests.support.threaded_server import ThreadedServer
 from truecast.engines.batching.runner import Chunk
 from truecast.engines.interface import EngineConfig, EngineError, EngineRequest, Sampling
+from truecast.engines.llama_cpp import library
 from truecast.engines.llama_cpp.engine import LlamaCppEngine
 from truecast.engines.llama_cpp.kv_cache import used_cells
 from truecast.engines.llama_cpp.options import Options, choose_sizes
@@ -70,6 +72,43 @@ async def test_a_recurrent_model_reuses_a_whole_earlier_turn_and_no_part_of_one(
             steps = await steps_of(engine, prompt)
             assert steps[0].cached_tokens == cached
             assert [token for step in steps for token in step.token_ids] == model.greedy(prompt, 12)
+
+
+async def test_a_prefix_whose_cells_have_left_a_sliding_window_is_read_again(tiny):
+    model, long = tiny("olmo3"), list(range(100, 400))
+    async with running(model.file, options={"n_ctx": 2048}) as engine:
+        reused = []
+        for turn in range(8):
+            await tokens_of(engine, long, 1, cache_salt=str(turn))
+            for other in range(turn):
+                await tokens_of(engine, long, 1, cache_salt=f"{turn} {other}")
+            steps = await steps_of(engine, [*long[:100], 7], 3, cache_salt=str(turn))
+            assert [token for step in steps for token in step.token_ids] == model.greedy([*long[:100], 7], 3)
+            reused.append(steps[0].cached_tokens)
+    assert set(reused) == {0, 100}
+
+
+async def test_a_token_that_the_file_suppresses_is_never_written(tiny, tmp_path):
+    (favourite,) = tiny().greedy(SHARED, 1)
+    file = gguf.with_metadata(tiny().file, tmp_path / "a.gguf", {"tokenizer.ggml.suppress_tokens": [favourite]})
+    async with running(file) as engine:
+        assert favourite not in await tokens_of(engine, SHARED)
+
+
+@pytest.mark.parametrize(("asked", "context_length"), [(None, 2304), (4096, None)])
+def test_a_cache_that_does_not_fit_is_made_smaller_unless_its_size_was_asked_for(
+    tiny, monkeypatch, asked, context_length
+):
+    def with_little_memory(model, params, real=llama_cpp.llama_init_from_model):
+        if params.n_ctx < 3000:
+            return real(model, params)
+        return library._listener.log(4, b"failed to allocate buffer", None)
+
+    monkeypatch.setattr(llama_cpp, "llama_init_from_model", with_little_memory)
+    with pytest.raises(EngineError, match=r"4096 tokens .* failed to allocate") if asked else contextlib.nullcontext():
+        runner = LlamaCppRunner(config(tiny().file, contextLength=asked, maxBatchSize=1))
+        runner.close()
+        assert runner.context_length == context_length
 
 
 async def test_a_full_cache_evicts_and_preempts_and_changes_no_answer(tiny):

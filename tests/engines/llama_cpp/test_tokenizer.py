@@ -37,7 +37,12 @@ def test_the_test_model_has_the_tokens_the_template_and_the_end_that_it_was_conv
 
 @pytest.mark.parametrize(
     ("family", "control", "starts"),
-    [("llama-spm", "</s>", [1]), ("llama-bpe", "<|eot_id|>", [128000]), ("qwen2", "<|im_end|>", [])],
+    [
+        ("llama-spm", "</s>", [1]),
+        ("llama-bpe", "<|eot_id|>", [128000]),
+        ("qwen2", "<|im_end|>", []),
+        ("gemma-4", '<|"|>', [2]),
+    ],
 )
 def test_text_is_spelled_back_and_a_client_cannot_write_a_control_token(family, control, starts):
     _, vocabulary, tokenizer = of_family(family)

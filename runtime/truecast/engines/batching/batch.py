@@ -26,7 +26,7 @@ class Batch(Generic[Cache]):
     def __init__(self, runner: ModelRunner[Cache], *, reuses_prefixes: bool) -> None:
         self._runner, self._limits = runner, runner.limits
         kept_tokens = (self._limits.tokens or KEPT_TOKENS) if reuses_prefixes else 0
-        self._prefixes = PrefixCache[Cache](kept_tokens, can_truncate=self._limits.can_truncate)
+        self._prefixes = PrefixCache[Cache](kept_tokens)
         self._generations: list[Generation] = []
         """By priority, and then by arrival."""
 
@@ -153,7 +153,9 @@ class Batch(Generic[Cache]):
         except EngineError as error:
             result = error
         kept = known + (result.drafts.accepted if isinstance(result, Step) else 0)
-        if len(cache.tokens) > kept:
+        if len(cache.tokens) > kept and not cache.can_continue_from(kept):
+            self._caches.pop(generation).free()
+        elif len(cache.tokens) > kept:
             cache.truncate(kept)
         if isinstance(result, EngineError) or result.finish:
             self._remove(generation)

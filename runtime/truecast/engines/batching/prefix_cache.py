@@ -11,9 +11,8 @@ KEPT_TOKENS = 8192
 
 
 class PrefixCache(Generic[Cache]):
-    def __init__(self, max_tokens: int, *, can_truncate: bool) -> None:
+    def __init__(self, max_tokens: int) -> None:
         self._max_tokens = max_tokens
-        self._can_truncate = can_truncate
         self._kept: list[Cache] = []
         """The one that was used last is at the end."""
 
@@ -33,7 +32,7 @@ class PrefixCache(Generic[Cache]):
         best, most = None, 0
         for cache in (*running, *reversed(self._kept)) if self._max_tokens else ():
             length = min(shared_length(cache.tokens, prompt), len(prompt) - 1) if cache.salt == salt else 0
-            if length > most and (self._can_truncate or length == len(cache.tokens)):
+            if length > most and cache.can_continue_from(length):
                 best, most = cache, length
         if best in self._kept:
             self._kept.sort(key=lambda cache: cache is best)

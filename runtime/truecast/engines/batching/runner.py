@@ -23,6 +23,10 @@ class KvCache(ABC):
         self.tokens: list[int] = []
         """The tokens whose keys and values are stored. The runner extends the list in each forward pass."""
 
+    def can_continue_from(self, length: int) -> bool:
+        """Whether it still has all that the model needs in order to go on after its first `length` tokens."""
+        return True
+
     @abstractmethod
     def fork(self, length: int) -> Self:
         """Return another cache that starts with this one's first `length` tokens, and shares their memory."""
@@ -59,7 +63,7 @@ class Limits(NamedTuple):
     """How many tokens all caches hold together, if that is fixed."""
 
     can_truncate: bool = True
-    """A recurrent layer has one state for all that it has read, and cannot go back."""
+    """Whether it can take back a wrong draft. A recurrent layer has one state for all that it has read."""
 
     is_batch_invariant: bool = True
     """Quantized arithmetic is not: its logits depend a little on the shape of each step and on the cache's layout."""

@@ -10,4 +10,4 @@ class LlamaCppEngine(BatchingEngine):
     def __init__(self, config: EngineConfig) -> None:
         runner = LlamaCppRunner(config)
         vocabulary = read_vocabulary(runner.vocab, config.end_tokens)
-        super().__init__(runner, vocabulary, runner.sizes.context_length, config.tuning)
+        super().__init__(runner, vocabulary, runner.context_length, config.tuning)

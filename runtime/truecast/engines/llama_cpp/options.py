@@ -18,6 +18,7 @@ CPU_CACHE_BYTES = 1 << 30
 COMPUTE_BYTES = 1 << 30
 """What is left free on each GPU for a forward pass."""
 
+LEAST_CONTEXT_LENGTH = 2048
 RECURRENT_BATCH_SIZE = 8
 """Each sequence of a recurrent model has a state of many megabytes, whether it is in use or not."""
 
@@ -73,6 +74,14 @@ class Sizes(NamedTuple):
     cache_tokens: int
     batch_size: int
 
+    least_cache_tokens: int
+    """What the spec asks for."""
+
+    def reduced(self) -> "Sizes | None":
+        tokens = max(self.cache_tokens * 3 // 4, self.least_cache_tokens)
+        smaller = self._replace(cache_tokens=tokens, context_length=min(self.context_length, tokens))
+        return smaller if tokens < self.cache_tokens else None
+
     @property
     def sequences(self) -> int:
         return min(self.batch_size + KEPT_CACHES, MAX_SEQUENCES)
@@ -94,4 +103,5 @@ def choose_sizes(tuning: Tuning, options: Options, header: Header, free: list[in
             "the weights leave no room for a KV cache: raise spec.gpus, set tuning.expertsOnCpu, "
             "lower engineOptions.n_gpu_layers, or choose a smaller file"
         )
-    return Sizes(min(context_length, cache_tokens), cache_tokens, batch_size)
+    least = options.n_ctx or tuning.context_length or LEAST_CONTEXT_LENGTH
+    return Sizes(min(context_length, cache_tokens), cache_tokens, batch_size, least)

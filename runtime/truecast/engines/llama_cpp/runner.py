@@ -14,12 +14,14 @@ from truecast.engines.batching.batch import PROMPT_TOKENS_PER_STEP
 from truecast.engines.batching.runner import CacheFullError, Chunk, Limits, ModelRunner
 from truecast.engines.interface import EngineConfig, EngineError
 from truecast.engines.llama_cpp import library
-from truecast.engines.llama_cpp.kv_cache import SequenceCache, used_cells
+from truecast.engines.llama_cpp.kv_cache import Memory, SequenceCache, used_cells
 from truecast.engines.llama_cpp.options import CACHE_TYPES, Options, Sizes, choose_sizes, read_options
 from truecast.engines.llama_cpp.tokenizer import checked_header
 from truecast.gguf.header import EXPERTS
 
-_CACHE_FULL = 1
+_CACHE_FULL, _BATCH_FULL = 1, -1
+_NEVER = -1e4
+"""A logit that is never sampled, but has a log probability that JSON can hold."""
 
 logger = logging.getLogger(__name__)
 
@@ -47,11 +49,12 @@ class LlamaCppRunner(ModelRunner[SequenceCache]):
                 raise EngineError(f"{config.model.name} is not a model that writes one token after another")
             is_recurrent = llama_cpp.llama_model_is_recurrent(model) or llama_cpp.llama_model_is_hybrid(model)
             free = [library.free_bytes(gpu) for gpu in gpus]
-            self.sizes = sizes = choose_sizes(tuning, options, header, free, is_recurrent=is_recurrent)
-            self._context = _new_context(model, options, sizes)
+            sizes = choose_sizes(tuning, options, header, free, is_recurrent=is_recurrent)
+            self._context, sizes = _largest_context(model, options, sizes)
         except EngineError:
             self.close()
             raise
+        self.context_length = sizes.context_length
         is_on_gpus = gpus and not tuning.experts_on_cpu and options.n_gpu_layers < 0
         self.limits = Limits(
             sizes.batch_size,
@@ -65,12 +68,14 @@ class LlamaCppRunner(ModelRunner[SequenceCache]):
         self.vocab = llama_cpp.llama_model_get_vocab(model)
         self._width = llama_cpp.llama_vocab_n_tokens(self.vocab)
         self._batch = llama_cpp.llama_batch_ext_init(self._context)
-        self._free_ids = list(reversed(range(sizes.sequences)))
+        ids, window = list(reversed(range(sizes.sequences))), llama_cpp.llama_model_n_swa(model)
+        self._memory = Memory(llama_cpp.llama_get_memory(self._context), ids, is_recurrent, window)
+        self._suppressed = list(header.metadata.get("tokenizer.ggml.suppress_tokens", ()))
         threads = llama_cpp.llama_n_threads(self._context)
         logger.info("llama.cpp is ready", extra={"threads": threads, "features": library.features(), **sizes._asdict()})
 
     def new_cache(self, salt: str | None) -> SequenceCache:
-        return SequenceCache(salt, llama_cpp.llama_get_memory(self._context), self._free_ids)
+        return SequenceCache(salt, self._memory)
 
     def forward(self, chunks: Sequence[Chunk[SequenceCache]]) -> torch.Tensor:
         batch, position = self._batch, llama_cpp.llama_pos()
@@ -78,6 +83,8 @@ class LlamaCppRunner(ModelRunner[SequenceCache]):
         for cache, tokens, rows in chunks:
             for offset, token in enumerate(tokens):
                 index = llama_cpp.llama_batch_ext_add_token(batch, cache.id, token)
+                if index == _BATCH_FULL:  # a batch is no larger than the cache
+                    raise CacheFullError
                 if index < 0:
                     raise IndexError(f"llama.cpp refused the token {token} with the code {index}")
                 position.value = len(cache.tokens) + offset
@@ -95,7 +102,9 @@ class LlamaCppRunner(ModelRunner[SequenceCache]):
         shape = sum(chunk.rows for chunk in chunks), self._width
         if not shape[0]:
             return torch.empty(shape)
-        return torch.from_numpy(numpy.ctypeslib.as_array(llama_cpp.llama_get_logits(self._context), shape))
+        logits = numpy.ctypeslib.as_array(llama_cpp.llama_get_logits(self._context), shape)
+        logits[:, self._suppressed] = _NEVER
+        return torch.from_numpy(logits)
 
     def held_tokens(self, caches: Sequence[SequenceCache]) -> int:
         return used_cells(caches)
@@ -119,7 +128,19 @@ def _load(config: EngineConfig, options: Options, gpus: list[int]) -> Any:
     return library.load_model(config.model, params)
 
 
-def _new_context(model: Any, options: Options, sizes: Sizes) -> Any:
+def _largest_context(model: Any, options: Options, sizes: Sizes) -> tuple[Any, Sizes]:
+    """Only the library knows how much it needs beside the cache, for computing and for recurrent states."""
+    while True:
+        with library.collected_errors() as errors:
+            if context := llama_cpp.llama_init_from_model(model, _context_params(options, sizes)):
+                return context, sizes
+        if not (smaller := sizes.reduced()) or not any("alloc" in line for line in errors):
+            cause = f"{sizes.cache_tokens} tokens and {sizes.batch_size} requests: {'; '.join(errors[:2])}"
+            raise EngineError(f"llama.cpp cannot make a KV cache for {cause}")
+        sizes = smaller
+
+
+def _context_params(options: Options, sizes: Sizes) -> Any:
     params = llama_cpp.llama_context_default_params()
     params.n_ctx, params.n_seq_max = sizes.cache_tokens, sizes.sequences
     params.n_batch = 2 * PROMPT_TOKENS_PER_STEP + sizes.sequences * (1 + MAX_DRAFT_TOKENS)
@@ -129,11 +150,7 @@ def _new_context(model: Any, options: Options, sizes: Sizes) -> Any:
     params.type_k, params.type_v = CACHE_TYPES[options.type_k].number, CACHE_TYPES[options.type_v].number
     params.moe_cache_size = options.moe_cache_size
     params.kv_unified = True  # sharing a prefix then copies nothing
-    params.swa_full = True  # or a sliding window would drop the cells of a prefix that is kept
+    params.swa_full = True  # so that a prefix that has left a sliding window can be reused for a while
     if options.flash_attn is not None:
         params.flash_attn_type = int(options.flash_attn)
-    with library.collected_errors() as errors:
-        context = llama_cpp.llama_init_from_model(model, params)
-    if not context:
-        raise EngineError(f"llama.cpp cannot make a KV cache of {sizes.cache_tokens} tokens: {'; '.join(errors[:2])}")
-    return context
+    return params

@@ -24,6 +24,7 @@ from truecast.grammars.vocabulary import Vocabulary
 # The library splits words with a regex engine that recurses for each character, so a very long one would crash it.
 MAX_WORD_CHARACTERS = 2048
 _LONG_WORDS = [re.compile(f"(?<!{kind}){kind}{{{MAX_WORD_CHARACTERS},}}") for kind in (r"\S", r"\W")]
+_MARKUP = re.compile(r"<\|.+>|<.+\|>")
 _TEMPLATE = "tokenizer.chat_template"
 _SAMPLING = {
     "temperature": "temp",
@@ -116,14 +117,15 @@ class GgufTokenizer(PreTrainedTokenizerBase):  # type: ignore[misc]
 
 
 def _added_tokens(vocab: Any, header: Header) -> Iterator[tuple[int, Any]]:
-    """The library demotes some control tokens in order to print them. A client's text must not spell those either."""
+    """The library and its converter demote some control tokens in order to print them. A client must not spell any."""
     controls = llama_cpp.LLAMA_TOKEN_ATTR_CONTROL | llama_cpp.LLAMA_TOKEN_ATTR_UNKNOWN
     types = header.metadata.get("tokenizer.ggml.token_type")
     for token in range(llama_cpp.llama_vocab_n_tokens(vocab)):
         attributes = llama_cpp.llama_vocab_get_attr(vocab, token)
         if attributes & (controls | llama_cpp.LLAMA_TOKEN_ATTR_USER_DEFINED):
-            is_control = attributes & controls or (types and types[token] == llama_cpp.LLAMA_TOKEN_TYPE_CONTROL)
-            yield token, AddedToken(_piece(vocab, token).decode(errors="replace"), special=bool(is_control))
+            text = _piece(vocab, token).decode(errors="replace")
+            was_control = types and types[token] == llama_cpp.LLAMA_TOKEN_TYPE_CONTROL
+            yield token, AddedToken(text, special=bool(attributes & controls or was_control or _MARKUP.fullmatch(text)))
 
 
 def _chat_templates(header: Header) -> Any:

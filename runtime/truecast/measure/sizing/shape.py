@@ -80,7 +80,7 @@ def gguf_shape(parts: Sequence[Header], *, experts_on_cpu: bool) -> ModelShape:
         **parts[0].attention._asdict(),
         cache_value_bytes=2,
         context_length=parts[0].of_model("context_length"),
-        windowed=False,  # its cache keeps what has left a window, for prefixes
+        windowed=False,  # such layers get a cache of the full size
     )
 
 
