@@ -33,7 +33,7 @@ class Schedulers(NamedTuple):
 def launch(order: Launch) -> Schedulers:
     """Blocks until the model is loaded."""
     load_plugins()
-    arguments = server_arguments(order.arguments)
+    arguments = _server_arguments(order.arguments)
     arguments.resolve_once()
     _set_envs_and_config(arguments)
     signal.signal(signal.SIGQUIT, _give_up)
@@ -52,7 +52,7 @@ def launch(order: Launch) -> Schedulers:
     return Schedulers(processes, ports, size, Ready(limits["max_req_input_len"] + 1, limits["batch_size"]))
 
 
-def server_arguments(given: dict[str, Any]) -> Any:
+def _server_arguments(given: dict[str, Any]) -> Any:
     known = ServerArgs.__struct_fields__
     for name in given:
         if name not in known:

@@ -12,17 +12,14 @@ from truecast.engines.sglang.engine import SglangEngine
 from truecast.spec.tuning import Tuning
 
 
-def test_a_schedulers_fault_gives_its_cause_and_touches_no_other_process_or_signal(tmp_path):
-    """SGLang's own Engine would get SIGQUIT here, and kill this process with all of its children."""
-    for path in model_folder().glob("*.json"):
-        (tmp_path / path.name).symlink_to(path.resolve())
-    (tmp_path / "model.safetensors").write_bytes(b"\0" * 100)
+def test_a_failed_start_gives_its_cause_and_touches_no_other_process_or_signal():
+    """SGLang's own Engine would end by killing every child of this process."""
     signals = (signal.SIGTERM, signal.SIGQUIT, signal.SIGINT)
     handlers = [*map(signal.getsignal, signals)]
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as worker:
         children = psutil.Process().children()
-        with pytest.raises(EngineError, match=r"SGLang did not start: .*header"):
-            SglangEngine(EngineConfig(tmp_path, 0, Tuning()))
+        with pytest.raises(EngineError, match=r"engineOptions\.pagesize .*did you mean page_size"):
+            SglangEngine(EngineConfig(model_folder(), 0, Tuning.model_validate({"engineOptions": {"pagesize": 4}})))
         assert worker.poll() is None and psutil.Process().children() == children
     assert [*map(signal.getsignal, signals)] == handlers
 

@@ -11,7 +11,7 @@ import torch
 
 from tests.grammars.support import compile_here
 from tests.support.model import model_folder
-from truecast.engines.interface import EngineConfig, EngineError
+from truecast.engines.interface import EngineConfig
 from truecast.engines.pretrained import load_tokenizer
 from truecast.engines.sglang import options
 from truecast.engines.sglang.messages import request_name
@@ -39,11 +39,6 @@ def test_it_knows_every_argument_that_we_pass_and_every_one_that_we_reserve(find
     assert options.server_arguments(EngineConfig(model_folder(), 0, tuning, lora=Lora())).keys() <= set(known)
     reserved = " ".join(PROFILES[EngineName.SGLANG].options.reserved.values()).split()
     assert [name for name in reserved if not fnmatch.filter(known, name)] == []
-
-
-def test_a_misspelt_option_is_named_with_its_likely_meaning(find):
-    with pytest.raises(EngineError, match=r"engineOptions\.pagesize .*did you mean page_size"):
-        find("truecast.engines.sglang.launch:server_arguments")({"pagesize": 4})
 
 
 def test_drafts_get_their_masks_and_a_dead_end_after_one_breaks_nothing(find):
