@@ -110,6 +110,8 @@ def server(request, model):
     name = request.param
     on_a_stand_in = name is EngineName.TENSORRT_LLM and not GPUS
     tuning = {"maxBatchSize": BATCH_SIZE, "contextLength": CONTEXT_LENGTH}
+    if name is EngineName.SGLANG:
+        tuning["engineOptions"] = {"chunked_prefill_size": 256}
     tuning |= json.loads(os.environ.get("TRUECAST_TEST_TUNING", "{}"))
     weights = as_gguf(model) if name is EngineName.LLAMA_CPP else model
     spec = {"model": str(weights), "engine": name, "gpus": 1 if on_a_stand_in else GPUS, "tuning": tuning}
@@ -204,7 +206,7 @@ def test_a_seed_repeats_an_answer_and_another_seed_changes_it(server, seed):
 
 
 def test_a_seed_works_with_a_prompt_that_is_longer_than_one_step(server):
-    length = 300 if isinstance(server.engine, BatchingEngine) else 2100
+    length = 2100 if server.name in (EngineName.VLLM, EngineName.TENSORRT_LLM) else 300
     assert api.ask(server, api.COMPLETIONS, prompt=[100] * length, seed=1, regex="long").content == "long"
 
 
@@ -468,8 +470,10 @@ def kill_engine(server):
         os.kill(next(report.pid for report in engine.core_process.reports if report.scope), signal.SIGKILL)
         return "SIGKILL"
     if server.name is EngineName.SGLANG:
-        os.kill(engine.schedulers.reports[0].pid, signal.SIGKILL)
-        return "SIGKILL"
+        # After an exception its scheduler sends SIGQUIT, which must not reach this process.
+        with pytest.raises(EngineError):
+            steps_of(server, EngineRequest([1], Sampling(2, repetition_penalty="none")))
+        return "Error: "
     os.kill(engine.ranks.reports[0].pid, signal.SIGKILL)
     return "died"
 
