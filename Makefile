@@ -54,7 +54,7 @@ test-quick: .venv/dev ## the tests that need only Python packages and a tokenize
 
 test-newest: .tools/xgrammar-0.2.9 ## the compiler's tests on the newest XGrammar
 	PYTHONPATH=$< $(BIN)/pytest --quiet tests/constraints --ignore tests/constraints/test_llguidance.py \
-	  tests/grammars/test_compiling.py::TestCompaction
+	  tests/grammars/test_compiling.py::TestCompaction tests/grammars/test_light_import.py
 
 test-oldest: .tools/oldest-server .tools/oldest-operator .tools/redis ## the tests that use each dependency, on its oldest allowed version
 	PYTHONPATH=.tools/oldest-server $(BIN)/pytest --quiet tests/spec tests/cli/test_{ask,batch,batch_tables,check,eval}.py tests/inputs \

@@ -10,7 +10,7 @@ from typing import Any
 import zstandard
 
 from truecast.constraints.options import Backend
-from truecast.grammars import limits
+from truecast.grammars import light_import, limits
 from truecast.grammars.compaction import compact
 from truecast.grammars.compiled import CompiledGrammar, GrammarError, GrammarKeys, TooCostlyError
 from truecast.grammars.matcher import MaskFault, Matcher
@@ -65,6 +65,7 @@ class Compiler:
 
 def initialize(vocabulary: Vocabulary) -> None:
     global _compiler
+    light_import.import_xgrammar()
     _compiler = Compiler(vocabulary)
 
 
