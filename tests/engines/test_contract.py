@@ -1,6 +1,6 @@
 """The behaviour that every engine must have, tested through the whole server.
 
-The tests run on vLLM if it is installed, and otherwise on Transformers and on the stand-in for TensorRT-LLM.
+The tests run on SGLang or vLLM if one is installed, and otherwise on Transformers and on the stand-in for TensorRT-LLM.
 If TRUECAST_TEST_GPUS is set to a number of GPUs, they run on the GPU engine that is installed.
 """
 
@@ -73,6 +73,8 @@ def engines():
         return [name for name, profile in PROFILES.items() if profile.on_gpus and profile.is_installed]
     if PROFILES[EngineName.LLAMA_CPP].is_installed:
         return [EngineName.LLAMA_CPP]
+    if PROFILES[EngineName.SGLANG].is_installed:
+        return [EngineName.SGLANG]
     if PROFILES[EngineName.VLLM].is_installed:
         return [EngineName.VLLM]
     return [EngineName.TRANSFORMERS, EngineName.TENSORRT_LLM]
@@ -108,6 +110,8 @@ def server(request, model):
     name = request.param
     on_a_stand_in = name is EngineName.TENSORRT_LLM and not GPUS
     tuning = {"maxBatchSize": BATCH_SIZE, "contextLength": CONTEXT_LENGTH}
+    if name is EngineName.SGLANG:
+        tuning["engineOptions"] = {"chunked_prefill_size": 256}
     tuning |= json.loads(os.environ.get("TRUECAST_TEST_TUNING", "{}"))
     weights = as_gguf(model) if name is EngineName.LLAMA_CPP else model
     spec = {"model": str(weights), "engine": name, "gpus": 1 if on_a_stand_in else GPUS, "tuning": tuning}
@@ -142,6 +146,12 @@ def contents(response):
 
 def assert_still_answers(server):
     assert api.ask(server, regex="fine").content == "fine"
+
+
+def test_it_can_do_what_the_manual_says(server):
+    found, profile = server.engine.capabilities, PROFILES[server.name]
+    assert (found.drafts, found.logprobs) == (profile.drafts_by_grammar, profile.has_logprobs)
+    assert found.reports_masks == (profile.reports_masks and not ON_THE_STUB)
 
 
 # With an optional key, a model at this temperature would spend minutes on undeclared ones.
@@ -196,7 +206,7 @@ def test_a_seed_repeats_an_answer_and_another_seed_changes_it(server, seed):
 
 
 def test_a_seed_works_with_a_prompt_that_is_longer_than_one_step(server):
-    length = 300 if isinstance(server.engine, BatchingEngine) else 2100
+    length = 2100 if server.name in (EngineName.VLLM, EngineName.TENSORRT_LLM) else 300
     assert api.ask(server, api.COMPLETIONS, prompt=[100] * length, seed=1, regex="long").content == "long"
 
 
@@ -255,7 +265,7 @@ def test_the_model_reads_the_resumed_tokens_and_only_new_ones_count(server):
 
 def test_a_repeated_prompt_reports_cached_tokens_unless_its_salt_differs(server):
     def cached(**fields):
-        usage = api.post(server, api.COMPLETIONS, prompt=list(range(100, 400)), max_tokens=1, **fields).json()["usage"]
+        usage = api.post(server, api.COMPLETIONS, prompt=list(range(101, 401)), max_tokens=1, **fields).json()["usage"]
         return usage["prompt_tokens_details"]["cached_tokens"]
 
     assert cached() == 0
@@ -287,7 +297,7 @@ def test_a_prompts_logprobs_are_the_models_own_or_are_refused_by_name(server, mo
     """The long prompt takes several slices. It comes twice, since a cached prompt needs them too."""
     prompts = [list(range(1000, 1300)), [1000, 1001], [1000]]
     fields = {"prompt": prompts, "echo": True, "logprobs": 1, "prompt_logprobs": 2, "max_tokens": 1, "temperature": 0}
-    if server.name is EngineName.TENSORRT_LLM or ON_THE_STUB:
+    if server.name in (EngineName.TENSORRT_LLM, EngineName.SGLANG) or ON_THE_STUB:
         assert api.refusal(api.post(server, api.COMPLETIONS, prompt_logprobs=0))["param"] == "prompt_logprobs"
         return
     with torch.inference_mode():
@@ -459,6 +469,11 @@ def kill_engine(server):
     if server.name is EngineName.VLLM:
         os.kill(next(report.pid for report in engine.core_process.reports if report.scope), signal.SIGKILL)
         return "SIGKILL"
+    if server.name is EngineName.SGLANG:
+        # After an exception its scheduler sends SIGQUIT, which must not reach this process.
+        with pytest.raises(EngineError):
+            steps_of(server, EngineRequest([1], Sampling(2, repetition_penalty="none")))
+        return "Error: "
     os.kill(engine.ranks.reports[0].pid, signal.SIGKILL)
     return "died"
 
@@ -467,8 +482,8 @@ class TestDrafts:
     PROMPT = b"Oslo is in Norway. Lima is in Peru. Oslo is in Norway. Lima is in Peru. Oslo is"
 
     @pytest.fixture(autouse=True)
-    def every_engine_but_one_has_drafts(self, server):
-        assert server.engine.capabilities.drafts == (server.name is not EngineName.TENSORRT_LLM)
+    def every_engine_but_two_has_drafts(self, server):
+        assert server.engine.capabilities.drafts == (server.name not in (EngineName.TENSORRT_LLM, EngineName.SGLANG))
 
     def request(self, server, sampling, **fields):
         return EngineRequest(list(server.engine.vocabulary.spell(self.PROMPT)), sampling, **fields)

@@ -8,6 +8,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import walk_tree
 
 from truecast_operator.codegen.crd import crd_text
+from truecast_operator.codegen.engines import engines_text
 from truecast_operator.codegen.reference import reference_text
 from truecast_operator.monitoring.dashboard import dashboard
 from truecast_operator.monitoring.fleet_dashboard import fleet_dashboard
@@ -37,6 +38,7 @@ def generated_files() -> dict[Path, str]:
         Path("charts/truecast/files/rules.yaml"): rules_text(),
         Path("charts/truecast/files/dashboard.json"): dashboard_text(dashboard()),
         Path("charts/truecast/files/fleet-dashboard.json"): dashboard_text(fleet_dashboard()),
+        Path("docs/engines.md"): engines_text(),
         Path("docs/resource.md"): reference_text(),
     }
 

@@ -1,11 +1,12 @@
 """The running batch, which sequences join and leave between any two steps."""
 
+import time
 from operator import attrgetter
 from typing import Generic
 
 import torch
 
-from truecast.drafting.budget import least_odds
+from truecast.drafting.budget import StepTimes, least_odds
 from truecast.engines.batching.generation import Generation
 from truecast.engines.batching.prefix_cache import KEPT_TOKENS, PrefixCache
 from truecast.engines.batching.runner import Cache, CacheFullError, Chunk, ModelRunner
@@ -25,13 +26,14 @@ class Batch(Generic[Cache]):
     def __init__(self, runner: ModelRunner[Cache], *, reuses_prefixes: bool) -> None:
         self._runner, self._limits = runner, runner.limits
         kept_tokens = (self._limits.tokens or KEPT_TOKENS) if reuses_prefixes else 0
-        self._prefixes = PrefixCache[Cache](kept_tokens, can_truncate=self._limits.can_truncate)
+        self._prefixes = PrefixCache[Cache](kept_tokens)
         self._generations: list[Generation] = []
         """By priority, and then by arrival."""
 
         self._caches: dict[Generation, Cache] = {}
         """Of those that run. The others wait."""
 
+        self._step_times = StepTimes()
         self.cache_usage = None if self._limits.tokens is None else 0.0
 
     def __len__(self) -> int:
@@ -47,7 +49,11 @@ class Batch(Generic[Cache]):
         for generation in [each for each in self._generations if each.aborted]:
             self._remove(generation)
         scheduled = self._schedule()
+        started = time.perf_counter()
         logits = self._forward(scheduled)
+        match list(scheduled.values()):
+            case [Chunk(_, tokens, rows)] if rows == len(tokens) and not self._limits.has_even_steps:
+                self._step_times.add(rows - 1, time.perf_counter() - started)
         results = [(each, self._advance(each, rows)) for each, rows in zip(scheduled, logits, strict=True)]
         if self._limits.tokens:
             self.cache_usage = self._runner.held_tokens([*self._caches.values()]) / self._limits.tokens
@@ -122,7 +128,8 @@ class Batch(Generic[Cache]):
             limit = min(limit, BACKGROUND_TOKENS_PER_STEP // len(self) - 1)
         if generation.drafts is None or limit < 1:
             return []
-        return generation.drafts.draft(least_odds(len(self), self._limits.step_cost), limit)
+        best_length = self._step_times.best_length if len(self) == 1 else len
+        return generation.drafts.draft(least_odds(len(self), self._limits.step_cost), limit, best_length)
 
     def _forward(self, scheduled: dict[Generation, Chunk[Cache]]) -> tuple[torch.Tensor, ...]:
         """The logits of each chunk. An answer that is preempted leaves `scheduled`."""
@@ -146,7 +153,9 @@ class Batch(Generic[Cache]):
         except EngineError as error:
             result = error
         kept = known + (result.drafts.accepted if isinstance(result, Step) else 0)
-        if len(cache.tokens) > kept:
+        if len(cache.tokens) > kept and not cache.can_continue_from(kept):
+            self._caches.pop(generation).free()
+        elif len(cache.tokens) > kept:
             cache.truncate(kept)
         if isinstance(result, EngineError) or result.finish:
             self._remove(generation)
