@@ -24,25 +24,20 @@ from truecast_operator.settings import MonitoringValues
 STEPS, COLD_STARTS, CLIENTS = 3, 3, 4
 ONE_OR_TWO = {"minReplicas": 1, "maxReplicas": 2, "targetConcurrency": 2, "scaleDownDelaySeconds": 1}
 PAUSE_SECONDS = 0.02
-LONG_PROMPT_WORDS = 1000
 
 
 def replicas(model: Model) -> int:
     return int(model.child(DEPLOYMENT)["spec"]["replicas"])
 
 
-def seconds_to_decide(model: Model, clients: list[Client], period: float, words: int = 0) -> Iterator[float]:
-    """Yield the time from each load step to the new replica count. Steps start at random within `period`.
-
-    Each prompt starts with that many random words, so that none is cached.
-    """
+def seconds_to_decide(model: Model, clients: list[Client], period: float) -> Iterator[float]:
+    """Yield the time from each load step to the new replica count. Steps start at random within `period`."""
 
     decided = threading.Event()
 
     def call(client: Client) -> None:
         while not decided.is_set():
-            prompt = " ".join([*random.choices(("one", "two", "three"), k=words), "Count to a hundred."])
-            content(client.chat(model.url, model.name, prompt, max_tokens=16))
+            content(client.chat(model.url, model.name, "Count to a hundred.", max_tokens=16))
 
     for _ in range(STEPS):
         until(lambda: replicas(model) == 1)
@@ -67,20 +62,14 @@ def load_steps(model: Model, client: Client) -> dict[str, list[float]]:
         for each in clients:
             content(each.chat(model.url, model.name, max_tokens=1))
         built_in = list(seconds_to_decide(model, clients, period=1))
-        model.patch(autoscaling={"targetConcurrency": None})
-        on_waits = list(seconds_to_decide(model, clients, period=1, words=LONG_PROMPT_WORDS))
 
-        model.patch(autoscaling=ONE_OR_TWO | {"mode": "HPA"})
+        model.patch(autoscaling={"mode": "HPA"})
         stack.enter_context(
             Monitoring.open(model.namespace, [pod_monitor(as_built, values)], [], values.scrape_interval)
         )
         until(lambda: condition_of(model.child(HPA), "ScalingActive").get("status") == "True")
         through_hpa = list(seconds_to_decide(model, clients, period=15))
-    return {
-        "Load step to decision, built in": built_in,
-        "The same with long prompts and the default targets": on_waits,
-        "Load step to decision, HPA": through_hpa,
-    }
+    return {"Load step to decision, built in": built_in, "Load step to decision, HPA": through_hpa}
 
 
 def wait_for_no_pods(model: Model) -> None:

@@ -19,7 +19,7 @@ class Probes(BaseHTTPRequestHandler):
     ready = True
 
     def do_GET(self):
-        if self.path == "/metrics":
+        if self.path.partition("?")[0] == "/metrics":
             return self._send(200, b"truecast_requests_in_flight 0\n")
         report = {"schemasDigest": hashlib.sha256(Path(OPTIONS["--schemas"]).read_bytes()).hexdigest()}
         report["privateMetrics"] = True  # it has no other port
