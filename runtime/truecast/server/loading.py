@@ -55,11 +55,12 @@ async def open_model(
 ) -> AsyncIterator[LoadedModel]:
     """Load the model and generate one token as a check. `make_engine` replaces the spec's engine. Raises StartError."""
     nodes, needs_engine = nodes or Nodes(), make_engine is None
-    importing = tasks.start("imports", asyncio.to_thread(_import_libraries, spec, nodes, needs_engine), StartError)
+    imports = asyncio.to_thread(_import_libraries, spec, nodes, needs_engine)
+    importing = tasks.start("imports", imports, EngineError, StartError)
     config = await asyncio.to_thread(engine_config, spec, nodes, weights or Weights(), needs_engine=needs_engine)
     await on_downloaded()
-    await importing
     try:
+        await importing
         load = functools.partial(_load_model, spec, chat_template, make_engine, on_vocabulary)
         model = await _start_or_do_without_drafts(spec, config, load)
     except EngineError as error:

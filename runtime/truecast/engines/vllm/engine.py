@@ -76,6 +76,7 @@ class VllmEngine(Engine):
     @staticmethod
     def import_libraries(gpus: int, tuning: Tuning, nodes: Nodes) -> None:
         options.set_default_variables(EngineConfig(Path(), gpus, tuning, nodes=nodes))
+        require_hardware(gpus)  # first, since the import may fail less clearly on the wrong hardware
         importlib.import_module("vllm.v1.engine.async_llm")
 
     def __init__(self, config: EngineConfig) -> None:
