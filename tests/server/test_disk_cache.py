@@ -73,12 +73,25 @@ def test_files_that_no_pod_has_marked_count_and_are_never_removed(tmp_path):
     assert names(tmp_path / "buckets") == {"unmarked"}
 
 
-def test_pruning_waits_for_the_end_of_a_download(tmp_path):
+def test_a_download_prunes_only_if_it_fails_and_nobody_prunes_meanwhile(tmp_path):
     entry(tmp_path, "unused")
     with DiskCache(tmp_path, 1).adding():
         DiskCache(tmp_path, 1).prune()
         assert names(tmp_path / "buckets") == {"unused"}
+    assert names(tmp_path / "buckets") == {"unused"}
+    with pytest.raises(OSError, match="full"), DiskCache(tmp_path, 1).adding():
+        raise OSError("full")
     assert names(tmp_path / "buckets") == set()
+
+
+def test_a_download_that_the_user_has_put_there_is_never_pruned(tmp_path, monkeypatch):
+    spec = ModelSpec(model="maker/model", revision=FIRST)
+    folder = Weights().model(spec)
+    monkeypatch.setattr(disk_cache.constants, "HF_HUB_OFFLINE", True)
+    (pod := Weights(cache=DiskCache(tmp_path, 1))).model(spec)
+    pod.close()
+    DiskCache(tmp_path, 1).prune()
+    assert (folder / "model.safetensors").read_text() == FIRST
 
 
 def test_without_a_size_only_kernels_are_pruned(tmp_path, monkeypatch):

@@ -54,7 +54,7 @@ def folder_opener(own: Object) -> Object:
         "image": own["image"],
         "imagePullPolicy": own["imagePullPolicy"],
         "command": ["sh", "-c", f"chgrp {IMAGE_GROUP} {FOLDER} && chmod 2770 {FOLDER}"],
-        "resources": {"requests": {"cpu": "10m", "memory": "16Mi"}, "limits": {"cpu": "100m", "memory": "64Mi"}},
+        "resources": {side: {"cpu": "100m", "memory": "64Mi"} for side in ("requests", "limits")},  # to stay Guaranteed
         "volumeMounts": [{"name": VOLUME, "mountPath": FOLDER}],
         "securityContext": {
             "runAsUser": 0,

@@ -16,7 +16,7 @@ from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 
-from huggingface_hub import CacheNotFound, scan_cache_dir
+from huggingface_hub import CacheNotFound, constants, scan_cache_dir
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
@@ -50,24 +50,30 @@ class DiskCache(Collector):
 
     @contextlib.contextmanager
     def adding(self) -> Iterator[None]:
-        """Look entries up, hold them and write them within this. Nobody prunes meanwhile, and it prunes afterwards."""
+        """Look entries up, hold them and write them within this. Nobody prunes meanwhile.
+
+        A start prunes only once it holds all that it needs, or else after a failure, which may be a full disk.
+        """
         try:
             with contextlib.ExitStack() as locks:
                 self._share(locks, "lock")
                 yield
-        finally:
+        except Exception:
             self.prune()
+            raise
 
     def hold(self, locks: contextlib.ExitStack, kind: Kind, name: str) -> None:
         """Keep an entry, which need not exist yet, until `locks` is closed."""
-        self._share(locks, f"{kind}.{name}")
+        is_users_own = kind is Kind.HUB and constants.HF_HUB_OFFLINE  # unless a pod has downloaded it before
+        if self.folder and (not is_users_own or (_markers(self.folder) / f"{kind}.{name}").exists()):
+            self._share(locks, f"{kind}.{name}")
 
     def prune(self) -> None:
         """Remove the entries that were used longest ago, until the rest fit."""
         if self.folder is None:
             return
         try:
-            # If another process is adding, it prunes afterwards.
+            # If another process is adding, it prunes when it has started.
             with contextlib.suppress(BlockingIOError), _locked(_markers(self.folder) / "lock", alone=True):
                 self._prune(self.folder)
             self._used_bytes = self._measure(self.folder)

@@ -14,7 +14,6 @@ from truecast.api.completions import CompletionBody
 from truecast.api.fields.base import parse
 from truecast.generation.metrics import Metrics
 from truecast.generation.scheduler.scheduler import Reservation, Scheduler
-from truecast.protocol.errors import RequestError
 from truecast.server.loading import LoadedModel
 from truecast.server.preparation import Workers
 from truecast.spec.resource import ModelSpec
@@ -29,9 +28,10 @@ logger = logging.getLogger(__name__)
 async def warm_up(spec: ModelSpec, model: LoadedModel, workers: Workers) -> None:
     """It has its own metrics, grammar store and cache salt, and no trace. If it fails, the server still serves."""
     try:
-        await asyncio.create_task(_ask(spec, model, workers), context=contextvars.Context())
-    except RequestError as error:
-        logger.warning("the request that warms the server up has failed", extra={"cause": str(error)})
+        async with asyncio.timeout(spec.serving.engine_stall_seconds):
+            await asyncio.create_task(_ask(spec, model, workers), context=contextvars.Context())
+    except Exception as error:
+        logger.warning("the request that warms the server up has failed", extra={"cause": repr(error)})
 
 
 async def _ask(spec: ModelSpec, model: LoadedModel, workers: Workers) -> None:
