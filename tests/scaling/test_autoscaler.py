@@ -156,8 +156,8 @@ def test_only_the_exact_names_are_read():
 
 
 def test_every_pod_adds_its_load_but_only_expected_pods_must_answer():
-    assert total(SPEC, {"a": Reading(2, 0), "b": Reading(3, 0)}, {}, {"a"}) == Load(5)
-    assert total(SPEC, {"a": Reading(2, 0)}, {}, {"a", "b"}) == Load(2, complete=False)
+    assert total(SPEC, {"a": Reading(2, 0), "b": Reading(3, 0)}, {}, {"a"}) == Load(5, unweighted=5)
+    assert total(SPEC, {"a": Reading(2, 0)}, {}, {"a", "b"}) == Load(2, complete=False, unweighted=2)
 
 
 def test_work_is_a_change_since_the_same_pods_last_reading():

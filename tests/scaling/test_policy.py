@@ -6,18 +6,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from truecast.spec.autoscaling import Autoscaling
-from truecast_operator.scaling.policy import SUSTAIN_SECONDS, Fleet, History, Load, decide
+from truecast_operator.scaling.autoscaler import total
+from truecast_operator.scaling.policy import CAPACITY_SECONDS, SUSTAIN_SECONDS, Fleet, History, Load, Reading, decide
 
 DELAY = 60
 
 
 def simulate(loads, replicas=1, start_seconds=0, **spec):
-    """Returns the replica count after each second. Each load is a number of requests or a Load."""
+    """Returns the replica count after each second. Each load is a number of requests, a Load or a function."""
     fields = {"minReplicas": 0, "maxReplicas": 8, "targetConcurrency": 10, "scaleDownDelaySeconds": DELAY}
     autoscaling, past = Autoscaling.model_validate(fields | spec), History()
     ready_at, history = [0] * replicas, []
     for now, load in enumerate(loads):
         fleet = Fleet(len(ready_at), sum(time <= now for time in ready_at))
+        load = load(autoscaling, fleet) if callable(load) else load
         replicas, past = decide(autoscaling, fleet, load if isinstance(load, Load) else Load(load), past, now)
         ready_at = (ready_at + [now + start_seconds] * replicas)[:replicas]
         history.append(replicas)
@@ -62,6 +64,28 @@ def test_a_request_between_two_readings_restarts_the_delay():
 @pytest.mark.parametrize("loads", [[19, 20, 21, 22] * 200, ([22] * 100 + [19] * 100) * 4])
 def test_a_load_that_hovers_at_a_multiple_of_the_target_does_not_flap(loads):
     assert steps(simulate(loads, replicas=2)) == [2]
+
+
+def clients(count, per_pod=4):
+    """The requests that a pod has beyond `per_pod` wait."""
+
+    def load(spec, fleet):
+        share = count / max(fleet.ready, 1)
+        reading = Reading(share, 0, waiting={spec.target_wait_seconds: max(share - per_pod, 0)})
+        return total(spec, dict.fromkeys(map(str, range(fleet.ready)), reading), {}, ())
+
+    return load
+
+
+def test_the_pods_that_ended_the_waits_stay_until_the_load_falls():
+    history = simulate([clients(12)] * 3000 + [clients(8)] * 100 + [clients(0)] * 100, start_seconds=180)
+    assert steps(history[:3000]) == [1, 2, 3]
+    assert steps(history[3000:]) == [3, 2, 0]
+
+
+def test_what_the_waits_showed_starts_no_pod_and_is_forgotten():
+    history = simulate([clients(12)] * 10 + [clients(20, per_pod=20)] * int(CAPACITY_SECONDS + DELAY))
+    assert steps(history) == [1, 2, 3, 2]
 
 
 def test_bursts_within_the_delay_do_not_flap():

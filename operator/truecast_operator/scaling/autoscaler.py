@@ -68,6 +68,8 @@ def total(
         requests=sum(weighted_requests(spec, reading) for reading in readings.values()),
         recent_work=any(reading.work != earlier.get(pod, reading).work for pod, reading in readings.items()),
         complete=all(pod in readings for pod in expected),
+        unweighted=sum(reading.requests for reading in readings.values()),
+        waiting=sum(reading.waiting.get(spec.target_wait_seconds, 0) for reading in readings.values()),
     )
 
 

@@ -12,6 +12,8 @@ SUSTAIN_SECONDS = 2.0
 # The load may exceed the target by this fraction. Otherwise a load near a multiple of the target would make the replica
 # count flap.
 TOLERANCE = 0.1
+# Prompts may have become shorter, and only stopping a pod shows that.
+CAPACITY_SECONDS = 3600.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +54,10 @@ class Load:
     complete: bool = True
     """Whether every pod that should have answered did. If not, the true load may be higher."""
 
+    unweighted: float = 0
+    waiting: float = 0
+    """How many of the unweighted requests have waited longer than the target."""
+
 
 @dataclass(frozen=True, slots=True)
 class Fleet:
@@ -62,12 +68,22 @@ class Fleet:
 
 
 @dataclass(frozen=True, slots=True)
+class Capacity:
+    """How many requests a pod served while others waited. Once there are enough pods, no reading shows that."""
+
+    requests: float
+    time: float
+
+
+@dataclass(frozen=True, slots=True)
 class History:
     last_needed: Mapping[int, float] = field(default_factory=dict)
     """Maps a replica count to the time at which it was last needed."""
 
     undersized_since: float | None = None
     """The time since which there have been too few replicas."""
+
+    capacity: Capacity | None = None
 
 
 def decide(spec: Autoscaling, fleet: Fleet, load: Load, history: History, now: float) -> tuple[int, History]:
@@ -79,12 +95,18 @@ def decide(spec: Autoscaling, fleet: Fleet, load: Load, history: History, now: f
         if fleet.replicas and now - undersized_since < SUSTAIN_SECONDS:
             needed = fleet.replicas
 
+    capacity = history.capacity
+    if needed > fleet.replicas and fleet.ready and load.waiting and load.complete:
+        capacity = Capacity(max((load.unweighted - load.waiting) / fleet.ready, 1), now)
+    if capacity and spec.target_wait_seconds and now - capacity.time < CAPACITY_SECONDS:
+        needed = max(needed, min(math.ceil(load.unweighted / capacity.requests), fleet.replicas))
+
     # With no history, as after a change of leader, the scale-down delay starts now.
     past = history.last_needed or {fleet.replicas: now}
     last_needed = {count: time for count, time in past.items() if now - time < spec.scale_down_delay_seconds}
     last_needed[needed] = now
     replicas = max(needed, min(fleet.replicas, max(last_needed)))
-    return spec.clamp(replicas), History(last_needed, undersized_since)
+    return spec.clamp(replicas), History(last_needed, undersized_since, capacity)
 
 
 def _needed(spec: Autoscaling, fleet: Fleet, load: Load) -> int:
