@@ -43,7 +43,7 @@ IGNORED_SPECS = [
     ("trustRemoteCode", {"engine": "LlamaCpp", "trustRemoteCode": True}),
     ("allowedHosts", {"engine": "VLLM", "serving": {"images": {"maxCount": 0, "allowedHosts": ["example.com"]}}}),
     ("memoryPercent", {"engine": "VLLM", "gpus": 0, "tuning": {"kvCache": {"memoryPercent": 50}}}),
-    *((f"on the engine {each}", OFFLOAD | {"engine": each}) for each in ("SGLang", "LlamaCpp", "Transformers")),
+    *((f"on the engine {each}", OFFLOAD | {"engine": each}) for each in ("LlamaCpp", "Transformers")),
     ("offloadSize", OFFLOAD | {"engine": "VLLM", "gpus": 0}),
     ("offloadSize", {"tuning": {"kvCache": {"offloadSize": "1Gi", "reusePrefixes": False}}}),
     ("would not use", resources("requests", {SLICE: 2})),
@@ -74,6 +74,7 @@ IGNORED_SPECS = [
 EFFECTIVE = [
     OFFLOAD,
     OFFLOAD | {"engine": "VLLM"},
+    OFFLOAD | {"engine": "SGLang"},
     *({"model": each} for each in ("gpt2", "./a/b/c", "~/a/b")),
     {"model": "hf://a/b", "revision": "v1"} | TOKEN,
     {"model": "s3://a/b"} | CACHE,

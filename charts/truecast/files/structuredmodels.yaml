@@ -259,10 +259,6 @@ spec:
                 > 0 || !(self.serving.images.maxCount in [0, 8]))) || oldSelf.hasValue() && (oldSelf.value().engine == 'SGLang'
                 && (has(oldSelf.value().serving.images.allowedHosts) && size(oldSelf.value().serving.images.allowedHosts)
                 > 0 || !(oldSelf.value().serving.images.maxCount in [0, 8])))"
-            - message: tuning.kvCache.offloadSize has no effect on the engine SGLang
-              optionalOldSelf: true
-              rule: "!(self.engine == 'SGLang' && (has(self.tuning.kvCache.offloadSize))) || oldSelf.hasValue() && (oldSelf.value().engine
-                == 'SGLang' && (has(oldSelf.value().tuning.kvCache.offloadSize)))"
             - message: tuning.speculation with Grammar has no effect on the engine SGLang
               optionalOldSelf: true
               rule: "!(self.engine == 'SGLang' && (has(self.tuning.speculation) && self.tuning.speculation.method == 'Grammar'))
@@ -754,8 +750,8 @@ spec:
                         default: true
                       offloadSize:
                         description: The host memory, such as 64Gi, in which each pod keeps cached prefixes that no
-                          longer fit on its GPUs. It is added to the pod's default request for memory. Only VLLM and
-                          TensorRTLLM have this, and only with GPUs.
+                          longer fit on its GPUs. It is added to the pod's default request for memory. It needs GPUs,
+                          and VLLM, SGLang or TensorRTLLM.
                         maxLength: 8
                         pattern: ^[1-9][0-9]*[MGT]i$
                         type: string

@@ -150,7 +150,6 @@ _SGLANG = EngineProfile(
     has_run="A real model on a CPU, with stand-ins for its GPU packages",
     ignored_fields=(
         "serving.images",
-        "tuning.kvCache.offloadSize",
         "tuning.speculation with Grammar",
         "tuning.speculation with NGram",
     ),
@@ -158,6 +157,7 @@ _SGLANG = EngineProfile(
     kv_percent_is_of_whole_gpu=True,
     usual_memory_percent=85,
     options=OptionRules(
+        offloading=("enable_hierarchical_cache", "hicache_size", "hicache_ratio"),
         reserved={
             _UNDERMINES: (
                 "grammar_backend constrained_json_* enable_strict_thinking is_embedding dllm_* *watermark watermark_* "

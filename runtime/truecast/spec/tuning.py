@@ -40,7 +40,7 @@ class KvCache(SpecPart):
 
     offload_size: Size | None = None
     """The host memory, such as 64Gi, in which each pod keeps cached prefixes that no longer fit on its GPUs. It is
-    added to the pod's default request for memory. Only VLLM and TensorRTLLM have this, and only with GPUs."""
+    added to the pod's default request for memory. It needs GPUs, and VLLM, SGLang or TensorRTLLM."""
 
     @property
     def offload_bytes(self) -> int:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from truecast.engines.interface import EngineConfig, Sampling
+from truecast.engines.interface import EngineConfig, EngineError, Sampling
 from truecast.engines.sglang import options
 from truecast.engines.sglang.checks import check_release
 from truecast.profiles.table import PROFILES, EngineName
@@ -81,3 +81,10 @@ def test_a_top_p_of_zero_keeps_only_the_likeliest_token():
 
 def test_the_doctor_warns_of_another_release():
     assert [check_release(each).verdict for each in ("1.0.1", "1.1.0")] == ["ok", "warn"]
+
+
+def test_the_gpus_share_the_memory_for_offloading_in_whole_gigabytes():
+    arguments = options.server_arguments(config(2, kvCache={"offloadSize": "64Gi"}))
+    assert (arguments["enable_hierarchical_cache"], arguments["hicache_size"]) == (True, 34)
+    with pytest.raises(EngineError, match="1Gi or more for each GPU"):
+        options.server_arguments(config(2, kvCache={"offloadSize": "1Gi"}))

@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from truecast.engines.interface import EngineConfig, Sampling
+from truecast.engines.interface import EngineConfig, EngineError, Sampling
 from truecast.spec.tuning import CPU_BATCH_SIZE, KvCacheType, Speculation, SpeculationMethod
 
 CPU_KV_CACHE_TOKENS = 16384
@@ -60,6 +60,10 @@ def server_arguments(config: EngineConfig) -> dict[str, Any]:
     }
     if percent := tuning.kv_cache.memory_percent:
         arguments["mem_fraction_static"] = percent / 100
+    if size := tuning.kv_cache.offload_bytes:
+        if not (gigabytes := size // config.gpus // 10**9):  # with 0, it would take twice the GPU's cache
+            raise EngineError("tuning.kvCache.offloadSize is too small: SGLang needs 1Gi or more for each GPU")
+        arguments |= {"enable_hierarchical_cache": True, "hicache_size": gigabytes}  # each rank allocates that much
     if lora := config.lora:  # the base model takes one of the places
         arguments |= {"enable_lora": True, "max_lora_rank": lora.max_rank, "max_device_loras": lora.max_per_batch + 1}
     if speculation := speculation_of(config):
