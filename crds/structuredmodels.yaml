@@ -113,8 +113,8 @@ spec:
               rule: "!self.model.matches('^(oci://)') || self.model.matches('^(oci://[-A-Za-z0-9.]+(:[0-9]+)?(/[a-z0-9]+([-._]+[a-z0-9]+)*)+(:[A-Za-z0-9_][-A-Za-z0-9_.]*)?(@[a-z0-9]+:[0-9a-f]+)?/?)$')"
             - message: write a model's location with no '..' in the path
               rule: "!self.model.matches('^((hf://|pvc://|s3://|gs://|oci://)(.*/)?[.][.](/|$))') || self.model.matches('^()$')"
-            - message: TensorRTLLM needs at least one GPU; for a MIG slice or a shared GPU, leave gpus out and set
-                gpuResource
+            - message: TensorRTLLM needs at least one GPU; for a CPU, choose another engine; for a MIG slice or a shared
+                GPU, leave gpus out and set gpuResource
               rule: self.engine != 'TensorRTLLM' || !has(self.gpus) || self.gpus > 0
             - message: TensorRTLLM cannot run one replica on several nodes
               rule: self.engine != 'TensorRTLLM' || self.nodes == 1
@@ -169,7 +169,8 @@ spec:
             - message: the shared endpoint serves plain HTTP to the whole cluster, so sharedEndpoint cannot be combined
                 with access.tlsSecretName or access.allowFrom
               rule: '!self.sharedEndpoint || !has(self.access.tlsSecretName) && !has(self.access.allowFrom)'
-            - message: 'model is no Hugging Face id: put a scheme such as s3:// or oci:// before it, or / or ./ before a folder'
+            - message: 'model is no Hugging Face id: put a scheme such as s3:// or oci:// before it, or / or ./ before a folder,
+                or choose a GGUF file with modelFile'
               optionalOldSelf: true
               rule: "!(!self.model.matches('^((hf|pvc|s3|gs|oci)://.*|[/.~].*|[-A-Za-z0-9_.]+(/[-A-Za-z0-9_.]+)?(/.+[.]gguf)?)$'))
                 || oldSelf.hasValue() && (oldSelf.value().model == self.model)"

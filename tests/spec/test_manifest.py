@@ -79,6 +79,10 @@ def test_a_config_map_in_the_same_file_is_followed(saved):
         (f"{HEAD}---\n{HEAD.replace('StructuredModel', 'Structuredmodel')}", "kind: .*StructuredModel"),
         ('{\n  // a comment\n  "kind": "a"}', "line 2, column 3: JSON has no comments"),
         ("{'kind': None}", "line 1, column 2: JSON needs double quotes"),
+        (HEAD + "  engine: LlamaCpp\n  tuning: {engineOptions: {type_k: q8}}", "type_k: Input should be 'f32'"),
+        (HEAD + "  engine: LlamaCpp\n  tuning: {engineOptions: {ngl: 9}}", "the engine takes n_ctx, n_gpu_layers"),
+        (HEAD + "  modelFile: m.gguf", "only for the engine LlamaCpp"),
+        (HEAD + "  engine: LlamaCpp\n  modelFile: ../m.gguf", "write the name of a .gguf file"),
         (HEAD + "  gpus: 0", "needs at least one GPU"),
         (HEAD + "  gpuResource: mig-3g.40gb", "write gpuResource with its domain"),
         (

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
 
+from pydantic import BaseModel, ValidationError
+
 
 @dataclass(frozen=True, slots=True)
 class PodRequirements:
@@ -37,8 +39,8 @@ class OptionRules:
     objects: tuple[str, ...] = ()
     """Options that must be objects, because Truecast sets some of their members."""
 
-    only: tuple[str, ...] = ()
-    """If set, every other option is refused."""
+    only: type[BaseModel] | None = None
+    """If set, the options must be valid fields of this."""
 
     offloading: tuple[str, ...] = ()
     """Options that are refused beside tuning.kvCache.offloadSize, which sets them."""
@@ -53,8 +55,8 @@ class OptionRules:
                 raise ValueError(
                     f"engineOptions.{name} cannot be set: {self._reason(argument) or f'write it as {argument}'}"
                 )
-            if self.only and name not in self.only:
-                cause = self._reason(name) or f"the engine takes {', '.join(self.only)}"
+            if self.only and name not in self.only.model_fields:
+                cause = self._reason(name) or f"the engine takes {', '.join(self.only.model_fields)}"
                 raise ValueError(f"engineOptions.{name} cannot be set: {cause}")
             if name in self.objects and not isinstance(value, dict):
                 raise ValueError(f"engineOptions.{name} must be an object")
@@ -64,6 +66,12 @@ class OptionRules:
                     raise ValueError(f"engineOptions.{path} cannot be set: {reason}")
                 if offloads and path in self.offloading:
                     raise ValueError(f"engineOptions.{path} cannot be set beside kvCache.offloadSize")
+        try:
+            if self.only:
+                self.only.model_validate(dict(options))
+        except ValidationError as error:
+            problems = (f"engineOptions.{each['loc'][0]}: {each['msg']}" for each in error.errors())
+            raise ValueError("; ".join(problems)) from None
 
     def _reason(self, path: str) -> str | None:
         pairs = ((name, reason) for reason, names in self.reserved.items() for name in names.split())

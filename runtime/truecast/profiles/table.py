@@ -2,6 +2,7 @@
 
 from enum import StrEnum
 
+from truecast.profiles import llama_cpp
 from truecast.profiles.profile import EngineProfile, OptionRules, PodRequirements
 
 
@@ -232,7 +233,7 @@ _LLAMA_CPP = EngineProfile(
         "tuning.speculation with NGram, MTP or Eagle3",
     ),
     options=OptionRules(
-        only=("n_ctx", "n_gpu_layers", "n_threads", "n_ubatch", "flash_attn", "type_k", "type_v", "moe_cache_size"),
+        only=llama_cpp.Options,
         reserved={
             "set tuning.maxBatchSize": "n_seq_max n_parallel parallel",
             "set tuning.contextLength": "ctx_size",

@@ -61,7 +61,7 @@ def _weights() -> Iterator[Ignored]:
     yield Ignored(
         f"!self.model.matches('^({KNOWN_FORM})$')",
         lambda spec: not re.fullmatch(KNOWN_FORM, spec.model),
-        f"model {advice}",
+        f"model {advice}, or choose a GGUF file with modelFile",
         was_stored=f"{_STORED}.model == self.model",
     )
     yield Ignored(

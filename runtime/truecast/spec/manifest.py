@@ -10,6 +10,7 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
+from truecast.gguf.files import is_gguf
 from truecast.spec.declarations import Declaration
 from truecast.spec.documents import DocumentError, look_alike_hint, parse_documents, read_text
 from truecast.spec.ignored import ignored_settings
@@ -29,6 +30,8 @@ _CONTAINER_SECURITY = {"allowPrivilegeEscalation", "capabilities", "privileged",
 
 def load_manifest(path: Path) -> StructuredModel:
     """Return the file's only StructuredModel. Documents of other Kubernetes kinds are ignored."""
+    if is_gguf(path.name):
+        raise DocumentError(f"{path} is a model and not a manifest: name it in spec.model, with `engine: LlamaCpp`")
     return _only_model(path, _read_documents(path))
 
 

@@ -33,7 +33,7 @@ def _engine_rules(engine: EngineName) -> Iterator[Rule]:
         )
 
     if profile.on_cpu is None:
-        hint = "for a MIG slice or a shared GPU, leave gpus out and set gpuResource"
+        hint = "for a CPU, choose another engine; for a MIG slice or a shared GPU, leave gpus out and set gpuResource"
         yield rule("!has(self.gpus) || self.gpus > 0", lambda spec: spec.gpu_count, f"needs at least one GPU; {hint}")
     if profile.on_gpus is None:
         yield rule(

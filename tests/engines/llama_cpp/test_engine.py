@@ -15,10 +15,10 @@ from truecast.engines.interface import EngineConfig, EngineError, EngineRequest,
 from truecast.engines.llama_cpp import library
 from truecast.engines.llama_cpp.engine import LlamaCppEngine
 from truecast.engines.llama_cpp.kv_cache import used_cells
-from truecast.engines.llama_cpp.options import Options, choose_sizes
+from truecast.engines.llama_cpp.options import choose_sizes
 from truecast.engines.llama_cpp.runner import LlamaCppRunner
 from truecast.gguf.header import Header
-from truecast.profiles.table import PROFILES, EngineName
+from truecast.profiles.llama_cpp import Options
 from truecast.spec.tuning import Tuning
 
 EXACT = {"type_k": "f32", "type_v": "f32", "flash_attn": False}
@@ -204,17 +204,12 @@ async def test_a_split_model_loads_from_its_first_part(tiny, tmp_path):
         ({"options": {"n_gpu_layers": 3}}, "n_gpu_layers has no effect"),
         ({"options": {"moe_cache_size": 1}}, "moe_cache_size has an effect only"),
         ({"options": {"n_ctx": 256}}, "at least tuning.contextLength"),
-        ({"options": {"type_k": "q9"}}, "engineOptions.type_k: Input should be 'f32'"),
         ({"options": {"type_v": "q8_0"}}, "cannot make a KV cache .* requires flash_attn"),
     ],
 )
 def test_a_setting_that_cannot_work_is_refused_by_name(tiny, settings, cause):
     with pytest.raises(EngineError, match=cause):
         LlamaCppEngine(config(tiny().file, **settings))
-
-
-def test_the_profile_admits_the_options_that_the_engine_reads():
-    assert set(PROFILES[EngineName.LLAMA_CPP].options.only) == set(Options.model_fields)
 
 
 @pytest.mark.parametrize(

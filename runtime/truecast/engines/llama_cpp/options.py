@@ -1,19 +1,15 @@
 """How spec.tuning maps onto llama.cpp."""
 
-from typing import Any, Literal, NamedTuple
-
-from pydantic import BaseModel, NonNegativeInt, PositiveInt, ValidationError
+from typing import NamedTuple
 
 from truecast.engines.batching.prefix_cache import KEPT_CACHES
 from truecast.engines.interface import EngineError
 from truecast.gguf.header import Header
+from truecast.profiles.llama_cpp import CPU_CACHE_BYTES, CacheType, Options
 from truecast.spec.tuning import CPU_BATCH_SIZE, USUAL_MEMORY_PERCENT, Tuning
 
 MAX_SEQUENCES = 256
 """The library's own limit."""
-
-CPU_CACHE_BYTES = 1 << 30
-"""The library fills all of its cache at the start, so a default for the longest contexts would exhaust a laptop."""
 
 COMPUTE_BYTES = 1 << 30
 """What is left free on each GPU for a forward pass."""
@@ -21,8 +17,6 @@ COMPUTE_BYTES = 1 << 30
 LEAST_CONTEXT_LENGTH = 2048
 RECURRENT_BATCH_SIZE = 8
 """Each sequence of a recurrent model has a state of many megabytes, whether it is in use or not."""
-
-CacheType = Literal["f32", "f16", "bf16", "q8_0", "q4_0"]
 
 
 class _GgmlType(NamedTuple):
@@ -39,28 +33,10 @@ CACHE_TYPES: dict[CacheType, _GgmlType] = {
 }
 
 
-class Options(BaseModel, extra="forbid", strict=True):
-    """tuning.engineOptions, under the names of the C API."""
-
-    n_ctx: PositiveInt | None = None
-    n_gpu_layers: int = -1
-    n_threads: PositiveInt | None = None
-    n_ubatch: PositiveInt = 512
-    flash_attn: bool | None = None
-    type_k: CacheType = "f16"
-    type_v: CacheType = "f16"
-    moe_cache_size: NonNegativeInt = 0
-
-
 def read_options(tuning: Tuning, gpus: int) -> Options:
     """Raises EngineError."""
-    given: dict[str, Any] = tuning.engine_options
-    try:
-        options = Options.model_validate(given)
-    except ValidationError as error:
-        problems = (f"engineOptions.{each['loc'][0]}: {each['msg']}" for each in error.errors())
-        raise EngineError("; ".join(problems)) from None
-    if "n_gpu_layers" in given and not gpus:
+    options = Options.model_validate(tuning.engine_options)
+    if "n_gpu_layers" in tuning.engine_options and not gpus:
         raise EngineError("engineOptions.n_gpu_layers has no effect without a GPU")
     if options.moe_cache_size and not (gpus and tuning.experts_on_cpu):
         raise EngineError("engineOptions.moe_cache_size has an effect only with a GPU and tuning.expertsOnCpu")

@@ -15,9 +15,10 @@ from truecast.engines.batching.runner import CacheFullError, Chunk, Limits, Mode
 from truecast.engines.interface import EngineConfig, EngineError
 from truecast.engines.llama_cpp import library
 from truecast.engines.llama_cpp.kv_cache import Memory, SequenceCache, used_cells
-from truecast.engines.llama_cpp.options import CACHE_TYPES, Options, Sizes, choose_sizes, read_options
+from truecast.engines.llama_cpp.options import CACHE_TYPES, Sizes, choose_sizes, read_options
 from truecast.engines.llama_cpp.tokenizer import checked_header
 from truecast.gguf.header import EXPERTS
+from truecast.profiles.llama_cpp import Options
 
 _CACHE_FULL, _BATCH_FULL = 1, -1
 _NEVER = -1e4

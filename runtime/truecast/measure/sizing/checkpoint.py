@@ -1,6 +1,7 @@
 """Reading a model's shape and size without fetching its weights."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
 
@@ -20,6 +21,8 @@ _INDEX, _WEIGHTS = "model.safetensors.index.json", "model.safetensors"
 _REMEDY = f"with --checkpoint, name a folder that has its {_CONFIG}, and its weights or their {_INDEX}"
 _GGUF_REMEDY = "with --checkpoint, name a folder that has the GGUF file"
 
+_Open = Callable[[], IO[bytes]]
+
 
 class _Folder:
     def __init__(self, path: Path) -> None:
@@ -32,8 +35,8 @@ class _Folder:
         path = self.file(name)
         return path.stat().st_size if path else None
 
-    def gguf_files(self, wanted: str | None) -> Iterator[IO[bytes]]:
-        return (path.open("rb") for path in local_files(self._path, wanted))
+    def gguf_files(self, wanted: str | None) -> dict[str, _Open]:
+        return {path.name: functools.partial(_open, path) for path in local_files(self._path, wanted)}
 
 
 class _Repository:
@@ -55,11 +58,13 @@ class _Repository:
         except errors.EntryNotFoundError:
             return None
 
-    def gguf_files(self, wanted: str | None) -> Iterator[IO[bytes]]:
+    def gguf_files(self, wanted: str | None) -> dict[str, _Open]:
         """Only what is read of them is fetched."""
         listed = hub.model_info(self._model, revision=self._revision).siblings or ()
-        for name in choose_files((file.rfilename for file in listed), wanted):
-            yield hub.HfFileSystem().open(f"{self._model}/{name}", revision=self._revision)
+        return {
+            name: functools.partial(hub.HfFileSystem().open, f"{self._model}/{name}", revision=self._revision)
+            for name in choose_files((file.rfilename for file in listed), wanted)
+        }
 
 
 def read_shape(spec: ModelSpec, folder: Path | None) -> ModelShape:
@@ -99,12 +104,19 @@ def _read(source: _Folder | _Repository) -> ModelShape:
     return shape_of(config, _document(source.file(_QUANTISATION)), weight_bytes)
 
 
-def _read_gguf(files: Iterator[IO[bytes]], spec: ModelSpec) -> ModelShape:
+def _read_gguf(files: dict[str, _Open], spec: ModelSpec) -> ModelShape:
     parts = []
-    for file in files:
-        with file:
-            parts.append(read_header(file))
+    for name, open_file in files.items():
+        try:
+            with open_file() as file:
+                parts.append(read_header(file))
+        except GgufError as error:
+            raise DocumentError(f"{name} {error}") from None
     return gguf_shape(parts, experts_on_cpu=bool(spec.tuning.experts_on_cpu and spec.gpu_count))
+
+
+def _open(path: Path) -> IO[bytes]:
+    return path.open("rb")
 
 
 def _document(path: Path | None) -> dict[str, Any]:

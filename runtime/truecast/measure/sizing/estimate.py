@@ -10,6 +10,7 @@ from truecast.measure.sizing.fleet import Demand, fleet
 from truecast.measure.sizing.memory import fit, gibibytes, slice_size
 from truecast.measure.sizing.result import SizeResult
 from truecast.measure.sizing.shape import ModelShape
+from truecast.profiles.llama_cpp import CPU_CACHE_BYTES
 from truecast.spec.resource import ModelSpec, StructuredModel
 
 
@@ -52,7 +53,13 @@ def estimate(
 
 
 def _spec_warnings(spec: ModelSpec, hardware: Hardware | None, needed: int) -> Iterator[str]:
-    if not spec.gpu_count:
+    if hardware and spec.profile.reads_gguf and not spec.gpu_count:
+        yield (
+            "The manifest uses no GPU, so read the figures as those of the pod's memory. The cache above is what would "
+            f"fit. The server takes at most {gibibytes(CPU_CACHE_BYTES)} for it, unless tuning.contextLength or "
+            "engineOptions.n_ctx asks for more."
+        )
+    elif not spec.gpu_count:
         yield "The manifest uses no GPU. A replica is priced as one GPU, and its speed says nothing about a GPU's."
     if spec.gpu_resource_name.endswith(".shared"):
         yield "Other pods use this GPU's memory too. " + (

@@ -8,6 +8,7 @@ from truecast.measure.load.result import BenchResult
 from truecast.measure.report.parts import figure
 from truecast.measure.sizing.result import Memory, Step
 from truecast.measure.sizing.shape import ModelShape
+from truecast.profiles.llama_cpp import CPU_CACHE_BYTES
 from truecast.spec.pod import GPU_PART, MIG_SLICE
 from truecast.spec.resource import ModelSpec
 from truecast.spec.tuning import KvCacheType
@@ -65,7 +66,8 @@ def fit(spec: ModelSpec, shape: ModelShape, gpu: str, overhead_gib: float, bench
     cache_tokens = cache_bytes // max(token_bytes, 1)  # a recurrent model has none
     context_tokens = spec.tuning.context_length or shape.context_length
     if spec.profile.reads_gguf and context_tokens and not spec.tuning.context_length:
-        context_tokens = min(context_tokens, cache_tokens)
+        default_tokens = cache_tokens if spec.gpu_count else CPU_CACHE_BYTES // max(token_bytes, 1)
+        context_tokens = min(context_tokens, cache_tokens, default_tokens)
     load_tokens, load_steps = _load_tokens(bench)
     problems = tuple(_problems(spec, shape, cache_tokens, context_tokens, load_tokens))
     steps = (
