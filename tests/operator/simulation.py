@@ -51,6 +51,7 @@ class SimulatedPod:
     """pending, unschedulable, unmounted, loading, crashed, held or ready."""
 
     is_stopping: bool = False
+    exited: str | None = None
     weights: str | None = None
     result: AcceptanceResult | None = None
     requests: int = 0
@@ -90,6 +91,8 @@ class SimulatedPod:
             "unmounted": {"state": {"waiting": {"reason": "ContainerCreating"}}},
             **dict.fromkeys(("loading", "held", "ready"), running),
         }.get(self.stage, {})
+        if self.exited:
+            container |= {"lastState": {"terminated": ended | {"finishedAt": self.exited}}}
         statuses = [{"name": "model", "restartCount": 0, **container}]
         status = {"podIP": self.name, "conditions": conditions, "containerStatuses": statuses}
         return {"metadata": metadata, "spec": self.template["spec"] | {"nodeName": "node"}, "status": status}
@@ -212,6 +215,9 @@ class Simulation:
         self.before_stop(pod)
         pod.is_stopping = True
 
+    def crash(self, pod):
+        pod.stage, pod.exited = "crashed", self.time.strftime(TIME_FORMAT)
+
     def evict(self, pod):
         self.pods.remove(pod)
         self._start(pod.owner, pod.template)
@@ -282,6 +288,9 @@ class Simulation:
         return f'truecast_requests_total{{outcome="success"}} {self._pod(address).requests}.0\n'.encode()
 
     # The schema checker, for which every schema is valid.
+
+    def forget(self, _):
+        pass
 
     def statuses(self, _, schemas, *__):
         return tuple(SchemaStatus(name=each.name, state="Exact") for each in schemas)

@@ -11,13 +11,14 @@ from tests.operator.test_rollout_rules import ACCEPTANCE, schemas
 from truecast_operator.children import keys
 from truecast_operator.kube.kinds import Key
 from truecast_operator.names import ABORT_ANNOTATION, PROMOTE_ANNOTATION, SKIP_UPGRADE_ANNOTATION, UPGRADE_ANNOTATION
-from truecast_operator.rollout.upgrade import FAULT_PATIENCE, ROOM_PATIENCE
+from truecast_operator.rollout.upgrade import FAULT_PATIENCE, ROOM_PATIENCE, WATCH_TIME
 from truecast_operator.rollout.waves import Standing, Waves
 
 pytestmark = pytest.mark.slow
 
 TESTED = ACCEPTANCE | {"schemas": schemas("a")}
 OLD, NEW = "tensorrt:1", "tensorrt:2"
+OTHER = Key("shop", "waiting")
 WAITING, UPGRADING, FAILED, DONE = map(Standing, ("UpgradeWaiting", "Upgrading", "UpgradeFailed", "UpToDate"))
 
 
@@ -145,6 +146,116 @@ async def test_a_later_pod_that_cannot_start_stops_the_others_for_as_long_as_tha
     assert (await state(world, 1))[0] == "UpgradeFailed"
     world.gpus = 3
     assert await state(world) == ("UpToDate", "RolledOut", {NEW})
+
+
+def install_before_another(world):
+    install(world, others=[OTHER])
+    world.waves.report(OTHER, WAITING)
+
+
+async def standing(world, rounds=4):
+    """Returns the model's reason, and whether the next model may begin."""
+    await world.settle(rounds)
+    return world.reason("UpToDate"), world.waves.has_turn(OTHER)
+
+
+async def half_upgraded(started):
+    world = await started(replicas=2)
+    install_before_another(world)
+    await world.settle(until=lambda: [pod.image for pod in world.model_pods] == [OLD, NEW, NEW])
+    world.gpus, world.model_pods[-1].stage = 2, "pending"
+    assert await standing(world) == ("Upgrading", False)
+    return world
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda world: world.edit(paused=True),
+        lambda world: world.edit(suspend=True),
+        lambda world: world.edit(model="org/second"),
+        lambda world: world.resource["spec"].update(replicas=-1),
+    ],
+    ids=["paused", "suspended", "edited", "invalid"],
+)
+async def test_an_edit_of_a_half_upgraded_model_does_not_end_its_failure(started, edit):
+    world = await half_upgraded(started)
+    world.time += ROOM_PATIENCE
+    assert await standing(world) == ("UpgradeFailed", False)
+    edit(world)
+    assert await standing(world) == ("UpgradeFailed", False)
+
+
+async def test_a_half_upgraded_model_gives_up_its_turn_when_it_is_paused_or_left_out(started):
+    world = await half_upgraded(started)
+    world.edit(paused=True)
+    assert await standing(world) == ("UpgradeAvailable", True)
+    world.edit(paused=False)
+    world.time += ROOM_PATIENCE
+    assert await standing(world) == ("UpgradeFailed", False)
+    world.annotate(SKIP_UPGRADE_ANNOTATION, "true")
+    assert (await standing(world))[1]
+
+
+@pytest.mark.parametrize(
+    "remedy",
+    [lambda world: world.annotate(UPGRADE_ANNOTATION, "again"), lambda world: install(world, "tensorrt:3")],
+    ids=["by hand", "another image"],
+)
+async def test_a_crash_soon_after_the_upgrade_stops_the_others_until_somebody_acts(started, remedy):
+    world = await started()
+    install_before_another(world)
+    assert await standing(world, 12) == ("UpToDate", True)
+    world.crash(*world.serving)
+    assert await standing(world) == ("UpgradeFailed", False)
+    assert world.serving and "has crashed" in world.message("UpToDate")
+    world.time += WATCH_TIME
+    world.edit(gpus=2)
+    assert await standing(world, 8) == ("UpgradeFailed", False)
+    remedy(world)
+    assert (await state(world))[0] == "UpToDate"
+
+
+async def test_a_much_later_crash_is_not_the_upgrades(started):
+    world = await started()
+    install_before_another(world)
+    await world.settle(12)
+    world.time += WATCH_TIME
+    world.crash(*world.serving)
+    assert await standing(world) == ("UpToDate", True)
+
+
+async def test_an_idle_model_with_no_spare_gpu_withdraws_a_runtime_that_cannot_start(started):
+    world = await idle(await started(gpus=1, **FROM_ZERO))
+    install(world, "tensorrt:broken")
+    for _ in range(15):
+        await world.settle(1)
+        world.autoscale(0)
+        world.time += timedelta(seconds=8)
+    world.autoscale(1)
+    assert await state(world, 5) == ("UpgradeFailed", "RolledOut", {OLD})
+
+
+@pytest.mark.parametrize("is_idle", [False, True])
+async def test_a_short_fault_after_a_long_wait_for_a_gpu_is_no_failure(started, is_idle):
+    world = await started(access={"apiKeysSecretName": "keys"}, **FROM_ZERO)
+    world.gpus = int(not is_idle)
+    install(await idle(world) if is_idle else world)
+    await world.settle(5)
+    world.time += 5 * FAULT_PATIENCE
+    world.gpus, world.secrets = 2, set()
+    await world.settle(3)
+    assert (world.model_pods[-1].stage, world.reason("UpToDate")) == ("unmounted", "Upgrading")
+    world.secrets = {"keys"}
+    assert await state(world) == ("UpToDate", "RolledOut", {NEW})
+
+
+async def test_a_model_that_is_being_deleted_holds_up_no_other(started):
+    world = await started()
+    install_before_another(world)
+    world.resource["metadata"]["deletionTimestamp"] = "soon"
+    await world.reconcile()
+    assert world.waves.has_turn(OTHER)
 
 
 async def test_a_corrected_image_is_tried_without_being_asked(started):

@@ -31,7 +31,16 @@ from truecast_operator.children.shared_endpoint import shared_url
 from truecast_operator.children.volumes import needed_secrets
 from truecast_operator.kube import kinds
 from truecast_operator.kube.api import Api, ApiError
-from truecast_operator.kube.kinds import EVENT, STRUCTURED_MODEL, TIME_FORMAT, Key, Object, Reference, key_of
+from truecast_operator.kube.kinds import (
+    EVENT,
+    STRUCTURED_MODEL,
+    TIME_FORMAT,
+    Key,
+    Object,
+    Reference,
+    condition_of,
+    key_of,
+)
 from truecast_operator.names import SHARED_ENDPOINT
 from truecast_operator.reconcile.act import act, failure
 from truecast_operator.reconcile.desired import Desired, desired_state, operating_spec
@@ -57,7 +66,7 @@ from truecast_operator.schemas.selection import (
 )
 from truecast_operator.settings import Settings
 from truecast_operator.status.adapters import adapter_statuses
-from truecast_operator.status.facts import Observed, Outcome
+from truecast_operator.status.facts import UP_TO_DATE, Observed, Outcome
 from truecast_operator.status.faults import is_being_created
 from truecast_operator.status.findings import Finding, sentences
 from truecast_operator.status.gauges import ModelGauges
@@ -102,7 +111,8 @@ class Reconciler:
             self.follow(key, ())
             self.track(key, None)
             self.gauges.forget(key)
-            self.waves.report(key, None)
+            # A finalizer may keep it for long, and no turn is given while a model that exists has no standing.
+            self.waves.report(key, Standing(UP_TO_DATE.reason) if resource else None)
             self.shared_endpoints.leave(key)
             return endpoint_delay
 
@@ -121,6 +131,8 @@ class Reconciler:
             self.shared_endpoints.leave(key)
             names = tuple(schema.name for schema in served(observed))
             stopped = Outcome(served_schemas=names, schema_problem=invalid, pod_blocker=invalid, scaling_stopped=True)
+            if (before := condition_of(resource, "UpToDate")).get("reason") == UpgradeState.FAILED:
+                stopped = replace(stopped, upgrade=Finding(UpgradeState.FAILED, before["message"]))
             self.waves.report(key, Standing(stopped.upgrade.reason))
             await self._publish(observed, stopped)
             return None

@@ -56,6 +56,14 @@ class RuntimeChoice(StatusPart):
         return cls(imageKey=key, upgradeRequest=model.upgrade_request)
 
 
+class UpgradeEffect(StrEnum):
+    """What a failed upgrade has left behind."""
+
+    WITHDRAWN = "Withdrawn"
+    STUCK = "Stuck"
+    CRASHED = "Crashed"
+
+
 class FailedUpgrade(StatusPart):
     chart: str
     """The digest of the chart's images. With others, the upgrade is tried again."""
@@ -63,6 +71,8 @@ class FailedUpgrade(StatusPart):
     revision: str
     message: str
     in_canary: bool = False
+    effect: UpgradeEffect = UpgradeEffect.WITHDRAWN
+    upgrade_request: str | None = None
 
 
 class Revision(RevisionStatus):
@@ -83,7 +93,13 @@ class Revision(RevisionStatus):
     """None if the spec had changed before the revision was first recorded."""
 
     is_upgrade: bool = False
-    """Whether the fleet's upgrade has started it, until it has replaced all pods."""
+    """Whether the fleet's upgrade has started it, until its pods are no longer watched."""
+
+    upgraded_at: str | None = None
+    """When the upgrade had replaced all pods."""
+
+    faults_since: dict[str, str] | None = None
+    """When the upgrade first saw each fault that still lasts."""
 
     has_fixed_key_limits: bool = False
     """Whether its pods have shown that they take the limits of the API keys only from their template."""

@@ -249,6 +249,8 @@ class _Candidate:
         can_surge = self.model.wanted_replicas and self.model.spec.rollout_strategy is RolloutStrategy.SURGE_FIRST
         if observed.ready_pods or not can_surge or self.history.released_name in (None, self.revision.name):
             return None
+        if self.revision.is_upgrade:  # it is withdrawn instead, for which its pod must stay and show the fault
+            return None
         released = [pod for pod in self.old_pods if pod.revision == self.history.released_name]
         if before is Fallback.STARTING:
             return Fallback.FAILED if any(pod.cannot_start for pod in released) and not self._frees_gpus else before
