@@ -5,7 +5,7 @@ unexport PYTHONDONTWRITEBYTECODE
 BIN := .venv/bin
 # Only a small part of what is installed is ever imported, so compiling all of it is a waste.
 PIP := $(BIN)/pip install --no-compile --quiet --disable-pip-version-check --constraint constraints.txt
-BENCHMARKS ?= guarantee fidelity many_tools front_end hostile_requests cpu_engine grammar_race grammar_sharing grammar_stalls grammar_memory operator_scale autoscaling mixed_lengths new_pod waking router quotes flex batch_memory batch_documents
+BENCHMARKS ?= guarantee fidelity many_tools front_end hostile_requests cpu_engine grammar_race grammar_sharing grammar_stalls grammar_memory operator_scale reconcile_cost autoscaling mixed_lengths new_pod waking router quotes flex batch_memory batch_documents
 VLLM_BIN := .venv-vllm/bin
 VLLM_PIP := $(VLLM_BIN)/pip install --no-compile --quiet --disable-pip-version-check
 TEST_TOOLS := $(shell grep -iE '^(pytest|hypothesis|trustme)' constraints.txt)

@@ -35,12 +35,12 @@ from truecast_operator.names import SHARED_ENDPOINT
 
 SIZES = (50, 500)
 SAMPLES = 20
-SCHEMA_EDITS = 5
+SCHEMA_EDITS = JOINS = 5
 REST_SECONDS = 65  # longer than the operator's audit interval
 
 
 class Fleet:
-    """A set of models. Each has its own schema, a PodMonitor, a route at the shared endpoint, and a Pending pod."""
+    """A set of models. Each has its own schema, a PodMonitor, and a pod that cannot be scheduled."""
 
     def __init__(self, namespace: Namespace, client: Client) -> None:
         self.namespace, self.cluster, self.client = namespace, namespace.cluster, client
@@ -55,16 +55,9 @@ class Fleet:
     def add_model(self, name: str) -> None:
         properties = {name: {"type": "string", "pattern": "^[A-Z]{1,5}$"}, "shares": {"type": "integer", "minimum": 1}}
         schema = json.dumps({"type": "object", "properties": properties, "required": list(properties)})
-        spec = {"schemas": [{"name": "order", "jsonSchema": schema}], "sharedEndpoint": True}
-        self.create(STRUCTURED_MODEL, manifest(name, UNSCHEDULABLE | spec))
-
-    def proxies(self) -> set[str]:
-        return {pod["metadata"]["name"] for pod in self.namespace.find(POD, labelSelector=POD_SELECTOR)}
-
-    def is_routed(self, name: str) -> bool:
-        """The model has no ready pod, so a 503 shows that the shared endpoint knows it."""
-        url = f"{shared_url(self.namespace.name)}/models/{name}"
-        return bool(self.client.request("GET", url).status_code == HTTPStatus.SERVICE_UNAVAILABLE)
+        self.create(
+            STRUCTURED_MODEL, manifest(name, UNSCHEDULABLE | {"schemas": [{"name": "order", "jsonSchema": schema}]})
+        )
 
     def grow_to(self, size: int) -> None:
         for number in range(self.size, size):
@@ -72,7 +65,6 @@ class Fleet:
         self.size = size
         while not all(condition_of(each, "Ready").get("reason") == "Unschedulable" for each in self._models()):
             time.sleep(1)
-        self.namespace.kubectl("rollout", "status", f"deployment/{SHARED_ENDPOINT}")
         self.settle()
 
     def settle(self) -> None:
@@ -92,6 +84,22 @@ class Fleet:
         return list(self.namespace.find(STRUCTURED_MODEL))
 
 
+class SharedFleet(Fleet):
+    """Its models have no schema, and all use the namespace's shared endpoint."""
+
+    def add_model(self, name: str) -> None:
+        self.create(STRUCTURED_MODEL, manifest(name, UNSCHEDULABLE | {"sharedEndpoint": True}))
+
+    def proxies(self) -> set[str]:
+        self.namespace.kubectl("rollout", "status", f"deployment/{SHARED_ENDPOINT}")
+        return {pod["metadata"]["name"] for pod in self.namespace.find(POD, labelSelector=POD_SELECTOR)}
+
+    def is_routed(self, name: str) -> bool:
+        """The model has no ready pod, so a 503 shows that the shared endpoint knows it."""
+        url = f"{shared_url(self.namespace.name)}/models/{name}"
+        return bool(self.client.request("GET", url).status_code == HTTPStatus.SERVICE_UNAVAILABLE)
+
+
 def seconds_until(action: Callable[[], object], condition: Callable[[], object]) -> float:
     started = time.monotonic()
     action()
@@ -99,13 +107,11 @@ def seconds_until(action: Callable[[], object], condition: Callable[[], object])
     return time.monotonic() - started
 
 
-def one_more_model(fleet: Fleet, name: str) -> tuple[float, float]:
-    """Return the seconds until its Deployment exists, and until the shared endpoint routes it."""
+def one_more_model(fleet: Fleet, name: str) -> float:
     seconds = seconds_until(lambda: fleet.add_model(name), lambda: fleet.namespace.get(DEPLOYMENT, name))
-    routed = seconds + seconds_until(lambda: None, lambda: fleet.is_routed(name))
     fleet.settle()
     fleet.delete(STRUCTURED_MODEL, name)
-    return seconds, routed
+    return seconds
 
 
 def one_more_deployment(fleet: Fleet, name: str) -> float:
@@ -141,12 +147,8 @@ def measure(fleet: Fleet, size: int) -> dict[str, object]:
         "Applied all at once, until all have settled, per resource": f"{elapsed / added:.2f} s",
         "The operator's CPU for that, per resource": f"{cpu / added:.3f} s",
     }
-    proxies = fleet.proxies()
-    deployed, routed = zip(*(one_more_model(fleet, f"more-{size}-{n}") for n in range(SAMPLES)), strict=True)
-    figures["Pods of the shared endpoint that those replaced"] = len(proxies - fleet.proxies())
     timings = {
-        "One more resource, until its Deployment": list(deployed),
-        "The same, until the shared endpoint routes it": list(routed),
+        "One more resource, until its Deployment": [one_more_model(fleet, f"more-{size}-{n}") for n in range(SAMPLES)],
         "Baseline: one more Deployment, until its controller has acted": [
             one_more_deployment(fleet, f"plain-{size}-{n}") for n in range(SAMPLES)
         ],
@@ -168,6 +170,31 @@ def measure(fleet: Fleet, size: int) -> dict[str, object]:
     figures["Writes by the new leader"] = int(leader_write_count(cluster, client))
     cluster.system.kubectl("rollout", "status", "deployment/truecast-operator")
     return figures
+
+
+def measure_shared(fleet: SharedFleet, size: int) -> dict[str, object]:
+    def join(name: str) -> float:
+        return seconds_until(lambda: fleet.add_model(name), lambda: fleet.is_routed(name))
+
+    def work() -> tuple[float, float]:
+        return fleet.operator("process_cpu_seconds_total"), fleet.operator("truecast_operator_reconciles_total")
+
+    added, before = size - fleet.size, work()
+    fleet.grow_to(size)
+    cpu, reconciles = (now - then for now, then in zip(work(), before, strict=True))
+    proxies = fleet.proxies()
+    joins = [join(f"joining-{size}-{number}") for number in range(JOINS)]
+    return {
+        "The operator's CPU per resource, when all are applied at once": f"{cpu / added:.3f} s",
+        "The same per reconcile": f"{cpu / reconciles * 1000:.0f} ms",
+        "One more resource, until it is routed (median / worst)": spread(joins),
+        "Pods of the shared endpoint that those replaced": len(proxies - fleet.proxies()),
+    }
+
+
+def print_sizes(title: str, columns: list[dict[str, object]]) -> None:
+    rows: list[list[object]] = [[name, *(column[name] for column in columns)] for name in columns[0]]
+    print_table(title, ["Resources", *map(str, SIZES)], *rows)
 
 
 def schema_edits(namespace: Namespace, client: Client) -> list[float]:
@@ -195,9 +222,11 @@ def main() -> None:
         with cluster.new_namespace("live") as live:
             edits = schema_edits(live, client)
         fleet = Fleet(namespace, client)
-        columns = [measure(fleet, size) for size in SIZES]
-    rows: list[list[object]] = [[name, *(column[name] for column in columns)] for name in columns[0]]
-    print_table("The operator at scale", ["Resources", *map(str, SIZES)], *rows)
+        print_sizes("The operator at scale", [measure(fleet, size) for size in SIZES])
+        namespace.kubectl("delete", "structuredmodels", "--all")
+        fleet.settle()
+        shared = SharedFleet(namespace, client)
+        print_sizes("With a shared endpoint", [measure_shared(shared, size) for size in SIZES])
     print_table("An edited schema, until both of two pods use it", ["Median / worst"], [spread(edits)])
 
 
