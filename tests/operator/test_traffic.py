@@ -34,7 +34,7 @@ def test_the_service_leads_to_the_router_only_while_that_is_ready(is_ready, expe
     wanted = children(of, keys.DIRECT_SERVICE, routers=[pod(of, ready=is_ready)])
     assert (selected(wanted[keys.SERVICE]), selected(wanted[keys.DIRECT_SERVICE])) == (expected, "model")
     assert wanted[keys.ROUTER]["spec"]["replicas"] == 2
-    assert "server pod 10.0.0.7:8000 id" in wanted[keys.ROUTER_CONFIG]["data"]["haproxy.cfg"]
+    assert "server pod 10.0.0.7:8000 check" in wanted[keys.ROUTER_CONFIG]["data"]["haproxy.cfg"]
 
 
 def test_a_router_with_no_pod_leads_to_the_activator():
