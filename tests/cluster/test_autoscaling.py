@@ -143,6 +143,7 @@ def test_a_release_of_an_idle_model_is_proven_by_one_pod(namespace, stand_in):
     model.wait("Ready", "True", "Idle")
     assert (replicas(model), model.wait("RolledOut")["reason"]) == (0, "RolledOut")
 
+    model.patch(autoscaling={"scaleDownDelaySeconds": 300})
     rolled_out = model.wait("RolledOut")
     namespace.kubectl("scale", "deployment", "orders", "--replicas=1")
     model.wait("Ready", "True", "Serving")
