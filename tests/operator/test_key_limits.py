@@ -45,6 +45,17 @@ async def test_pods_keep_their_limits_under_a_spec_that_is_invalid_or_removes_th
     assert (await world.settle(6), "11" in pod.key_limits) == ("CrashLoop", True)
 
 
+async def test_a_limit_stays_while_a_pod_has_the_secret_with_its_key(monkeypatch):
+    world = await started(monkeypatch, **limit(11))
+    [old] = world.serving
+    world.edit(access={"apiKeysSecretName": "new"}, serving={"keyLimits": [{"name": "b", "tokensPerMinute": 22}]})
+    assert (await world.settle(6), "11" in old.key_limits, "22" in old.key_limits) == ("SecretMissing", True, True)
+    world.secrets.add("new")
+    assert await world.settle(8) == "RolledOut"
+    [new] = world.serving
+    assert ("11" in new.key_limits, "22" in new.key_limits) == (False, True)
+
+
 async def test_a_runtime_that_does_not_read_the_file_gets_them_through_new_pods(monkeypatch):
     world = await started(monkeypatch, pod={"image": "old"}, **limit(11))
     world.edit(**limit(22))

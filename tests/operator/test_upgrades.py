@@ -1,5 +1,6 @@
 """Which runtime a model gets after the chart has changed: by an edit, by its annotation, and in the fleet's waves."""
 
+import json
 from datetime import timedelta
 
 import pytest
@@ -8,11 +9,15 @@ from tests.operator.simulation import Simulation
 from tests.operator.support import KEY, settings
 from tests.operator.test_edits import CANARY, FROM_ZERO, idle
 from tests.operator.test_rollout_rules import ACCEPTANCE, schemas
+from truecast.spec.resource import ModelSpec
 from truecast_operator.children import keys
+from truecast_operator.children.pod import runtime_spec_of
 from truecast_operator.kube.kinds import Key
 from truecast_operator.names import ABORT_ANNOTATION, PROMOTE_ANNOTATION, SKIP_UPGRADE_ANNOTATION, UPGRADE_ANNOTATION
+from truecast_operator.rollout.history import HISTORY_FILE
 from truecast_operator.rollout.upgrade import FAULT_PATIENCE, ROOM_PATIENCE, WATCH_TIME
 from truecast_operator.rollout.waves import Standing, Waves
+from truecast_operator.settings import NodeCacheValues
 
 pytestmark = pytest.mark.slow
 
@@ -58,6 +63,42 @@ async def test_an_edit_keeps_the_runtime_unless_it_chooses_another(started, befo
     install(world, at_once=0)
     world.edit(**edit)
     assert await state(world) == ("UpgradeAvailable" if image == OLD else "UpToDate", "RolledOut", {image})
+
+
+def as_of_an_earlier_release(world):
+    data = world.child(keys.HISTORY)["data"]
+    history = json.loads(data[HISTORY_FILE])
+    history["revisions"][0]["isFromEarlierRelease"] = True
+    data[HISTORY_FILE] = json.dumps(history)
+    install(world, at_once=0)
+    return world
+
+
+async def test_an_earlier_runtime_gets_the_nodes_cache_only_with_its_upgrade(started):
+    world = as_of_an_earlier_release(await started())
+    world.settings = world.settings.model_copy(update={"node_cache": NodeCacheValues(enabled=True)})
+    for gpus in (2, 4):
+        world.edit(gpus=gpus)
+        assert ((await state(world, 8))[2], "hostPath" in str(world.serving[0].template)) == ({OLD}, False)
+    world.annotate(UPGRADE_ANNOTATION, "1")
+    assert ((await state(world, 8))[2], "hostPath" in str(world.serving[0].template)) == ({NEW}, True)
+
+
+@pytest.mark.parametrize("size", [None, "9Gi"])
+async def test_a_caches_size_is_in_the_manifest_where_an_earlier_runtime_refuses_it(started, size):
+    world = await started(hub={"cacheClaimName": "cache", "cacheSize": size})
+    manifest = runtime_spec_of(world.serving[0].template)
+    assert ("hub" in manifest, ModelSpec.model_validate(manifest).hub.cache_size) == (bool(size), size)
+
+
+@pytest.mark.parametrize(("before", "edit"), [(TESTED, {}), (TESTED, {"gpus": 2}), ({}, ACCEPTANCE)])
+async def test_an_edit_of_the_tested_schema_waits_for_an_earlier_runtimes_upgrade(started, before, edit):
+    world = as_of_an_earlier_release(await started(**before | {"schemas": schemas("first")}))
+    pods = world.model_pods
+    world.edit(schemas=schemas("second"), **edit)
+    assert (await world.settle(6), world.model_pods, "second" in world.schemas) == ("ImageTooOld", pods, False)
+    world.annotate(UPGRADE_ANNOTATION, "1")
+    assert (await state(world), "second" in world.schemas) == (("UpToDate", "RolledOut", {NEW}), True)
 
 
 async def test_an_annotation_counts_once_but_also_for_the_correction_of_its_failure(started):

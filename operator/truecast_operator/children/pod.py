@@ -179,6 +179,8 @@ def _manifest(model: Model) -> str:
     spec["model"] = in_the_pod(model, model.spec.model)
     if model.adapter_claims is not None:
         spec.setdefault("tuning", {}).setdefault("lora", {})
+    if size := model.spec.hub.cache_size:  # a variable passes it on, which an older image would ignore
+        spec["hub"] = {"cacheClaimName": model.spec.hub.cache_claim_name, "cacheSize": size}
     kind = STRUCTURED_MODEL
     return json.dumps(
         {"apiVersion": kind.api_version, "kind": kind.name, "metadata": model.key._asdict(), "spec": spec}

@@ -136,7 +136,7 @@ def desired_state(
     if (text := schemas.text if allows_edit else criteria.schemas_without_edit) is not None:
         private_metrics = exposure.is_external or permitted.is_external
         files = revision_files(observed, rollout, adapters, private_metrics)
-        files |= key_limits_file(model, observed, follows_the_spec=not invalid)
+        files |= key_limits_file(model, observed, rollout, follows_the_spec=not invalid)
         wanted[CONFIG_MAP] = config_map(model, text, files)
     if refusal:
         wanted = {

@@ -22,7 +22,7 @@ from truecast_operator.children.volumes import (
 )
 from truecast_operator.kube.kinds import Object
 from truecast_operator.rollout.history import History, Revision, RuntimeChoice, new_revision
-from truecast_operator.settings import Settings
+from truecast_operator.settings import NodeCacheValues, Settings
 from truecast_operator.status.facts import Observed
 from truecast_operator.status.pods import Pod, PodState
 
@@ -36,7 +36,7 @@ def find_revision(model: Model, history: History, observed: Observed, *, tests_a
         if revision.template is None or _has_other_tested_adapter(model, revision, observed):
             continue
         is_gated = waits_for_release(revision.template)
-        if tests_an_edit and (revision.is_from_earlier_release or not is_gated):
+        if tests_an_edit and not is_gated:
             continue
         if revision.name in serving or (revision is history.revisions[0] and revision.approved):
             return revision
@@ -95,12 +95,10 @@ def as_served(model: Model, revision: Revision | None) -> Model:
     return Protection.of_pod(revision.template).applied_to(replace(model, spec=model.spec.model_copy(update=changes)))
 
 
-def ask_for(
-    model: Model, history: History, found: Revision | None, settings: Settings, now: str, *, tests_an_edit: bool
-) -> History:
+def ask_for(model: Model, history: History, found: Revision | None, settings: Settings, now: str) -> History:
     """Puts the spec's revision first. Unless it is the released one, a revision that comes back is tested again."""
     if found is None:
-        made = _on_the_released_runtime(model, history.released, settings, now, tests_an_edit=tests_an_edit)
+        made = _on_the_released_runtime(model, history.released, settings, now)
         last = next(iter(history.revisions), None)
         if last and last.is_made_from(model) and last.outcome in FAILED_OUTCOMES and last.template is None:
             # Only the status remembers this failure, and the revision must not start again because of that.
@@ -117,17 +115,16 @@ def ask_for(
     return history.led_by(found.changed(**fresh, **asked_again))
 
 
-def _on_the_released_runtime(
-    model: Model, released: Revision | None, settings: Settings, now: str, *, tests_an_edit: bool
-) -> Revision:
+def _on_the_released_runtime(model: Model, released: Revision | None, settings: Settings, now: str) -> Revision:
     """Makes the revision for an edit. It gets the chart's image only if the edit asks for another runtime."""
     wanted, images, is_earlier = RuntimeChoice.of(model), settings.runtime_images, False
-    if released and wanted.image_key and not (tests_an_edit and released.is_from_earlier_release):
+    if released and wanted.image_key:
         has_that_image = _repository(released.image) == _repository(images[wanted.image_key])
         before = released.runtime_choice or RuntimeChoice(imageKey=wanted.image_key if has_that_image else None)
         if wanted.image_key == before.image_key and wanted.upgrade_request in (None, before.upgrade_request):
             images, is_earlier = images | {wanted.image_key: released.image}, released.is_from_earlier_release
-    template = pod_template(model, settings.model_copy(update={"runtime_images": images}))
+    node_cache = NodeCacheValues() if is_earlier else settings.node_cache  # that runtime would never prune it
+    template = pod_template(model, settings.model_copy(update={"runtime_images": images, "node_cache": node_cache}))
     return new_revision(model, template, now).changed(runtime_choice=wanted, is_from_earlier_release=is_earlier)
 
 

@@ -32,6 +32,13 @@ _RUNNING_A_POD = (
     RolloutState.FALLING_BACK,
     RolloutState.TESTING_SCHEMA,
 )
+_TOO_OLD = Finding(
+    "ImageTooOld",
+    sentences(
+        "The runtime is too old to test an edited schema or an adapter",
+        f"Name a newer spec.pod.image, or without one, give {UPGRADE_ANNOTATION} a new value",
+    ),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,7 +102,7 @@ def decide(
     now: str,
 ) -> Rollout:
     """`found` is the stored revision that fits the spec, if there is one."""
-    history = ask_for(model, history, found, settings, now, tests_an_edit=criteria.has_edit)
+    history = ask_for(model, history, found, settings, now)
     history = record_pods(history, observed.pods, now)
     history = supersede(history, history.revisions[0], now).trimmed(observed.pods)
     return _Candidate(model, observed, history, criteria, now).decide()
@@ -146,6 +153,8 @@ class _Candidate:
         name, test = self.revision.name, self.criteria.test
         if self.criteria.problem:
             return self._in(RolloutState.BLOCKED, self.criteria.problem)
+        if self.criteria.has_edit and self.revision.is_from_earlier_release:
+            return self._in(RolloutState.BLOCKED, _TOO_OLD)
         if (spec := self._canary_spec) and (cause := self._lacks_an_old_pod()):
             return self._in(RolloutState.AWAITING_OLD_POD, cause)
         candidate = self
@@ -169,6 +178,8 @@ class _Candidate:
             return self._with(failed_edit=None, fallback=None)._in(state)
         if test is None:
             return self._in(state, self.criteria.problem)
+        if revision.is_from_earlier_release:
+            return self._in(state, _TOO_OLD)
         if revision.failed_edit and revision.failed_edit[0] == test.id:
             effect = f"The edit of schema {test.schema_name} is held back, and requests get the schemas as they were"
             remedy = "Change the schema, or what it is judged by, to try again"
@@ -286,9 +297,7 @@ class _Candidate:
         # Only a runtime that reports its weights knows the fields for an edit and for an adapter.
         is_old = any(pod.report and not pod.report.phase and not pod.report.weights for pod in self.own_pods)
         if is_old and (test.edited_schema or test.adapter):
-            remedy = f"Name a newer spec.pod.image, or without one, give {UPGRADE_ANNOTATION} a new value"
-            cause = sentences("The runtime is too old to test an edited schema or an adapter", remedy)
-            return self._in(state, Finding("ImageTooOld", cause))
+            return self._in(state, _TOO_OLD)
         return replace(self._in(state, info("RunningAcceptance", text)), test=own)
 
     def _approved(self, remark: str | None = None) -> Rollout:
