@@ -17,7 +17,7 @@ from tests.support.model import model_folder
 from tests.support.server import ServerProcess, manifest
 
 PROMPT = list(range(1000, 1012))
-ADAPTED = "model.layers.0.self_attn.q_proj"
+ADAPTED = "model.layers.0.self_attn.o_proj"
 
 
 def spec(**adapters):
@@ -31,13 +31,13 @@ def spec(**adapters):
 
 
 def write_adapter(folder, width=576, **settings):
-    """A random one for the test model's first query projection, whose width is the default."""
+    """A random one for the test model's first output projection, whose width is the default."""
     torch.manual_seed(0)
     halves = {"A": torch.randn(4, width) / 4, "B": torch.randn(576, 4) / 4}
     folder.mkdir(exist_ok=True)
     weights = {f"base_model.model.{ADAPTED}.lora_{half}.weight": each for half, each in halves.items()}
     save_file(weights, folder / "adapter_model.safetensors")
-    config = {"peft_type": "LORA", "r": 4, "lora_alpha": 8, "target_modules": ["q_proj"]}
+    config = {"peft_type": "LORA", "r": 4, "lora_alpha": 8, "target_modules": ["o_proj"]}
     (folder / "adapter_config.json").write_text(json.dumps(config | settings))
     return folder
 

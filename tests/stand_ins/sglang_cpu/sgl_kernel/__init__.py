@@ -35,3 +35,12 @@ def _matmul(inputs, other, *, out=None, plain=torch.matmul):
 
 
 torch.nn.functional.linear, torch.matmul = _linear, _matmul
+
+
+def _unpinned(make):
+    return lambda *arguments, pin_memory=False, **options: make(*arguments, **options)
+
+
+# SGLang's code for adapters always pins memory, which torch can do only beside a GPU.
+torch.tensor, torch.zeros = _unpinned(torch.tensor), _unpinned(torch.zeros)
+torch.Tensor.pin_memory = lambda tensor: tensor
