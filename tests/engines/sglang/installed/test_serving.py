@@ -26,14 +26,15 @@ def spec(**adapters):
         "engine": "SGLang",
         "gpus": 0,
         "tuning": {"lora": {"maxRank": 8, "maxPerBatch": 1}, "contextLength": 128},
+        "serving": {"onOverride": "Keep"},
         "adapters": [{"name": name, "model": str(folder)} for name, folder in adapters.items()],
     }
 
 
-def write_adapter(folder, width=576, **settings):
-    """A random one for the test model's first output projection, whose width is the default."""
+def write_adapter(folder, width=576, height=576, **settings):
+    """A random one for the test model's first output projection, whose shape is the default."""
     torch.manual_seed(0)
-    halves = {"A": torch.randn(4, width) / 4, "B": torch.randn(576, 4) / 4}
+    halves = {"A": torch.randn(4, width) / 4, "B": torch.randn(height, 4) / 4}
     folder.mkdir(exist_ok=True)
     weights = {f"base_model.model.{ADAPTED}.lora_{half}.weight": each for half, each in halves.items()}
     save_file(weights, folder / "adapter_model.safetensors")
@@ -87,6 +88,7 @@ def test_an_adapter_is_applied_to_its_own_requests_and_not_to_those_beside_them(
 def test_adapters_come_and_go_and_a_bad_one_hurts_no_other(server, adapter, expected, tmp_path):
     bad = {
         "wide": write_adapter(tmp_path / "wide", width=1024),
+        "tall": write_adapter(tmp_path / "tall", height=1024),
         "cut": write_adapter(tmp_path / "cut"),
         "scaled": write_adapter(tmp_path / "scaled", use_rslora=True),
     }
@@ -94,10 +96,11 @@ def test_adapters_come_and_go_and_a_bad_one_hurts_no_other(server, adapter, expe
 
     server.manifest.write_text(json.dumps(manifest(spec(**bad, second=adapter))))
     until(lambda: complete(server, "second").is_success)
-    assert [complete(server, name).status_code for name in ("first", *bad)] == [404] * 4
+    assert [complete(server, name).status_code for name in ("first", *bad)] == [404] * 5
     assert [best(server, "orders"), best(server, "second")] == expected
     refused = api.client.get(f"{server.url}/readyz").json()["refusedAdapters"]
-    assert refused.keys() == bad.keys() and "shape" in refused["wide"] and "use_rslora" in refused["scaled"]
+    assert refused.keys() == bad.keys()
+    assert "columns" in refused["wide"] and "shape" in refused["tall"] and "use_rslora" in refused["scaled"]
 
 
 def test_no_penalty_bias_or_temperature_moves_a_log_probability(server):
