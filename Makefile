@@ -38,9 +38,10 @@ llama-cpp: .venv-llama-cpp/cpu $(GGUF) ## build .venv-llama-cpp, whose bin/truec
 # Two jobs run at a time, the longest first. Torch gets one thread in each, or its threads would spin while they wait.
 test: ## every check and test, with its own Redis and its own cluster
 	$(TWO_JOBS) .venv/dev .venv-sglang/cpu .tools/llama-cpp/packages lint tools $(VLLM_RELEASES:%=.tools/vllm-%)
+	$(MAKE) --no-print-directory llama-cpp
 	OMP_NUM_THREADS=1 $(TWO_JOBS) --keep-going --old-file=tools test-cluster $(LOCAL_TESTS)
 
-test-cluster: .venv/dev .tools/llama-cpp/packages $(GGUF) tools ## the tests that need Kubernetes
+test-cluster: .venv/dev llama-cpp tools ## the tests that need Kubernetes
 	$(BIN)/pytest -m cluster --durations=10
 
 test-local: .venv/dev tools ## the tests that do not

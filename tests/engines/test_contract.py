@@ -1,6 +1,6 @@
 """The behaviour that every engine must have, tested through the whole server.
 
-The tests run on SGLang or vLLM if one is installed, and otherwise on Transformers and on the stand-in for TensorRT-LLM.
+The tests run on llama.cpp, SGLang or vLLM if one is installed, or else on Transformers and TensorRT-LLM's stand-in.
 If TRUECAST_TEST_GPUS is set to a number of GPUs, they run on the GPU engine that is installed.
 """
 

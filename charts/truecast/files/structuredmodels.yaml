@@ -719,7 +719,7 @@ spec:
                   maxBatchSize:
                     description: The maximum number of requests that one pod generates answers for at the same time. On
                       GPUs, the default is that of `vllm serve` for VLLM, such as 1024 on an H100, and 256 for
-                      TensorRTLLM. SGLang derives it from the size of its KV cache. On a CPU and on LlamaCpp it is 64.
+                      TensorRTLLM and SGLang. On a CPU and on LlamaCpp it is 64.
                     minimum: 1
                     type: integer
                   kvCache:

@@ -18,10 +18,17 @@ Transformers needs only `pip install '.[cpu]'`.
 """
 _ENDING = "A field or a request that asks for what its engine cannot do is refused, with a message that names it.\n"
 
+
+def _cpu_image(profile: EngineProfile) -> bool | str:
+    if profile.on_cpu and profile.on_gpus and profile.on_cpu.image == profile.on_gpus.image:
+        return "No. It runs on a CPU only outside a cluster"
+    return f"`{profile.on_cpu.image}`" if profile.on_cpu else False
+
+
 _ROWS: dict[str, Callable[[EngineProfile], bool | str]] = {
     "Weights": lambda each: "GGUF" if each.reads_gguf else "safetensors",
     "Image for GPUs, under `runtime.images`": lambda each: f"`{each.on_gpus.image}`" if each.on_gpus else False,
-    "Image for `gpus: 0`": lambda each: f"`{each.on_cpu.image}`" if each.on_cpu else False,
+    "Image for `gpus: 0`": _cpu_image,
     "[Drafts by the grammar](drafts.md)": lambda each: each.drafts_by_grammar,
     "Its own speculation": lambda each: "tuning.speculation with NGram, MTP or Eagle3" not in each.ignored_fields,
     "[Repair](overrides.md)": lambda each: each.reports_masks,

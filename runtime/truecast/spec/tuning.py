@@ -112,8 +112,8 @@ class Tuning(SpecPart):
 
     max_batch_size: int | None = Field(default=None, ge=1)
     """The maximum number of requests that one pod generates answers for at the same time. On GPUs, the default is
-    that of `vllm serve` for VLLM, such as 1024 on an H100, and 256 for TensorRTLLM. SGLang derives it from the size of
-    its KV cache. On a CPU and on LlamaCpp it is 64."""
+    that of `vllm serve` for VLLM, such as 1024 on an H100, and 256 for TensorRTLLM and SGLang. On a CPU and on
+    LlamaCpp it is 64."""
 
     kv_cache: KvCache = KvCache()
     """Settings of the KV cache, which holds attention keys and values. The Transformers engine has none."""

@@ -18,6 +18,9 @@ _FIXED_VARIABLES = {"SGLANG_RETURN_ORIGINAL_LOGPROB": "1", "SGLANG_RUST_SERVER":
 _KV_CACHE_TYPES = {KvCacheType.AUTO: "auto", KvCacheType.FP8: "fp8_e4m3"}
 _ALGORITHMS = {SpeculationMethod.MTP: "NEXTN", SpeculationMethod.EAGLE3: "EAGLE3"}
 
+GPU_BATCH_SIZE = 256
+"""SGLang's own default is up to 4,096, and the reports on masks take a copy of the whole batch's logits."""
+
 
 def variables(gpus: int, given: Mapping[str, str]) -> dict[str, str]:
     """The environment of SGLang's processes, given that of the server."""
@@ -54,7 +57,7 @@ def server_arguments(config: EngineConfig) -> dict[str, Any]:
         "disable_multimodal": True,  # an encoder takes memory from the KV cache
         "schedule_low_priority_values_first": True,
         "context_length": tuning.context_length,
-        "max_running_requests": tuning.max_batch_size or (None if config.gpus else CPU_BATCH_SIZE),
+        "max_running_requests": tuning.max_batch_size or (GPU_BATCH_SIZE if config.gpus else CPU_BATCH_SIZE),
         "kv_cache_dtype": _KV_CACHE_TYPES[tuning.kv_cache.data_type],
         "disable_radix_cache": not tuning.kv_cache.reuse_prefixes,
     }

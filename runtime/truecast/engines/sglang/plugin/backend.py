@@ -11,9 +11,10 @@ from truecast.grammars.matcher import MaskFault, Matcher
 
 
 class Backend(BaseGrammarBackend):  # type: ignore[misc]
-    def __init__(self, matchers: TicketMatchers) -> None:
+    def __init__(self, matchers: TicketMatchers, *, sends_outputs: bool) -> None:
         super().__init__()
         self._matchers = matchers
+        self.sends_outputs = sends_outputs
         self.last_masks: Any = None
         """The bitmask that was last applied to a batch."""
 
@@ -34,9 +35,9 @@ class Backend(BaseGrammarBackend):  # type: ignore[misc]
 class Grammar(BaseGrammarObject):  # type: ignore[misc]
     """A Matcher in SGLang's terms.
 
-    Each GPU has a scheduler with its own matcher, and only one of them may find a mask too slow. They hang unless they
-    end a request in the same step. So this never fails a request itself. After a fault it allows only the end token,
-    which ends the request on all of them, and `is_broken` tells the server that this was no true end.
+    Each GPU has a scheduler with its own matcher, and they hang unless they end a request in the same step. So this
+    never fails a request itself. After a fault it allows only the end token, and `is_broken` tells the server that the
+    answer is void. Only the scheduler that can tell the server acts on a slow mask, which the others may not see.
     """
 
     def __init__(self, backend: Backend, matcher: Matcher, end_token: int) -> None:
@@ -61,7 +62,8 @@ class Grammar(BaseGrammarObject):  # type: ignore[misc]
     def fill_vocab_mask(self, masks: Any, row: int) -> None:
         array = masks.numpy()
         if not (self._is_abandoned or self._unmatched):
-            if (fault := self._matcher.fill_mask(array, row)) is None:
+            fault = self._matcher.fill_mask(array, row)
+            if fault is None or (fault is MaskFault.TOO_SLOW and not self._backend.sends_outputs):
                 return
             # An empty mask may follow a draft, which the model is still free to reject.
             self._is_abandoned = fault in (MaskFault.TOO_SLOW, MaskFault.BAD_RESUME)

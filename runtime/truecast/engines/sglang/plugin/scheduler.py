@@ -45,10 +45,11 @@ class Scheduler(scheduler.Scheduler):  # type: ignore[misc]
             # Or an end token of generation_config.json that the grammar reads as text would stop an answer in a string.
             self.model_config.hf_eos_token_id = set()
             self.tokenizer = NO_TOKENIZER
-            backend = self.grammar_manager.grammar_backend = Backend(TicketMatchers(folder, scope, self._reporter))
+            backend = Backend(TicketMatchers(folder, scope, self._reporter), sends_outputs=get_parallel().tp_rank == 0)
+            self.grammar_manager.grammar_backend = backend
             seeds.install()
             adapters.install(self)
-            if get_parallel().tp_rank == 0:  # the others send no outputs
+            if backend.sends_outputs:
                 scores.install(self.tp_worker.model_runner, backend)
         with self._reporter.updating() as report:
             report.scope = scope
