@@ -1,4 +1,4 @@
-"""Truecast on llama.cpp, beside `llama-server` and Truecast on Transformers, on a CPU and with the test model.
+"""Truecast on llama.cpp, beside `llama-server` and Truecast on Transformers, on a CPU.
 
 .venv-llama-cpp/bin/python -m benchmarks.llama_cpp RECEIPTS --server LLAMA_SERVER
 
@@ -10,6 +10,7 @@ import argparse
 import contextlib
 import functools
 import sys
+import tempfile
 import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +18,7 @@ from itertools import islice
 from pathlib import Path
 
 import torch
+from huggingface_hub import snapshot_download
 from tokenizers import Tokenizer
 
 from benchmarks.drafting import TOPICS, ask, prose, speed
@@ -24,8 +26,8 @@ from benchmarks.labelled import read_cases, structured
 from benchmarks.processes import running, truecast_serve
 from benchmarks.stand_in import print_table
 from tests.support import api
-from tests.support.gguf import TEST_MODEL
-from tests.support.model import model_folder
+from tests.support.gguf import convert
+from tests.support.model import MODEL_ID
 
 OURS, PLAIN, NGRAM, TRANSFORMERS = "Truecast", "llama-server", "llama-server, n-gram drafts", "Truecast, Transformers"
 BATCH_SIZE = 16
@@ -33,10 +35,10 @@ CONTEXT_LENGTH = 2048
 MAX_TOKENS = 128
 
 
-def start(name, program, drafter):
+def start(name, folder, file, asked):
     if name in (OURS, TRANSFORMERS):
-        model = {"model": str(TEST_MODEL), "engine": "LlamaCpp", "gpus": 0}
-        model = model if name == OURS else {"model": str(model_folder()), "engine": "Transformers"}
+        model = {"model": str(file), "engine": "LlamaCpp", "gpus": 0}
+        model = model if name == OURS else {"model": folder, "engine": "Transformers"}
         return truecast_serve(sys.executable, model | {"serving": {"schemaInPrompt": False}})
     options = [
         "--threads",
@@ -46,8 +48,8 @@ def start(name, program, drafter):
         "--ctx-size",
         BATCH_SIZE * CONTEXT_LENGTH,
     ]
-    options += ["--spec-type", drafter] if name == NGRAM else []
-    return running([program, "--model", TEST_MODEL, *options, "--host", "127.0.0.1", "--port", "PORT"], "/health")
+    options += ["--spec-type", asked.drafter] if name == NGRAM else []
+    return running([asked.server, "--model", file, *options, "--host", "127.0.0.1", "--port", "PORT"], "/health")
 
 
 def measure(servers, turns, at_a_time):
@@ -68,6 +70,7 @@ def main():
     parser.add_argument(
         "--server", required=True, help="a llama-server from the same source, built with the same flags"
     )
+    parser.add_argument("--model", default=MODEL_ID, help="its id on the hub; it is converted to Q8_0")
     parser.add_argument("--drafter", default="ngram-simple", help="its --spec-type")
     parser.add_argument("--only", nargs="+", default=[OURS, PLAIN, NGRAM, TRANSFORMERS])
     parser.add_argument("--requests", type=int, default=16, help="to send one at a time; twice as many go together")
@@ -75,9 +78,11 @@ def main():
     asked = parser.parse_args()
     cases = islice(read_cases(asked.corpus), asked.skip, None)
     bodies = (structured(case) | {"max_tokens": MAX_TOKENS} for case in cases)
-    tokenizer = Tokenizer.from_file(f"{model_folder()}/tokenizer.json")
+    folder = snapshot_download(asked.model, allow_patterns=["*.json", "*.txt", "model*.safetensors"])
+    tokenizer = Tokenizer.from_file(f"{folder}/tokenizer.json")
     with contextlib.ExitStack() as stack:
-        servers = {name: stack.enter_context(start(name, asked.server, asked.drafter)) for name in asked.only}
+        file = convert(folder, Path(stack.enter_context(tempfile.TemporaryDirectory()), "model.gguf"), "q8_0")
+        servers = {name: stack.enter_context(start(name, folder, file, asked)) for name in asked.only}
         for server in servers.values():
             ask(server, {"response_format": api.json_format({"enum": [1]})})
         replies, one = measure(servers, [[body] for body in islice(bodies, asked.requests)], 1)

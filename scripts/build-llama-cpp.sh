@@ -11,7 +11,7 @@ package=$(grep -o 'llama-cpp-python==[0-9.]*' "$(dirname "$0")/../pyproject.toml
 type cmake c++ >/dev/null || { echo "building llama.cpp needs cmake and a C++ compiler" >&2; exit 1; }
 
 options=(-DCMAKE_BUILD_TYPE=Release -DBUILD_SHARED_LIBS=ON -DCMAKE_BUILD_WITH_INSTALL_RPATH=ON "-DCMAKE_INSTALL_RPATH=\$ORIGIN")
-options+=(-DCMAKE_PLATFORM_NO_VERSIONED_SONAME=ON -DLLAMA_BUILD_{COMMON,TESTS,TOOLS,EXAMPLES,SERVER,APP}=OFF)
+options+=(-DCMAKE_PLATFORM_NO_VERSIONED_SONAME=ON -DCMAKE_CXX_FLAGS=-w -DLLAMA_BUILD_{COMMON,TESTS,TOOLS,EXAMPLES,SERVER,APP}=OFF)
 case $kind in
   native) ;;
   portable) options+=(-DGGML_NATIVE=OFF -DGGML_BACKEND_DL=ON -DGGML_CPU_ALL_VARIANTS=ON) ;;
