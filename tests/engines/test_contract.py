@@ -65,7 +65,7 @@ DEAD_END = 'root ::= ([0-9] "\\n"){20} nothing\nnothing ::= nothing'
 AMBIGUOUS = 'root ::= ([0-9] "\\n"){20} e "~"{999}\ne ::= e e | e e e | e e e e | e e e e e | [ -}]'
 
 LLGUIDANCE_DEAD_END = HEADER + "start: /([0-9]\\n){20}/ /[^\\s\\S]/"
-TOO_AMBIGUOUS = HEADER + "start: /([0-9]\\n){20}/ /(.{0,100}){0,100}~{999}/"
+TOO_AMBIGUOUS = HEADER + "start: /([0-9]\\n){20}/ /((.{0,30}){0,30}){0,30}~{999}/"
 
 
 def engines():

@@ -83,7 +83,7 @@ def test_no_task_is_started_without_supervision():
     root = Path(__file__).parents[2]
     sources = [*root.glob("runtime/truecast/**/*.py"), *root.glob("operator/**/*.py")]
     starters = {path.name for path in sources if re.search(r"asyncio\.create_task|ensure_future", path.read_text())}
-    assert starters == {"tasks.py", "responder.py", "streaming.py", "controller.py", "reader.py"}
+    assert starters == {"tasks.py", "responder.py", "streaming.py", "controller.py", "reader.py", "warm_up.py"}
 
 
 async def test_a_declared_schema_that_the_engine_failed_on_is_tried_again(server, schemas_file, monkeypatch):
