@@ -213,3 +213,10 @@ def test_a_draft_is_cut_to_the_length_that_pays_once_its_steps_have_been_timed(o
     for draft_length, seconds in ((0, 10), (0, 90), (1, 30), (3, 33), (4, 38)):
         times.add(draft_length, seconds)
     assert times.best_length(odds) == length
+
+
+def test_a_length_that_was_slow_is_tried_again_now_and_then():
+    times = StepTimes()
+    times.add(0, 10)
+    times.add(1, 500)
+    assert sum(times.best_length([0.9]) for _ in range(100)) == 3

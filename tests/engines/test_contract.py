@@ -493,7 +493,10 @@ class TestDrafts:
             pytest.skip("this engine has no drafts")
         grammar = compile_here(server.engine.vocabulary, 'root ::= " in Norway. Lima is in " [A-Za-z]{4} "."')
         request = self.request(server, Sampling(24, temperature=0), grammar=grammar, logprobs=1)
-        plain, drafted = steps_of(server, request._replace(hints=Hints(script=()))), steps_of(server, request)
+        plain = steps_of(server, request._replace(hints=Hints(script=())))
+        if server.name is EngineName.LLAMA_CPP:  # whether its own drafts are used depends on how long its steps take
+            request = request._replace(hints=Hints(script=[token for step in plain for token in step.token_ids]))
+        drafted = steps_of(server, request)
 
         def scored(steps):
             pairs = [pair for step in steps for pair in zip(step.token_ids, step.logprobs, strict=False)]

@@ -14,6 +14,7 @@ _TOKENS_PER_STEP = 3
 _POSITIONS_PER_STEP = 4
 _MIN_ODDS = 0.1
 _TIMED_STEPS = 5
+_DRAFTS_PER_TRIAL = 32
 
 BestLength = Callable[[Sequence[float]], int]
 """How many tokens of a draft to use, given for each the odds that it and all before it are accepted."""
@@ -32,13 +33,18 @@ class StepTimes:
 
     def __init__(self) -> None:
         self._seconds: defaultdict[int, deque[float]] = defaultdict(lambda: deque(maxlen=_TIMED_STEPS))
+        self._drafts = 0
 
     def add(self, draft_length: int, seconds: float) -> None:
         self._seconds[draft_length].append(seconds)
 
     def best_length(self, odds: Sequence[float]) -> int:
-        """The length that yields the most tokens a second. A draft whose length has not been timed is tried."""
-        if not (self._seconds[0] and self._seconds[len(odds)]):
+        """The length that yields the most tokens a second.
+
+        A draft whose length has not been timed is tried whole. So is one now and then, in case its time was bad luck.
+        """
+        self._drafts += bool(odds)
+        if not (self._seconds[0] and self._seconds[len(odds)] and self._drafts % _DRAFTS_PER_TRIAL):
             return len(odds)
         tokens = list(accumulate(odds, initial=1.0))
         timed = (length for length in range(len(tokens)) if self._seconds[length])
