@@ -3,7 +3,6 @@
 import posixpath
 from dataclasses import dataclass
 
-from truecast.spec.location import FOLDER_STARTS
 from truecast_operator.children.model import Model
 from truecast_operator.kube.kinds import Object
 from truecast_operator.settings import Settings
@@ -25,8 +24,7 @@ class DiskCache:
 
 def disk_cache(model: Model, settings: Settings) -> DiskCache | None:
     spec, node = model.spec, settings.node_cache
-    is_downloaded = not (spec.location.is_mounted or spec.model.startswith(FOLDER_STARTS))
-    has_a_use = is_downloaded or model.adapter_claims is not None or spec.profile.kernel_folders
+    has_a_use = spec.is_downloaded or model.adapter_claims is not None or spec.profile.kernel_folders
     is_replaced = any(each.mount_path.rstrip("/") == FOLDER for each in spec.pod.volume_mounts)
     if claim := spec.hub.cache_claim_name:
         if spec.location.is_mounted and model.adapter_claims is None and not spec.caches_kernels_on_a_claim:

@@ -5,7 +5,6 @@ import math
 from dataclasses import replace
 
 from truecast.spec.base import SpecPart
-from truecast.spec.location import FOLDER_STARTS
 from truecast.spec.pod import GPU_RESOURCE, OWN_CONTAINER, ExtraContainer
 from truecast.spec.release import REVISION_LENGTH
 from truecast.spec.resource import ModelSpec
@@ -268,8 +267,7 @@ def _default_requests(spec: ModelSpec, cache: DiskCache | None) -> dict[str, str
     if not (gpus := spec.gpu_count):
         return {"cpu": "100m", "memory": "1Gi"}
     # The server and each GPU's process take a core each. The disk holds compiled kernels, and maybe the weights.
-    downloads = not (spec.location.is_mounted or cache or spec.model.startswith(FOLDER_STARTS))
-    disk = 4 + (16 * gpus if downloads else 0)
+    disk = 4 + (16 * gpus if spec.is_downloaded and not cache else 0)
     memory = (4 + 4 * gpus) * GIB + spec.tuning.kv_cache.offload_bytes
     return {"cpu": str(1 + gpus), "memory": size_of(memory), "ephemeral-storage": f"{disk}Gi"}
 

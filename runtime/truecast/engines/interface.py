@@ -104,6 +104,11 @@ class Sampling(NamedTuple):
     allowed_token_ids: tuple[int, ...] = ()
     logit_bias: Mapping[int, float] = MappingProxyType({})
 
+    @property
+    def is_seeded(self) -> bool:
+        """A seed has no effect on greedy decoding."""
+        return self.seed is not None and self.temperature > 0
+
     def stop_tokens(self, end_tokens: Sequence[int]) -> list[int]:
         """The tokens that end this answer, given those of the engine's vocabulary."""
         return [*(() if self.ignore_eos else end_tokens), *self.stop_token_ids]

@@ -13,7 +13,7 @@ from truecast.spec.adapters import MAX_ADAPTERS, Adapter
 from truecast.spec.autoscaling import Autoscaling
 from truecast.spec.base import BY_NAME, Pattern, SpecPart, cel_rules
 from truecast.spec.ignored import IGNORED
-from truecast.spec.location import CLAIM, HubRevision, Location, ModelFile
+from truecast.spec.location import CLAIM, FOLDER_STARTS, HubRevision, Location, ModelFile
 from truecast.spec.monitoring import Monitoring
 from truecast.spec.pod import GPU_PART, GPU_RESOURCE, Hub, ObjectName, PodSettings
 from truecast.spec.release import Acceptance, Canary
@@ -203,6 +203,10 @@ class ModelSpec(SpecPart):
         """Not on the claim that holds the model, since a pod mounts no claim twice."""
         claim, location = self.hub.cache_claim_name, self.location
         return bool(claim and self.profile.kernel_folders and (location.scheme, location.host) != (CLAIM, claim))
+
+    @property
+    def is_downloaded(self) -> bool:
+        return not (self.location.is_mounted or self.model.startswith(FOLDER_STARTS))
 
     @property
     def lora(self) -> Lora | None:

@@ -153,10 +153,11 @@ class Batch(Generic[Cache]):
         except EngineError as error:
             result = error
         kept = known + (result.drafts.accepted if isinstance(result, Step) else 0)
-        if len(cache.tokens) > kept and not cache.can_continue_from(kept):
-            self._caches.pop(generation).free()
-        elif len(cache.tokens) > kept:
-            cache.truncate(kept)
+        if len(cache.tokens) > kept:
+            if cache.can_continue_from(kept):
+                cache.truncate(kept)
+            else:
+                self._caches.pop(generation).free()
         if isinstance(result, EngineError) or result.finish:
             self._remove(generation)
         return result

@@ -62,8 +62,7 @@ class BatchingEngine(Engine):
             request.cache_salt,
             request.priority,
         )
-        is_seeded = request.sampling.seed is not None and request.sampling.temperature > 0
-        generation.starts_cold = is_seeded and not self._runner.limits.is_batch_invariant
+        generation.starts_cold = request.sampling.is_seeded and not self._runner.limits.is_batch_invariant
         if request.prompt_logprobs is not None:
             generation.scorer = PromptScorer(generation.tokens.copy(), request.prompt_logprobs)
         if self._drafting and not generation.starts_cold:

@@ -64,9 +64,8 @@ def extra_arguments(request: EngineRequest) -> dict[str, Any]:
     """For SamplingParams.extra_args, from which the scheduler reads it."""
     sampling, (prediction, script, topic) = request.sampling, request.hints
     # vLLM's verifier draws other random numbers than its sampler, and V1's does not apply these three settings.
-    is_seeded = sampling.seed is not None and sampling.temperature > 0
     needs_v2 = (sampling.min_p and sampling.temperature) or sampling.logit_bias or sampling.min_tokens
-    if is_seeded or (needs_v2 and not register()):
+    if sampling.is_seeded or (needs_v2 and not register()):
         script = ()
     return {METHOD: [prediction, None if script is None else list(script), topic, len(request.resume)]}
 
