@@ -106,7 +106,7 @@ ON_CPU := $(filter-out gpu,$(BENCHMARKS))
 bench: $(if $(ON_CPU),.venv/bench .tools/redis) ## every benchmark that needs no GPU, or those in BENCHMARKS
 	for name in $(ON_CPU); do $(BIN)/python -m benchmarks.$$name || exit; done
 	$(if $(filter gpu,$(BENCHMARKS)),$(GPU_PYTHON) -m benchmarks.gpu)
-bench: $(if $(filter front_end flex,$(BENCHMARKS)),.venv-vllm/cpu .tools/vllm-0.35.0)
+bench: $(if $(filter front_end many_tools hostile_requests flex,$(BENCHMARKS)),.venv-vllm/cpu .tools/vllm-0.35.0)
 bench: $(if $(filter waking,$(BENCHMARKS)),.venv-vllm/cpu)
 bench: $(if $(filter router,$(BENCHMARKS)),tools)
 bench: $(if $(filter gpu,$(BENCHMARKS)),$(filter .venv-gpu/%,$(GPU_PYTHON)))

@@ -1,6 +1,6 @@
 """The servers of the front end's benchmark that have no real engine: python -m benchmarks.bare_servers KIND PORT ...
 
-`truecast PORT MANIFEST` is the whole server on an engine that costs nothing. It also runs on the released code.
+`truecast PORT MANIFEST` is the whole server on an engine that costs nothing.
 `bare PORT MODEL` is one Starlette route on the same Uvicorn, which writes a stream's chunks and does nothing else.
 """
 
@@ -18,8 +18,8 @@ from starlette.routing import Route
 from transformers import AutoTokenizer
 
 from truecast import logs
-from truecast.engines import interface
-from truecast.engines.interface import EngineStats, Finish, Step
+from truecast.engines.interface import Capabilities, Engine, EngineStats, Finish, Step
+from truecast.grammars.tokenizer_reader import read_vocabulary
 from truecast.server.lifecycle import Server
 from truecast.server.listening import bind, listening
 from truecast.server.settings import read_settings
@@ -28,25 +28,13 @@ SCRIPTS = json.loads(os.environ["STUB_SCRIPTS"])
 CONTEXT = 16384
 
 
-class FreeEngine:
+class FreeEngine(Engine):
     """A request with the seed N gets the Nth script, one token for each turn of the event loop."""
-
-    masks_problem = None  # not inherited, because the release's Engine has read-only properties
 
     def __init__(self, config):
         tokenizer = AutoTokenizer.from_pretrained(config.model)
-        if hasattr(interface, "Capabilities"):
-            from truecast.grammars.tokenizer_reader import read_vocabulary
-
-            self.capabilities = interface.Capabilities(CONTEXT, logprobs=False)
-            self.vocabulary = read_vocabulary(tokenizer)
-        else:  # the interface of the last release, which is the baseline
-            from truecast.grammars.compiled import Vocabulary
-            from truecast.grammars.vocabulary import tokenizer_info
-
-            self.context_length, self.ignored_sampling, self.image_processor = CONTEXT, frozenset(), None
-            self.has_llguidance, self.has_logprobs = True, False
-            self.vocabulary = Vocabulary(tokenizer_info(tokenizer).serialize_json())
+        self.capabilities = Capabilities(CONTEXT, logprobs=False)
+        self.vocabulary = read_vocabulary(tokenizer)
         self._scripts = [tokenizer.encode(text, add_special_tokens=False) for text in SCRIPTS]
 
     async def generate(self, request):
@@ -58,10 +46,11 @@ class FreeEngine:
     def stats(self):
         return EngineStats()
 
-    async def start(self, *_):
+    async def preload(self, grammar):
         pass
 
-    preload = close = start
+    async def close(self):
+        pass
 
 
 async def serve_truecast(port, manifest):

@@ -70,7 +70,7 @@ def workload(corpora):
 def ask(server, fields):
     body = api.body(**fields, stream=True, stream_options={"include_usage": True})
     text, tokens, first_chunk, first_time = "", 0, "", None
-    with httpx.stream("POST", f"http://127.0.0.1:{server.port}{api.CHAT}", json=body, timeout=600) as response:
+    with httpx.stream("POST", server.url + api.CHAT, json=body, timeout=600) as response:
         assert response.status_code == 200, response.read()
         for line in response.iter_lines():
             if line.startswith("data: {"):

@@ -1,6 +1,6 @@
 """How many small requests and streamed tokens the front end carries when the model costs nothing.
 
-python -m benchmarks.front_end [SIDE...] measures only those sides. Each dialect is timed on those with the free engine.
+python -m benchmarks.front_end [SIDE...] measures only those sides. Each dialect is timed on the side `free`.
 """
 
 import contextlib
@@ -13,19 +13,16 @@ from statistics import median
 import orjson
 from transformers import AutoTokenizer
 
+from benchmarks import stub
 from benchmarks.dialects import A_CALL, DIALECTS
 from benchmarks.load import WORDS, request_body, send_all
-from benchmarks.processes import manifest_file, running, truecast_serve, vllm_serve
+from benchmarks.processes import manifest_file, running
 from benchmarks.stand_in import print_table
 from tests.support import api
 from tests.support.model import model_folder
 from tests.support.orders import AN_ORDER, ORDER
-from tests.support.release import ROOT, python_path, release_tree
 
-VLLM_PYTHON = ROOT / ".venv-vllm/bin/python"
-VLLM_ON_THE_STUB = f"{ROOT}/.tools/vllm-0.35.0:{ROOT}/tests/stand_ins/vllm_stub"
-
-CONNECTIONS = 256
+CONNECTIONS = stub.BATCH_SIZE
 REQUESTS = 1536
 ROUNDS = int(os.environ.get("ROUNDS", "3"))
 NOTE = {"type": "object", "properties": {"note": {"type": "string"}}, "required": ["note"]}
@@ -35,15 +32,11 @@ TUNING = {"maxBatchSize": CONNECTIONS}
 
 
 @contextlib.contextmanager
-def on_the_free_engine(**variables):
+def on_the_free_engine():
     with manifest_file({"model": str(model_folder()), "engine": "Transformers", "tuning": TUNING}) as file:
         command = [sys.executable, "-m", "benchmarks.bare_servers", "truecast", "PORT", file]
-        with running(command, "/readyz", **SCRIPTS, **variables) as server:
+        with running(command, "/readyz", **SCRIPTS) as server:
             yield server
-
-
-def the_release():
-    return on_the_free_engine(PYTHONPATH=python_path(release_tree()))
 
 
 def bare():
@@ -52,23 +45,15 @@ def bare():
     )
 
 
-def on_vllm():
-    spec = {"model": str(model_folder()), "engine": "VLLM", "gpus": 0, "tuning": TUNING}
-    return truecast_serve(VLLM_PYTHON, spec, PYTHONPATH=VLLM_ON_THE_STUB, **SCRIPTS)
-
-
-def vllms_own(**variables):
-    options = ["--max-num-seqs", CONNECTIONS, "--enforce-eager"]
-    return vllm_serve(VLLM_PYTHON, model_folder(), *options, PYTHONPATH=VLLM_ON_THE_STUB, **SCRIPTS, **variables)
-
-
 SIDES = {
     "free": ("Truecast, on an engine that costs nothing", on_the_free_engine),
-    "release": ("The release, on that engine", the_release),
     "bare": ("A bare server", bare),
-    "stub": ("Truecast on vLLM, with the stub worker", on_vllm),
-    "vllm": ("`vllm serve`, with the stub worker", vllms_own),
-    "rust": ("The same with its Rust front end", lambda: vllms_own(VLLM_USE_RUST_FRONTEND=1)),
+    "stub": ("Truecast on vLLM, with the stub worker", lambda: stub.truecast(model_folder(), **SCRIPTS)),
+    "vllm": ("`vllm serve`, with the stub worker", lambda: stub.vllm(model_folder(), **SCRIPTS)),
+    "rust": (
+        "The same with its Rust front end",
+        lambda: stub.vllm(model_folder(), VLLM_USE_RUST_FRONTEND=1, **SCRIPTS),
+    ),
 }
 
 
@@ -123,18 +108,17 @@ def dialect_cost(server, dialect, kind, tokens):
     return seconds
 
 
-def report_dialects(servers, tokens):
+def report_dialects(server, tokens):
     kinds = {"small": "Small request", "tools": "20 tools", "history": "Long history", "stream": "Streamed token"}
 
     def cell(dialect, kind):
         if kind == "tools" and not dialect.with_tools:
             return ""
-        rounds = [[dialect_cost(each, dialect, kind, tokens) for each in servers.values()] for _ in range(1 + ROUNDS)]
-        return "; ".join(f"{median(costs) * 1e6:,.0f} µs" for costs in zip(*rounds[1:], strict=True))
+        costs = [dialect_cost(server, dialect, kind, tokens) for _ in range(1 + ROUNDS)]
+        return f"{median(costs[1:]) * 1e6:,.0f} µs"
 
     rows = [[name, *(cell(dialect, kind) for kind in kinds)] for name, dialect in DIALECTS.items()]
-    title = f"The front end's processor time: {'; '.join(SIDES[side][0] for side in servers)}"
-    print_table(title, ["Dialect", *kinds.values()], *rows)
+    print_table("The front end's processor time, on the engine that costs nothing", ["Dialect", *kinds.values()], *rows)
 
 
 def main(sides):
@@ -144,8 +128,8 @@ def main(sides):
         answering = {side: server for side, server in servers.items() if side != "bare"}
         report("Small constrained requests a second", "request", answering, small_requests)
         report("Streamed tokens a second", "token", servers, lambda server: streams(server, tokens))
-        if on_free_engine := {side: servers[side] for side in ("free", "release") if side in servers}:
-            report_dialects(on_free_engine, tokens)
+        if "free" in servers:
+            report_dialects(servers["free"], tokens)
 
 
 if __name__ == "__main__":

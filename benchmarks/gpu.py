@@ -8,7 +8,6 @@ import argparse
 import json
 import os
 import random
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -31,10 +30,6 @@ ROUNDS = 3
 NEW_SCHEMA_CONNECTIONS = 32
 LABELLED_LOADS = {1: 0.05, 8: 0.1, 32: 0.2, BATCH_SIZE: 0.65}
 """Requests at a time, and the share of the cases that each load gets."""
-SHAPES = {
-    "1b": {"hidden_size": 2048, "intermediate_size": 8192, "num_hidden_layers": 16, "tie_word_embeddings": True},
-    "8b": {"hidden_size": 4096, "intermediate_size": 14336, "num_hidden_layers": 32},
-}
 FIELDS = [
     {"type": "string"},
     {"type": "integer", "minimum": 0},
@@ -68,17 +63,6 @@ def new_schema(chance):
             for _ in range(chance.randint(3, 12))
         }
     )
-
-
-def write_model(folder, shape, tokenizer):
-    if tokenizer:
-        shutil.copytree(tokenizer, folder, dirs_exist_ok=True)
-    else:
-        vocabulary.write_model(folder)
-    config = json.loads((folder / "config.json").read_text()) | SHAPES[shape]
-    config |= {"architectures": ["LlamaForCausalLM"], "num_attention_heads": 32, "num_key_value_heads": 8}
-    (folder / "config.json").write_text(json.dumps(config | {"dtype": "bfloat16", "eos_token_id": vocabulary.END}))
-    return str(folder)
 
 
 def completion_tokens(reply):
@@ -185,7 +169,7 @@ def compare_random(model, asked, title):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--shape", choices=SHAPES, default="8b")
+    parser.add_argument("--shape", choices=vocabulary.SHAPES, default="8b")
     parser.add_argument("--gpus", type=int, default=1, help="0 tries the benchmark itself, on the stub worker")
     parser.add_argument("--requests", type=int, default=2048, help="in each round")
     parser.add_argument("--tokenizer", type=Path, help="a folder with Llama 3's, in place of the llama-models package")
@@ -193,7 +177,7 @@ def main():
     asked = parser.parse_args()
     title = f"Llama 3 {asked.shape} with random weights, on {card(asked.gpus)}"
     with tempfile.TemporaryDirectory() as folder:
-        model = write_model(Path(folder), asked.shape, asked.tokenizer)
+        model = vocabulary.write_llama(Path(folder), asked.shape, asked.tokenizer)
         if asked.labelled:
             compare_labelled(model, asked, title)
         else:

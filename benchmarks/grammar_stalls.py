@@ -27,15 +27,20 @@ _LONG_ANSWER = {
 }
 
 
-async def keep_streaming(session: aiohttp.ClientSession, server: ServerProcess, gaps: list[float]) -> None:
-    while True:
-        async with session.post(f"{server.url}/v1/chat/completions", json=_LONG_ANSWER, raise_for_status=True) as reply:
+async def keep_streaming(session: aiohttp.ClientSession, url: str, body: object, gaps: list[float]) -> None:
+    last = None
+    try:
+        while True:
+            async with session.post(f"{url}/v1/chat/completions", json=body, raise_for_status=True) as reply:
+                async for line in reply.content:
+                    if line.startswith(b"data: {") and json.loads(line[5:])["choices"][0]["delta"].get("content"):
+                        earlier, last = last, time.perf_counter()
+                        if earlier:
+                            gaps.append(last - earlier)
             last = None
-            async for line in reply.content:
-                if line.startswith(b"data: {") and json.loads(line[5:])["choices"][0]["delta"].get("content"):
-                    earlier, last = last, time.perf_counter()
-                    if earlier:
-                        gaps.append(last - earlier)
+    finally:  # a stall that has not ended counts too
+        if last:
+            gaps.append(time.perf_counter() - last)
 
 
 async def send_costly(
@@ -49,7 +54,7 @@ async def measure(server: ServerProcess, schema: Callable[[], Schema] | None) ->
     gaps: list[float] = []
     waits: list[float] = []
     async with aiohttp.ClientSession() as session, asyncio.TaskGroup() as group:
-        tasks = [group.create_task(keep_streaming(session, server, gaps)) for _ in range(STREAMS)]
+        tasks = [group.create_task(keep_streaming(session, server.url, _LONG_ANSWER, gaps)) for _ in range(STREAMS)]
         await asyncio.sleep(2)
         gaps.clear()
         tasks += [group.create_task(send_costly(session, server, schema, waits)) for _ in range(SENDERS) if schema]

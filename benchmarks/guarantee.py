@@ -109,10 +109,12 @@ def main():
     rows, invalid = [], 0
     logging.getLogger("truecast").setLevel(logging.ERROR)  # each failed validation is a warning
     with ThreadedServer({"model": str(model_folder())}) as server, ThreadPoolExecutor(4) as clients:
-        for sampler in ADVERSARIAL_SAMPLERS:
+        for number, sampler in enumerate(ADVERSARIAL_SAMPLERS):
             server.engine.reset()
             server.engine.sampler = sampler
-            seeds = range(ANSWERS // len(ADVERSARIAL_SAMPLERS))
+            # A sampler whose favourites are never allowed is a random one, and would repeat that one's answers.
+            count = ANSWERS // len(ADVERSARIAL_SAMPLERS)
+            seeds = range(number * count, (number + 1) * count)
             ours = Counter(clients.map(through_truecast, itertools.repeat(server), seeds))
             theirs = asyncio.run(through_xgrammar(server.engine, seeds))
             rows.append([sampler, "Truecast", *(ours[column] for column in columns)])

@@ -1,11 +1,13 @@
-"""The time to the first token of a request whose tools are all new to the server, beside the last release."""
+"""The time to the first token of a request whose tools are all new to the server, beside `vllm serve`."""
 
-import json
+import tempfile
 import time
+from pathlib import Path
 from random import Random
 from statistics import median
 
-from benchmarks.stand_in import print_table, release_environment, servers
+from benchmarks import stub, vocabulary
+from benchmarks.stand_in import print_table
 from tests.support import api
 
 ROUNDS = 3
@@ -31,30 +33,29 @@ def tool(random):
     """It has two to eight parameters, about half of them required, as the tools of MCP servers do."""
     names = list(dict.fromkeys("_".join(random.sample(NOUNS, 2)) for _ in range(random.randint(2, 8))))
     parameters = {"properties": {name: parameter(random) for name in names}, "required": names[: len(names) // 2]}
-    return api.tool(f"{random.choice(NOUNS)}_{random.getrandbits(32):x}", {"type": "object", **parameters})
+    return api.tool(f"{random.choice(NOUNS)}_{random.getrandbits(32):x}", {"type": "object", **parameters}, strict=True)
 
 
 def first_request(server, tools):
+    """Both servers constrain a call that is required. vLLM does so for its arguments only if the tool is strict."""
     start = time.perf_counter()
-    response = api.post(server, tools=tools, max_tokens=1)
-    seconds = time.perf_counter() - start
+    response = api.post(server, tools=tools, tool_choice="required", max_tokens=1)
     assert response.status_code == 200, response.text
-    checked = json.loads(response.text).get("checked_keywords", ())
-    return seconds, sum(each.endswith("#") for each in checked), sum(not each.endswith("#") for each in checked)
+    return time.perf_counter() - start
 
 
 def main():
-    rows, random = [], Random(0)
-    with servers({}, release_environment()) as started:
-        for count in (10, 100, 512):
-            requests = [[tool(random) for _ in range(count)] for _ in range(ROUNDS)]
-            for name, server in zip(("Truecast", "The release"), started, strict=True):
-                seconds, tools, keywords = map(
-                    median, zip(*(first_request(server, each) for each in requests), strict=True)
-                )
-                rows.append([count, name, f"{seconds:.2f} s", tools, keywords])
-    header = ["Tools", "Server", "First token", "Tools left to the validator", "Other keywords left to it"]
-    print_table(f"Medians of {ROUNDS} requests", header, *rows)
+    random = Random(0)
+    requests = {count: [[tool(random) for _ in range(count)] for _ in range(ROUNDS)] for count in (10, 100, 512)}
+    columns = []
+    with tempfile.TemporaryDirectory() as folder:
+        model = vocabulary.write_llama(Path(folder))
+        for start in stub.SERVERS.values():
+            with start(model) as server:
+                first_request(server, [tool(random)])
+                medians = [median(first_request(server, tools) for tools in each) for each in requests.values()]
+            columns.append([f"{seconds:.2f} s" for seconds in medians])
+    print_table(f"Medians of {ROUNDS} requests", ["Tools", *stub.SERVERS], *zip(requests, *columns, strict=True))
 
 
 if __name__ == "__main__":

@@ -24,6 +24,10 @@ class Running:
     port: int
     process: psutil.Process
 
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.port}"
+
     def cpu_seconds(self, of_engine=False):
         """Of the server and all of its helpers, or else of vLLM's engine core and workers."""
         processes = [self.process, *self.process.children(recursive=True)]

@@ -12,7 +12,6 @@ import aiohttp
 
 from benchmarks import vocabulary
 from tests.engines.tensorrt.stand_in import STAND_INS
-from tests.support.release import ROOT, python_path, release_tree
 from tests.support.server import NAME, ServerProcess
 
 Schema = dict[str, Any]
@@ -28,12 +27,6 @@ def servers(*environments: dict[str, object]) -> Iterator[list[ServerProcess]]:
         common = {"PYTHONPATH": STAND_INS, "TRUECAST_CACHE_KEY": "benchmark"}
         started = [stack.push(ServerProcess(spec, **common | variables).start()) for variables in environments]
         yield [server.wait_until_ready() for server in started]
-
-
-def release_environment() -> dict[str, object]:
-    """The variables with which `servers` starts the last release."""
-    tree = release_tree()
-    return {"PYTHONPATH": f"{python_path(tree)}:{tree / STAND_INS.relative_to(ROOT)}"}
 
 
 def cheap_schema() -> Schema:

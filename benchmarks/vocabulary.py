@@ -4,6 +4,7 @@ import base64
 import functools
 import importlib.util
 import json
+import shutil
 from pathlib import Path
 
 import xgrammar
@@ -13,6 +14,11 @@ from truecast.grammars.vocabulary import Vocabulary
 SIZE = 128_256
 END = 128_000
 """The first of the special tokens, which follow the ordinary ones."""
+
+SHAPES = {
+    "1b": {"hidden_size": 2048, "intermediate_size": 8192, "num_hidden_layers": 16, "tie_word_embeddings": True},
+    "8b": {"hidden_size": 4096, "intermediate_size": 14336, "num_hidden_layers": 32},
+}
 
 _CHAT_TEMPLATE = "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}assistant: "
 
@@ -55,6 +61,18 @@ def write_model(folder: Path) -> Path:
     for name, content in files.items():
         (folder / name).write_text(json.dumps(content))
     return folder
+
+
+def write_llama(folder: Path, shape: str = "1b", tokenizer: Path | None = None) -> str:
+    """Write the same with the dimensions of a Llama 3 model, which vLLM needs. `tokenizer` is a folder to copy."""
+    if tokenizer:
+        shutil.copytree(tokenizer, folder, dirs_exist_ok=True)
+    else:
+        write_model(folder)
+    config = json.loads((folder / "config.json").read_text()) | SHAPES[shape]
+    config |= {"architectures": ["LlamaForCausalLM"], "num_attention_heads": 32, "num_key_value_heads": 8}
+    (folder / "config.json").write_text(json.dumps(config | {"dtype": "bfloat16", "eos_token_id": END}))
+    return str(folder)
 
 
 def _ranks_file() -> Path:
