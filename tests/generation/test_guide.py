@@ -29,6 +29,10 @@ def form(name, fields):
     return Tool(name, Source.json_schema(schema), f"tools.{name}")
 
 
+SERVED = JsonStyle("any", rewritten=True)
+"""A request's tools get this style, which also lets the model write keys that are dropped."""
+
+
 def calling(*tools, **settings):
     return OutputSpec(calls=Calls(tools, HERMES, required=True, parallel=False), settings=GrammarSettings(**settings))
 
@@ -50,12 +54,19 @@ def test_a_bad_tool_is_named():
 
 
 def test_512_tools_have_all_their_arguments_in_the_grammar():
-    guide = build_guide(calling(*(form(f"form{number}", 6) for number in range(512))))
+    guide = build_guide(calling(*(form(f"form{number}", 6) for number in range(512)), arguments=SERVED))
     enforcer = Enforcer(guide.text)
     assert (guide.backend, guide.checked) == ("llguidance", ())
     arguments = {f"form511 has the field number {number}": "" for number in (5, 0, 3)}
     assert enforcer.writes(HERMES.write([("form511", json.dumps(arguments))]))
     assert not enforcer.writes(HERMES.write([("form51", json.dumps(arguments))]))
+
+
+def test_the_largest_tools_are_left_to_the_validator_when_llguidance_has_too_few_symbols():
+    tools = (form("largest", 51), *(form(f"form{number}", 50) for number in range(390)), form("smallest", 1))
+    guide = build_guide(calling(*tools, arguments=SERVED))
+    assert guide.backend == "llguidance" and "largest#" in guide.checked and "smallest#" not in guide.checked
+    assert Enforcer(guide.text).writes(HERMES.write([("smallest", '{"smallest has the field number 0": ""}')]))
 
 
 @pytest.mark.parametrize("syntax", SYNTAXES.values(), ids=SYNTAXES)

@@ -34,6 +34,8 @@ MAX_DROPPED_KEYWORDS = 32
 """How many faulty keywords are dropped from the schema of a tool that is not strict, before all of it is."""
 MAX_LARK_CHARACTERS = 4_000_000
 """The text of a grammar for llguidance."""
+MAX_LARK_SYMBOLS = 65_000
+"""Its rules and its uses of a terminal together, which llguidance numbers in 16 bits."""
 MAX_SHORTEST_ANSWER_BYTES = 1_000_000
 MAX_RULE_CHARACTERS = 20_000
 """The expressions of all the `x-rules` in a schema."""

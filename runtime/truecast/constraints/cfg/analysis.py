@@ -1,11 +1,11 @@
 """Analyses of a grammar: shortest derivations, recursive groups of rules, FOLLOW sets, and pruning."""
 
 import heapq
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 
 from truecast.constraints.automata.charset import CharSet
-from truecast.constraints.automata.expressions import least_length
-from truecast.constraints.cfg.rules import ROOT, Grammar, Star, Symbol, Symbols, references
+from truecast.constraints.automata.expressions import Expression, least_length
+from truecast.constraints.cfg.rules import ROOT, Grammar, Star, Symbol, Symbols, renumbered
 from truecast.constraints.cfg.selection import Selection, State
 
 
@@ -86,13 +86,13 @@ def components(grammar: Grammar) -> Iterator[list[int]]:
     finished = len(grammar.rules)
     lowest = {ROOT: 0}
     open_rules = [ROOT]
-    path = [(ROOT, 0, references(grammar.rules[ROOT]))]
+    path = [(ROOT, 0, grammar.callees(ROOT))]
     while path:
         number, depth, callees = path[-1]
         for callee in callees:
             if callee not in lowest:
                 lowest[callee] = len(open_rules)
-                path.append((callee, len(open_rules), references(grammar.rules[callee])))
+                path.append((callee, len(open_rules), grammar.callees(callee)))
                 open_rules.append(callee)
                 break
             lowest[number] = min(lowest[number], lowest[callee])
@@ -170,3 +170,31 @@ def prune(grammar: Grammar) -> Grammar:
         number: kept for number, each in grammar.selections.items() if (kept := each.restricted_to(productive))
     }
     return Grammar(rules, grammar.names, grammar.terminals, selections)
+
+
+def share_identical(grammar: Grammar) -> Grammar:
+    """Return the grammar with one copy of each set of equal rules. The others keep their numbers, and are empty."""
+    shared = Grammar([[] for _ in grammar.rules], grammar.names)
+    representative: dict[int, int] = {}
+    known: dict[Hashable, list[int]] = {}
+
+    def definition(number: int) -> tuple[tuple[Symbols, ...], Expression | None, Selection | None]:
+        selection = grammar.selections.get(number)
+        return (
+            tuple(renumbered(grammar.rules[number], representative.__getitem__)),
+            grammar.terminals.get(number),
+            selection and selection.renumbered(representative.__getitem__),
+        )
+
+    for group in components(grammar):
+        representative.update({number: -1 - place for place, number in enumerate(group)})
+        original = group if ROOT in group else known.setdefault(tuple(map(definition, group)), group)
+        representative.update(zip(group, original, strict=True))
+        for number in group if original is group else ():
+            rule, terminal, selection = definition(number)
+            shared.rules[number] = list(dict.fromkeys(rule))
+            if terminal is not None:
+                shared.terminals[number] = terminal
+            if selection:
+                shared.selections[number] = selection
+    return shared

@@ -65,6 +65,10 @@ class Grammar:
         self.names.append(name)
         return len(self.rules) - 1
 
+    def callees(self, number: int) -> Iterator[int]:
+        selection = self.selections.get(number)
+        return iter(selection.rules) if selection else references(self.rules[number])
+
     def pack(self) -> bytes:
         """The form in which the server passes it between worker processes, without spending time on decoding it."""
         try:

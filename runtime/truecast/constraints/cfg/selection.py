@@ -46,6 +46,10 @@ class Selection:
         return self.ordered + self.required + self.optional + self.repeated
 
     @property
+    def rules(self) -> tuple[int, ...]:
+        return (*self.items, self.separator, self.ending, *(() if self.aside is None else (self.aside,)))
+
+    @property
     def counted_extras(self) -> int:
         """The number of extras up to which states must count."""
         return self.least_extras if self.most_extras is None else self.most_extras

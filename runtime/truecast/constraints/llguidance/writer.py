@@ -26,7 +26,7 @@ from truecast.constraints.automata.expressions import (
 from truecast.constraints.cfg.rules import ROOT, Grammar, Star, Symbol, Symbols
 from truecast.constraints.cfg.selection import Selection
 from truecast.constraints.errors import ConstraintError
-from truecast.constraints.limits import MAX_LARK_CHARACTERS
+from truecast.constraints.limits import MAX_LARK_CHARACTERS, MAX_LARK_SYMBOLS
 
 HEADER = '%llguidance {"no_forcing": true}\n'
 """Without this option, llguidance allows only one way to divide a fixed text into tokens."""
@@ -40,13 +40,17 @@ LOOSE_QUOTE, UNPADDED_QUOTE, EXACT_QUOTE = "LOOSE_QUOTE", "UNPADDED_QUOTE", "EXA
 ANY_QUOTE = "any_quote"
 """Such a grammar also has this rule, which nothing uses, for each of its terminals that holds a quote."""
 
+_RULES_OF_A_SELECTION = 3
 _KINDS_OF_QUOTE = {Quotation: LOOSE_QUOTE, UnpaddedQuotation: UNPADDED_QUOTE, ExactQuotation: EXACT_QUOTE}
 _quoted = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def write_lark(grammar: Grammar) -> str:
-    """The text of a pruned grammar. Raises ConstraintError if it is too long."""
-    text = HEADER + "\n".join(_Writer(grammar).lines()) + "\n"
+    """The text of a pruned grammar. Raises ConstraintError if it is too large."""
+    writer = _Writer(grammar)
+    text = HEADER + "\n".join(writer.lines()) + "\n"
+    if writer.symbols > MAX_LARK_SYMBOLS:
+        raise ConstraintError(f"the grammar needs more than {MAX_LARK_SYMBOLS:,} symbols", hint="Split the constraint.")
     if len(text) > MAX_LARK_CHARACTERS:
         raise ConstraintError(
             f"the grammar is longer than {MAX_LARK_CHARACTERS:,} characters", hint="Split the constraint."
@@ -70,12 +74,14 @@ class _Writer:
         self._pending_rules = [ROOT]
         self._terminals: dict[Expression, str] = {}
         self._pending_terminals: list[Expression] = []
+        self.symbols = 0
         self.any_quote: str | None = None
         self._kinds_of_quote: set[str] = set()
 
     def lines(self) -> Iterator[str]:
         for number in self._pending_rules:
             name = self._rules[number]
+            self.symbols += 1
             if selection := self._grammar.selections.get(number):
                 yield from self._selection(name, selection)
             else:
@@ -97,6 +103,7 @@ class _Writer:
         rules = self._grammar.rules
         while type(symbol) is int and len(rules[symbol]) == 1 == len(rules[symbol][0]):
             symbol = rules[symbol][0][0]
+        self.symbols += not isinstance(symbol, int) or symbol in self._grammar.terminals
         if not isinstance(symbol, int):
             return self._operand(repetition(symbol.members) if isinstance(symbol, Star) else symbol)
         if (name := self._rules.get(symbol)) is None:
@@ -131,6 +138,7 @@ class _Writer:
         written += [
             f"{text} {extra}::{marking}{_when(has_room)}" for text, marking in self._grouped(selection.repeated, bits)
         ]
+        self.symbols += _RULES_OF_A_SELECTION
         yield f"{name}: {item}::0x0"
         yield f"{item}::_: " + "\n  | ".join(written)
         if bits.counter and (selection.optional or selection.repeated):
@@ -151,6 +159,7 @@ class _Writer:
                     literals.setdefault((tuple(rest), bits.marking(item)), []).append(first)
                 case _:
                     yield self._item(item), bits.marking(item)
+        self.symbols += len(literals)
         for (symbols, marking), firsts in literals.items():
             yield f"{self._operand(alternation(firsts))} {self._sequence(symbols)}", marking
 

@@ -5,10 +5,9 @@ that accepts many tokens.
 """
 
 from collections import Counter
-from collections.abc import Hashable
 
 from truecast.constraints.automata.charset import CharSet
-from truecast.constraints.cfg.analysis import components, prune
+from truecast.constraints.cfg.analysis import components, prune, share_identical
 from truecast.constraints.cfg.rules import (
     ROOT,
     Grammar,
@@ -32,24 +31,9 @@ _EDGES_PER_WALK_MS = 30
 
 def simplify(grammar: Grammar) -> Grammar:
     """Return the grammar without unproductive or duplicate rules. Its root is empty if the language is empty."""
-    grammar = _join_sequences(_share_identical(prune(grammar)))
+    grammar = _join_sequences(share_identical(prune(grammar)))
     _Inliner(grammar).run()
     return _compact(grammar)
-
-
-def _share_identical(grammar: Grammar) -> Grammar:
-    rules: list[Rule] = [[] for _ in grammar.rules]
-    representative: dict[int, int] = {}
-    known: dict[Hashable, list[int]] = {}
-    for group in components(grammar):
-        representative.update({number: -1 - place for place, number in enumerate(group)})
-        structure = tuple(tuple(renumbered(grammar.rules[number], representative.__getitem__)) for number in group)
-        original = group if ROOT in group else known.setdefault(structure, group)
-        representative.update(zip(group, original, strict=True))
-        if original is group:
-            for number in group:
-                rules[number] = list(dict.fromkeys(renumbered(grammar.rules[number], representative.__getitem__)))
-    return Grammar(rules, grammar.names)
 
 
 def _join_sequences(grammar: Grammar) -> Grammar:

@@ -9,6 +9,7 @@ from cachetools import LRUCache
 from truecast.constraints.arguments import compile_text_argument
 from truecast.constraints.automata.charset import between, chars, require_unicode
 from truecast.constraints.automata.expressions import NOTHING, Expression, alternation, concatenation, repetition
+from truecast.constraints.cfg.analysis import share_identical
 from truecast.constraints.cfg.rules import Builder, Grammar, Symbols, doubled, left_recursive, unrolled
 from truecast.constraints.constraint import compile_source
 from truecast.constraints.emit.terminals.markup import ANY_GAP
@@ -166,7 +167,8 @@ class TerminalComposition(Composition):
         return left_recursive(self._builder, item, 0, None)
 
     def _finished(self, grammar: Grammar) -> Translation:
-        return Translation(self.backend, grammar, ())
+        """Each tool brings the same rules for undeclared keys, and llguidance has room for only so many."""
+        return Translation(self.backend, share_identical(grammar), ())
 
 
 # Parts are cached because an agent sends the same tools repeatedly, in different combinations.
