@@ -13,6 +13,19 @@ TEST_TOOLS := $(shell grep -iE '^(pytest|hypothesis|trustme)' constraints.txt)
 VLLM_RELEASES ?= 0.35.0 0.36.0
 GGUF := .tools/gguf/smollm2-135m-q8_0.gguf
 GPUS ?= 1
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
+# The default is what the quickstart needs. With a REGISTRY, they are pushed there.
+IMAGES ?= operator cpu
+DOCKER ?= docker
+FILE_OF_operator := operator/Dockerfile
+FILE_OF_cpu := runtime/cpu.Dockerfile
+FILE_OF_tensorrt := runtime/tensorrt.Dockerfile
+FILE_OF_vllm := runtime/vllm.Dockerfile
+FILE_OF_vllm-cpu := runtime/vllm.Dockerfile --build-arg BASE=docker.io/vllm/vllm-openai-cpu:v0.35.0
+FILE_OF_sglang := runtime/sglang.Dockerfile
+FILE_OF_llama-cpp := runtime/llama-cpp.Dockerfile --build-arg BUILD=cuda
+FILE_OF_llama-cpp-cpu := runtime/llama-cpp.Dockerfile
+ALL_IMAGES := $(sort $(patsubst FILE_OF_%,%,$(filter FILE_OF_%,$(.VARIABLES))))
 # Set it to an environment that has Truecast, pytest and a GPU engine, or one with vLLM is built.
 GPU_PYTHON ?= .venv-gpu/bin/python
 VLLM_TESTS := test-vllm-processes test-vllm-answers test-vllm-releases
@@ -20,14 +33,21 @@ LOCAL_TESTS := test-pinned $(VLLM_TESTS) test-sglang test-llama-cpp test-newest 
 TWO_JOBS = $(MAKE) --no-print-directory --jobs=2 --output-sync=target
 
 .PHONY: help demo vllm test test-cluster test-local test-pinned test-quick test-newest test-oldest test-vllm test-gpu lint tools generate bench
-.PHONY: sglang test-sglang llama-cpp test-llama-cpp cluster-llama-cpp
+.PHONY: images pictures sglang test-sglang llama-cpp test-llama-cpp cluster-llama-cpp
 .PHONY: $(VLLM_TESTS) cluster-up cluster-vllm cluster-prometheus cluster-down
 
 help: ## list these targets
 	@sed -n 's/:.*## /\t/p' Makefile | grep -v sed | expand -t 20
 
-demo: .venv/cpu ## serve a small model on the CPU, and ask it with and without a schema
+demo: .venv/cpu ## serve a small model on the CPU, and show what a grammar and repair do to one answer
 	@$(BIN)/python examples/demo.py
+
+images: $(IMAGES:%=image-%) ## build the container images in IMAGES, and push them if REGISTRY is set
+
+image-%: tag = $(REGISTRY:%=%/)truecast-$*:$(VERSION)
+image-%:
+	$(DOCKER) build --file $(or $(FILE_OF_$*),$(error there is no image $*: choose from $(ALL_IMAGES))) $(BUILD_OPTIONS) --tag $(tag) .
+	$(if $(REGISTRY),$(DOCKER) push $(tag))
 
 vllm: .venv-vllm/cpu ## build .venv-vllm, whose bin/truecast serves `engine: VLLM` on a CPU
 
@@ -100,6 +120,9 @@ lint: .venv/dev ## style, types and import layers
 
 generate: .venv/dev ## rewrite the CRD, the alert rules and the resource's reference from the code
 	$(BIN)/python -m truecast_operator.codegen
+
+pictures: .venv/dev tools ## make the manual's pictures again
+	$(BIN)/python -m scripts.pictures
 
 # The benchmark `gpu` runs in the GPU's environment, and needs no other.
 ON_CPU := $(filter-out gpu,$(BENCHMARKS))

@@ -118,7 +118,7 @@ def measure(model, corpora, requests):
             stacks = {PLAIN: peers, SUFFIX: peers, OURS: stack}
             servers = dict(zip(stacks, pool.map(lambda name: enter(stacks[name], name, model), stacks), strict=True))
             yield "one", in_turn(servers, one, tokenizer)
-            yield "eight", together({name: servers[name] for name in (PLAIN, OURS)}, eight, 8)[0]
+            yield "eight", together(servers, eight, 8)[0]
         servers = {NO_DRAFTS: enter(stack, NO_DRAFTS, model), OURS: servers[OURS]}
         yield "prose", in_turn(servers, map(prose, TOPICS), tokenizer)
         rates, answers = together(servers, full, BATCH_SIZE)
@@ -153,10 +153,10 @@ def main():
     parser.add_argument("corpora", nargs="+", type=Path)
     parser.add_argument("--model", default=MODEL, help="its id on the hub, or a folder")
     parser.add_argument("--requests", type=int, default=12, help="to send one at a time")
-    parser.add_argument("--json", type=Path, help="where to write the figures, for benchmarks.drafting_chart")
+    parser.add_argument("--json", type=Path, help="where to write the figures, for `make pictures`")
     asked = parser.parse_args()
     if not importlib.util.find_spec("arctic_inference"):
-        parser.error("vLLM's suffix drafter needs the package arctic-inference: see docs/benchmarks/drafting.md")
+        parser.error("vLLM's suffix drafter needs the package arctic-inference: see docs/benchmarks/speed.md")
     model = asked.model
     if not Path(model).is_dir():
         model = snapshot_download(model, allow_patterns=["*.json", "*.txt", "model.safetensors"])

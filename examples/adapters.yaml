@@ -1,4 +1,4 @@
-# One base model with two LoRA adapters. Ask for the model legal, or legal/verdict. See docs/adapters.md.
+# One base model with two LoRA adapters. Ask for the model legal, or legal/verdict. See docs/weights.md.
 apiVersion: truecast.dev/v1alpha1
 kind: StructuredModel
 metadata:

@@ -1,4 +1,4 @@
-# Two GPUs through Dynamic Resource Allocation, on Kubernetes 1.34 or later. See docs/gpus.md.
+# Two GPUs through Dynamic Resource Allocation, on Kubernetes 1.34 or later. See docs/platforms.md.
 apiVersion: truecast.dev/v1alpha1
 kind: StructuredModel
 metadata:

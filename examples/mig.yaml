@@ -1,4 +1,4 @@
-# A small model on one MIG slice. For a time-sliced GPU, use nvidia.com/gpu.shared. See docs/gpus.md.
+# A small model on one MIG slice. For a time-sliced GPU, use nvidia.com/gpu.shared. See docs/platforms.md.
 apiVersion: truecast.dev/v1alpha1
 kind: StructuredModel
 metadata:

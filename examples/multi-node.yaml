@@ -1,4 +1,4 @@
-# One replica on two nodes with eight GPUs each. It needs LeaderWorkerSet. See docs/gpus.md.
+# One replica on two nodes with eight GPUs each. It needs LeaderWorkerSet. See docs/platforms.md.
 apiVersion: truecast.dev/v1alpha1
 kind: StructuredModel
 metadata:

@@ -31,20 +31,16 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        include:
-          - {name: operator, file: operator/Dockerfile}
-          - {name: cpu, file: runtime/cpu.Dockerfile}
-          - {name: llama-cpp-cpu, file: runtime/llama-cpp.Dockerfile}
-          - {name: vllm-cpu, file: runtime/vllm.Dockerfile, options: "--build-arg BASE=docker.io/vllm/vllm-openai-cpu:v0.35.0"}
+        name: [operator, cpu, llama-cpp-cpu, vllm-cpu]
     runs-on: ubuntu-latest
     env: &image-variables
-      IMAGE: ${{ needs.version.outputs.registry }}/truecast-${{ matrix.name }}:${{ needs.version.outputs.version }}
+      IMAGES: ${{ matrix.name }}
+      REGISTRY: ${{ needs.version.outputs.registry }}
       TOKEN: ${{ github.token }}
     steps: &image-steps
       - uses: actions/checkout@v4
-      - run: docker build ${{ matrix.options }} --file ${{ matrix.file }} --tag "$IMAGE" --label "org.opencontainers.image.source=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" .
       - run: echo "$TOKEN" | docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin
-      - run: docker push "$IMAGE"
+      - run: make images BUILD_OPTIONS="--label org.opencontainers.image.source=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY"
 
   # These need up to 100 GB of disk, and a default runner has 14. The chart does not wait for them, so they can be
   # built later or elsewhere.
@@ -55,11 +51,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        include:
-          - {name: vllm, file: runtime/vllm.Dockerfile, options: ""}
-          - {name: sglang, file: runtime/sglang.Dockerfile, options: ""}
-          - {name: llama-cpp, file: runtime/llama-cpp.Dockerfile, options: "--build-arg BUILD=cuda"}
-          - {name: tensorrt, file: runtime/tensorrt.Dockerfile, options: ""}
+        name: [vllm, sglang, llama-cpp, tensorrt]
     runs-on: ${{ vars.LARGE_RUNNER }}
     env: *image-variables
     steps: *image-steps

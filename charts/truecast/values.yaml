@@ -46,7 +46,7 @@ operator:
 
 runtime:
   # How many models the operator moves to these images at a time. Each takes its own tests, and the first failure stops
-  # the upgrade. With 0, a model keeps its image until you ask for its upgrade. See docs/releases.md.
+  # the upgrade. With 0, a model keeps its image until you ask for its upgrade. See docs/rollouts.md.
   maxConcurrentUpgrades: 0
   images:
     tensorrt: {repository: truecast-tensorrt, tag: "", digest: ""}

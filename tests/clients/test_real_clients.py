@@ -160,7 +160,7 @@ def test_dspy_sends_its_schema_once_it_is_set_up_as_the_manual_says(real_server,
         text: str = dspy.InputField()
         order: Order = dspy.OutputField()
 
-    manual = (Path(__file__).parents[2] / "docs/clients.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/api.md").read_text()
     (setup,) = re.findall(r"```python\n(import dspy.*?)```", manual, re.DOTALL)
     exec(setup.replace("http://127.0.0.1:8000", real_server.url), {})
     assert isinstance(dspy.Predict(Extract, temperature=0, cache=False)(text=PROMPT).order, Order)

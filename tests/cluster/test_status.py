@@ -32,7 +32,7 @@ def models(module_namespace, stand_in):
         "remote-code": stand_in | {"trustRemoteCode": True},
         "unguided": stand_in | {"tuning": {"engineOptions": {"guided_decoding_backend": "llguidance"}}},
         "bad-toleration": with_pod(stand_in, tolerations=[{"keys": "gpu"}]),
-        "degraded": with_pod(on_cpu, env={"STAND_IN_REPORT": json.dumps({"degraded": "the hook does not fit"})}),
+        "degraded": with_pod(on_cpu, env={"STAND_IN_REPORT": json.dumps({"degraded": "the hook cannot patch it"})}),
         "refusing": with_pod(on_cpu, env={"STAND_IN_REPORT": json.dumps({"refusedSchemas": {"big": "too costly"}})})
         | {"schemas": [{"name": "big", "choices": ["a"]}]},
         "hanging": on_cpu,
@@ -79,7 +79,7 @@ def test_a_minimal_manifest_is_scheduled_onto_a_gpu(models):
 
 
 def test_a_degraded_model_stays_ready(models):
-    assert "the hook does not fit" in models["degraded"].wait("Degraded", "True", "HookDegraded")["message"]
+    assert "the hook cannot patch it" in models["degraded"].wait("Degraded", "True", "HookDegraded")["message"]
     models["degraded"].wait("Ready")
 
 

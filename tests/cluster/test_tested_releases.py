@@ -11,6 +11,7 @@ from tests.cluster.support.load import load
 from tests.cluster.support.namespace import Model
 from tests.cluster.support.operator import replace_leader
 from tests.cluster.support.polling import until
+from tests.docs.examples import blocks, is_shown
 from truecast_operator.children.shared_endpoint import POD_SELECTOR
 from truecast_operator.kube.kinds import DEPLOYMENT, POD, SERVICE, is_ready
 from truecast_operator.names import COMPONENT_LABEL, REVISION_LABEL, ROUTER_COMPONENT
@@ -110,6 +111,7 @@ def test_a_release_that_answers_validly_but_wrongly_gets_no_request(cities, clie
         message = cities.wait("RolledOut", "False", "AcceptanceFailed", seconds=240)["message"]
         wait_until_only(cities, containers)
     assert re.search("[01] of 3 cases were right", message) and "The worst fields are /city" in message
+    assert is_shown(message, *blocks(ROOT / "docs/rollouts.md", "text"))
     assert fingerprints(responses) == {old}
     assert cities.wait("Ready")["reason"] == "Serving"
 

@@ -1,82 +1,71 @@
-"""The manual's examples run, and its links lead somewhere."""
+"""The manual is short, and its links, names and pictures are current."""
 
-import json
 import re
-import shlex
-import subprocess
-from pathlib import Path
 
 import pytest
+from ruamel.yaml import YAML
 
-from tests.support.command import truecast
-from truecast import Constraint
-from truecast.spec.manifest import declarations_in
+from scripts.pictures.__main__ import DRAWINGS, FOLDER
+from scripts.pictures.page import take_screenshot
+from tests.docs.examples import BLOCK, MANUAL
+from tests.support.release import ROOT
+from truecast_operator.codegen.crd import crd
 
-ROOT = Path(__file__).parents[2]
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("runbooks/*.md")])
-_BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-_COMMAND = re.compile(r"^(\$ )?truecast (?!serve|check)(.*)(?=\n(.*))", re.MULTILINE)
-
-
-def examples(language, containing=""):
-    return [
-        pytest.param(code, id=page.name)
-        for page in PAGES
-        for marked, code in _BLOCK.findall(page.read_text())
-        if marked == language and containing in code
-    ]
+MAX_WORDS = 32_000
+GENERATED = ROOT / "docs/resource.md"
+PAGES = [*MANUAL, ROOT / "CHANGELOG.md", *sorted(ROOT.glob("runbooks/*.md"))]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 def anchors(page):
-    headings = re.findall(r"^#+ (.*)", _BLOCK.sub("", page.read_text()), re.MULTILINE)
+    headings = re.findall(r"^#+ (.*)", BLOCK.sub("", page.read_text()), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def paths_in(schema):
+    for name, member in schema.get("items", schema).get("properties", {}).items():
+        yield name
+        yield from (f"{name}.{path}" for path in paths_in(member))
+
+
+def test_the_manual_is_short():
+    assert sum(len(page.read_text().split()) for page in MANUAL if page != GENERATED) <= MAX_WORDS
+
+
+@each_page
 def test_links_lead_somewhere(page):
-    prose = re.sub("`[^`]*`", "", _BLOCK.sub("", page.read_text()))
+    prose = re.sub("`[^`]*`", "", BLOCK.sub("", page.read_text()))
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
         target = page.parent / path if path else page
         assert target.exists() and (not anchor or anchor in anchors(target)), f"{path}#{anchor}"
 
 
-@pytest.mark.parametrize("manifest", examples("yaml", "kind: StructuredModel"))
-def test_a_manifest_loads_and_its_schemas_compile(manifest, tmp_path):
-    (tmp_path / "model.yaml").write_text(manifest)
-    assert all(Constraint.from_source(each.source).ebnf for each in declarations_in(tmp_path / "model.yaml").values())
+def test_the_readme_leads_to_every_page():
+    linked = {ROOT / path for path in re.findall(r"\]\(([^)#]*)", (ROOT / "README.md").read_text())}
+    assert set(MANUAL) - linked == {ROOT / "README.md"}
+
+
+def test_a_field_that_a_page_names_is_in_the_resource_or_the_chart():
+    resource = set(paths_in(crd()["spec"]["versions"][0]["schema"]["openAPIV3Schema"]))
+    values = set(paths_in(YAML(typ="safe").load(ROOT / "charts/truecast/values.schema.json")))
+    known = resource | values | {path.removeprefix("spec.") for path in resource}
+    roots = "|".join({path.partition(".")[0] for path in known if "." in path})
+    named = {
+        (page.name, path.replace("[]", ""))
+        for page in PAGES
+        for path in re.findall(rf"`((?:{roots})(?:\.[A-Za-z]+(?:\[\])?)+)[`:=]", page.read_text())
+    }
+    assert named and {each for each in named if each[1] not in known} == set()
+
+
+@pytest.mark.parametrize("name", DRAWINGS)
+def test_a_drawing_is_current(name):
+    assert (FOLDER / name).read_text() == DRAWINGS[name](), "run `make pictures`"
 
 
 @pytest.mark.model
-@pytest.mark.parametrize("command", examples("sh", "curl -s http://127.0.0.1:8000/v1/chat"))
-def test_a_curl_command_gets_a_whole_answer(command, real_server):
-    command = command[command.index("curl") :].replace("http://127.0.0.1:8000", real_server.url)
-    assert json.loads(subprocess.check_output(command, shell=True))["choices"][0]["finish_reason"] == "stop"
-
-
-@pytest.mark.model
-@pytest.mark.parametrize("code", examples("python"))
-def test_python_runs(code, real_server):
-    exec(code.replace("http://127.0.0.1:8000", real_server.url), {"__name__": "example"})
-
-
-@pytest.mark.parametrize("session", examples("console", "$ truecast check"))
-def test_a_command_prints_what_is_shown(session, monkeypatch):
-    monkeypatch.chdir(ROOT)
-    command, _, shown = session.partition("\n")
-    assert truecast(*shlex.split(command)[2:]).stdout == shown
-
-
-@pytest.mark.model
-@pytest.mark.parametrize(
-    ("page", "names"),
-    [("measuring.md", {"ask", "eval", "bench", "size"}), ("extraction.md", {"ask", "eval", "batch", "declare"})],
-)
-def test_a_page_s_commands_run_in_their_order(real_server, tmp_path, monkeypatch, page, names):
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
-    monkeypatch.chdir(tmp_path)
-    commands = _COMMAND.findall((ROOT / "docs" / page).read_text().replace("\\\n", ""))
-    assert {command.split()[0] for _, command, _ in commands} == names
-    for shows_output, command, next_line in commands:
-        result = truecast(*shlex.split(command), TRUECAST_URL=real_server.url)
-        assert result.exit_code == 0, (command, result.output)
-        assert not shows_output or result.stdout.splitlines()[0] == next_line
+@pytest.mark.tools
+def test_the_screenshot_can_be_taken_again(tmp_path):
+    take_screenshot(tmp_path / "page.png")
+    header = slice(0, 24)  # it has the width and the height
+    assert (tmp_path / "page.png").read_bytes()[header] == (FOLDER / "page.png").read_bytes()[header]

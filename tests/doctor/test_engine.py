@@ -42,7 +42,7 @@ def assert_found(finding, verdict, cause):
 
 async def test_a_hook_that_does_not_fit(context):
     engine = context.model.engine
-    assert_found(await check_ranks(engine), Verdict.FAILURE, "does not fit")
+    assert_found(await check_ranks(engine), Verdict.FAILURE, "cannot patch")
     assert_found(await check_loading(engine, engine.ranks, context.compile), Verdict.FAILURE, "0 of the engine's 1")
     assert (await checks.check_schema(context)).verdict is Verdict.OK
 

@@ -19,7 +19,7 @@ def test_a_release_that_the_hook_does_not_fit(monkeypatch):
     monkeypatch.setenv("STAND_IN_OTHER_RELEASE", "1")
     finding = check_hook(*dry_run_rank())
     assert finding.verdict is Verdict.FAILURE
-    assert "does not fit" in finding.detail
+    assert "cannot patch" in finding.detail
 
 
 @pytest.mark.parametrize(

@@ -520,7 +520,7 @@ class TestDrafts:
         seeded = self.request(server, Sampling(10, temperature=1.2, seed=5, ignore_eos=True), cache_salt="seed")
         first = tokens_of(server, seeded._replace(hints=Hints(script=())))
         beside = seeded._replace(sampling=Sampling(30, temperature=0, ignore_eos=True))
-        with ThreadPoolExecutor(1 if server.name is EngineName.LLAMA_CPP else 3) as pool:  # see docs/llama-cpp.md
+        with ThreadPoolExecutor(1 if server.name is EngineName.LLAMA_CPP else 3) as pool:  # see docs/engines.md
             answers = list(pool.map(lambda request: tokens_of(server, request), [beside, seeded, seeded]))
         assert answers[1:] == [first, first]
 

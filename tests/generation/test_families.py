@@ -166,13 +166,12 @@ def test_a_real_template_renders_every_text_or_refuses_clearly(name):
 
 
 @pytest.mark.usefixtures("real_templates")
-def test_the_manual_has_the_family_of_every_real_template():
+def test_each_real_template_has_the_family_that_the_manual_links_to():
     found = {}
     for name in templates.NAMES:
         if not NO_CHAT.search(name):
             found.setdefault(templates.writer_for(templates.source_of(name)).family.name, []).append(name)
-    rows = [f"| `{family}` | {', '.join(names)} |" for family, names in sorted(found.items())]
-    assert "\n".join(rows) in (Path(__file__).parents[2] / "docs/models.md").read_text(), "\n".join(rows)
+    assert found == json.loads(Path(__file__).with_name("template_families.json").read_text())
 
 
 @pytest.mark.usefixtures("real_templates")

@@ -24,7 +24,7 @@ def test_every_alert_links_to_its_runbook_and_every_runbook_has_an_alert():
 
 
 def test_the_manual_lists_every_alert_with_its_severities():
-    rows = re.findall(r"^\| \[(Truecast\w+)\]\S+ \| ([\w, ]+) \|", (ROOT / "docs/monitoring.md").read_text(), re.M)
+    rows = re.findall(r"^\| \[(Truecast\w+)\]\S+ \| ([\w, ]+) \|", (ROOT / "runbooks/README.md").read_text(), re.M)
     listed = {(name, severity) for name, severities in rows for severity in severities.split(", ")}
     assert listed == {(rule["alert"], rule["labels"]["severity"]) for rule in ALERTS}
 

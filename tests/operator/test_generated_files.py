@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[2]
 
 
 def test_the_committed_files_are_current():
-    stale = [str(path) for path, text in generated_files().items() if (ROOT / path).read_text() != text]
+    stale = [str(path) for path, text in generated_files(ROOT).items() if (ROOT / path).read_text() != text]
     assert not stale, "run `make generate`"
 
 

@@ -12,7 +12,9 @@ _PROMPTS = {
     RESPONSES: {"input": "Hello"},
 }
 # The client is shared, because creating one loads every CA certificate.
-client = httpx.Client(timeout=280, limits=httpx.Limits(max_connections=None))
+client = httpx.Client(
+    timeout=280, limits=httpx.Limits(max_connections=None), headers={"content-type": "application/json"}
+)
 
 
 @dataclass

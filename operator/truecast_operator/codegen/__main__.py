@@ -8,7 +8,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import walk_tree
 
 from truecast_operator.codegen.crd import crd_text
-from truecast_operator.codegen.engines import engines_text
+from truecast_operator.codegen.engines import with_engines_table
 from truecast_operator.codegen.reference import reference_text
 from truecast_operator.monitoring.dashboard import dashboard
 from truecast_operator.monitoring.fleet_dashboard import fleet_dashboard
@@ -30,19 +30,19 @@ def dashboard_text(page: object) -> str:
     return json.dumps(page, indent=1) + "\n"
 
 
-def generated_files() -> dict[Path, str]:
-    crd = crd_text()
+def generated_files(root: Path) -> dict[Path, str]:
+    crd, engines = crd_text(), Path("docs/engines.md")
     return {
         Path("crds/structuredmodels.yaml"): crd,
         Path("charts/truecast/files/structuredmodels.yaml"): crd,  # a chart cannot read outside its folder
         Path("charts/truecast/files/rules.yaml"): rules_text(),
         Path("charts/truecast/files/dashboard.json"): dashboard_text(dashboard()),
         Path("charts/truecast/files/fleet-dashboard.json"): dashboard_text(fleet_dashboard()),
-        Path("docs/engines.md"): engines_text(),
+        engines: with_engines_table((root / engines).read_text()),
         Path("docs/resource.md"): reference_text(),
     }
 
 
 if __name__ == "__main__":
-    for path, text in generated_files().items():
+    for path, text in generated_files(Path()).items():
         path.write_text(text)

@@ -1,4 +1,4 @@
-"""Compiles constraints to EBNF for the engine, and validates answers independently of that grammar.
+"""Compiles constraints to EBNF for the engine, and validates finished answers.
 
 A JSON Schema passes through `schema.resolve`, `schema.simplify`, `emit` and `xgrammar`, in that order. The `grammar`
 package defines the structure that `emit` builds and `xgrammar` writes as text.

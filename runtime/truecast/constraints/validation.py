@@ -1,4 +1,7 @@
-"""Validates finished answers, independently of the grammar that produced them."""
+"""Validates finished answers against the constraint as its author wrote it, and not against the compiled grammar.
+
+It shares the compiler's resolver and its parsers for patterns and grammars, so it cannot catch their mistakes.
+"""
 
 import json
 import math

@@ -103,9 +103,6 @@ class EngineProfile:
     on_cpu: PodRequirements | None
     """What its pods need on a CPU, or None if the engine needs a GPU."""
 
-    has_run: str
-    """How far it is tested, for the manual."""
-
     options: OptionRules = OptionRules()
 
     reports_masks: bool = True

@@ -17,7 +17,6 @@ class EngineName(StrEnum):
 DEFAULT_ENGINE = EngineName.TENSORRT_LLM
 GGUF_ENGINE = EngineName.LLAMA_CPP
 
-_ON_A_CLUSTER = "A real model on a CPU, also on a real cluster"
 _UNDERMINES = "it could switch guided decoding off or undermine it"
 _OWN_TOKENIZER = "grammars are compiled for the model's own tokenizer"
 _RUNS_CODE = "it runs code; see spec.trustRemoteCode"
@@ -37,7 +36,6 @@ _TENSORRT_LLM = EngineProfile(
         writes_to_its_image=True,  # it builds kernels while it runs
     ),
     on_cpu=None,
-    has_run="Only a stand-in for it",
     reports_masks=False,
     has_logprobs=False,
     ignored_fields=("serving.images", "tuning.speculation with Grammar", "a LoRA adapter beside tuning.speculation"),
@@ -81,7 +79,6 @@ _VLLM = EngineProfile(
     # FlashInfer writes to the image's file system.
     on_gpus=PodRequirements(image="vllm", liveness_period_seconds=2, writes_to_its_image=True),
     on_cpu=PodRequirements(image="vllmCpu", liveness_period_seconds=2),
-    has_run=_ON_A_CLUSTER,
     has_lora=True,
     kernel_folders=(".cache/vllm", ".cache/flashinfer", ".triton", ".nv/ComputeCache"),
     worker_function="truecast.engines.vllm.engine:run_worker",
@@ -148,7 +145,6 @@ _SGLANG = EngineProfile(
     # FlashInfer writes to the image's file system.
     on_gpus=PodRequirements(image="sglang", liveness_period_seconds=2, writes_to_its_image=True),
     on_cpu=PodRequirements(image="sglang", liveness_period_seconds=2),
-    has_run="A real model on a CPU, with stand-ins for its GPU packages",
     ignored_fields=(
         "serving.images",
         "tuning.speculation with Grammar",
@@ -221,7 +217,6 @@ _LLAMA_CPP = EngineProfile(
     xgrammar_releases=("0.1.32", "0.2.8", "0.2.9"),
     on_gpus=PodRequirements(image="llamaCpp", computes_on_cpu=True, liveness_period_seconds=2),
     on_cpu=PodRequirements(image="llamaCppCpu", liveness_period_seconds=2),
-    has_run=_ON_A_CLUSTER,
     reads_gguf=True,
     pretrained_function="truecast.engines.llama_cpp.tokenizer:read_pretrained",
     gpu_count_function="truecast.engines.llama_cpp.library:count_gpus",
@@ -251,7 +246,6 @@ _TRANSFORMERS = EngineProfile(
     xgrammar_releases=("0.1.32", "0.2.8", "0.2.9"),
     on_gpus=None,
     on_cpu=PodRequirements(image="transformers"),
-    has_run=_ON_A_CLUSTER,
     ignored_fields=(
         "serving.images",
         "tuning.engineOptions",

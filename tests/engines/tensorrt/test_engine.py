@@ -68,7 +68,7 @@ async def test_an_unsupported_release_still_answers_and_reports_degraded(tiny_mo
         grammar = compile_here(engine.vocabulary, 'root ::= "right"')
         with pytest.raises(EngineError, match="cannot resume"):
             await anext(engine.generate(EngineRequest(PROMPT, LONG, grammar, resume=[1])))
-        assert "does not fit this release" in engine.stats().degraded
+        assert "cannot patch this release" in engine.stats().degraded
         assert [record.cause for record in caplog.records if "degraded" in record.message] == [engine.stats().degraded]
 
 

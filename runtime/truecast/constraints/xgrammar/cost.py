@@ -1,7 +1,7 @@
 """Estimates what a grammar costs XGrammar 0.1.32 on a vocabulary of 128,000 tokens, without loading either.
 
 Compiling walks the vocabulary once for each state, as far as tokens fit, and then serializes. Loading reads a mask for
-each state. docs/benchmarks/schemas.md compares the estimates with measurements.
+each state. docs/benchmarks/speed.md compares the estimates with measurements.
 """
 
 from collections.abc import Iterable

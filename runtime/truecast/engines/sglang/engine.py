@@ -84,7 +84,7 @@ class SglangEngine(Engine):
             raise EngineError(f"SGLang did not start: {self.schedulers.fault or first.cause}")
         vocabulary = self.schedulers.vocabulary()
         if self.schedulers.problem or not vocabulary:
-            raise EngineError(f"Truecast's plug-in does not fit this SGLang: {self.schedulers.problem}")
+            raise EngineError(f"Truecast's plug-in does not work with this SGLang: {self.schedulers.problem}")
         self.vocabulary = vocabulary
         self._probe = Compiler(vocabulary).compile(probe.GRAMMAR)
         self.capabilities = Capabilities(
@@ -100,7 +100,7 @@ class SglangEngine(Engine):
             tasks.keep_running("engine_reports", self.schedulers.keep_refreshing),
         ]
         if problem := await probe.find_problem(self, self._probe):
-            raise EngineError(self._fault or f"Truecast's plug-in does not fit this SGLang: {problem}")
+            raise EngineError(self._fault or f"Truecast's plug-in does not work with this SGLang: {problem}")
         await prove_reports(
             self, "SGLang makes none for the drafts of tuning.speculation" if self._speculates else None
         )

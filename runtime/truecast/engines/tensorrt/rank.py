@@ -19,7 +19,7 @@ from truecast.grammars.loading import LoadedGrammars
 from truecast.grammars.matcher import MaskFault, Matcher, Parser
 from truecast.grammars.vocabulary import Vocabulary
 
-_DOES_NOT_FIT = "the hook does not fit this release of TensorRT-LLM"
+_CANNOT_PATCH = "the hook cannot patch this release of TensorRT-LLM"
 
 
 @functools.cache
@@ -39,7 +39,7 @@ def attach(factory: Any) -> None:
             factory.create = functools.partial(compiler.create, factory.create, has_drafts)
             report.scope = compiler.keys.scope
         except Exception as error:
-            report.problem = f"{_DOES_NOT_FIT} ({error})"
+            report.problem = f"{_CANNOT_PATCH} ({error})"
 
 
 def expose_vocabulary_size(model_engine: Any) -> None:
@@ -77,7 +77,7 @@ def watch_executor(executor: Any) -> None:
     executor.event_loop, executor._handle_errors = run_watched, remember_error
     with reporter.updating() as report:
         if not report.scope and not report.problem:
-            report.problem = f"{_DOES_NOT_FIT} (it saw no matcher factory)"
+            report.problem = f"{_CANNOT_PATCH} (it saw no matcher factory)"
         if executor.global_rank == 0:  # other ranks may still be on their first executor when the engine is ready
             # The executor's limit is what the KV cache holds. It can exceed the model's by the slots for draft tokens.
             report.context_length = min(executor.max_seq_len, executor.model_engine.max_seq_len)

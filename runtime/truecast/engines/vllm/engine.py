@@ -254,7 +254,7 @@ class VllmEngine(Engine):
         problem = next((report.problem for report in reports if report.problem), None)
         if problem := problem or await probe.find_problem(self, self._probe):
             kind = DraftsError if self.capabilities.drafts else EngineError
-            raise kind(f"Truecast's plug-in does not fit vLLM {self._vllm.__version__}: {problem}")
+            raise kind(f"Truecast's plug-in does not work with vLLM {self._vllm.__version__}: {problem}")
 
     async def _start_reports(self) -> None:
         problem = next(filter(None, await self._llm.collective_rpc("truecast_start_reports")), None)

@@ -1,0 +1,58 @@
+"""The manual's commands for a cluster print what it shows. The tests share the tutorial's model, and run in order."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from tests.cluster.support.cluster import ROOT, SCRIPTS, SYSTEM_NAMESPACE
+from tests.cluster.support.namespace import SERVING
+from tests.cluster.support.polling import until
+from tests.docs.examples import MANUAL, commands, is_shown, run
+from tests.support.model import MODEL_ID
+
+README, TUTORIAL = ROOT / "README.md", ROOT / "docs/tutorial.md"
+
+
+def cluster_commands(page):
+    return [each for each in commands(page) if each.is_run and each.needs_a_cluster]
+
+
+def follow(page, namespace, folder):
+    def here(text):
+        text = text.replace("/namespaces/truecast/", f"/namespaces/{SYSTEM_NAMESPACE}/")
+        return text.replace(".default.svc", f".{namespace.name}.svc")
+
+    for text, shown in cluster_commands(page):
+        command = here(text).replace("kubectl", f"kubectl --namespace {namespace.name}", 1)
+
+        def printed(command=command):
+            return run(command, folder, namespace.cluster.folder / "in")
+
+        if text.startswith(("kubectl get", "curl")):  # a reader would look again
+            until(lambda shown=shown: is_shown(printed(), here(shown)), 180, pause=1, describe=printed)
+        else:
+            output = printed()
+            assert shown is None or is_shown(output, shown), f"{text}\n{output}"
+
+
+def test_the_readme(namespace, tmp_path):
+    """This cluster cannot reach Hugging Face, so the same model comes from its volume."""
+    quickstart = shutil.copytree(ROOT / "examples", tmp_path / "examples") / "quickstart.yaml"
+    quickstart.write_text(quickstart.read_text().replace(MODEL_ID, SERVING["model"]))
+    follow(README, namespace, tmp_path)
+
+
+def test_the_tutorial(cluster, module_namespace):
+    with subprocess.Popen([SCRIPTS / "prometheus.sh", cluster.folder], stdout=subprocess.DEVNULL) as prometheus:
+        try:
+            follow(TUTORIAL, module_namespace, ROOT)
+        finally:
+            prometheus.terminate()
+
+
+@pytest.mark.parametrize(
+    "page", [each for each in MANUAL if cluster_commands(each) and each not in (README, TUTORIAL)], ids=lambda p: p.name
+)
+def test_another_page(page, module_namespace):
+    follow(page, module_namespace, ROOT)
