@@ -33,7 +33,7 @@ LOCAL_TESTS := test-pinned $(VLLM_TESTS) test-sglang test-llama-cpp test-newest 
 TWO_JOBS = $(MAKE) --no-print-directory --jobs=2 --output-sync=target
 
 .PHONY: help demo vllm test test-cluster test-local test-pinned test-quick test-newest test-oldest test-vllm test-gpu lint tools generate bench
-.PHONY: images pictures sglang test-sglang llama-cpp test-llama-cpp cluster-llama-cpp
+.PHONY: test-vllm-runner images pictures sglang test-sglang llama-cpp test-llama-cpp cluster-llama-cpp
 .PHONY: $(VLLM_TESTS) cluster-up cluster-vllm cluster-prometheus cluster-down
 
 help: ## list these targets
@@ -99,6 +99,11 @@ test-vllm-releases: .venv-vllm/dev $(VLLM_RELEASES:%=.tools/vllm-%)
 	  PYTHONPATH=.tools/vllm-$$release:tests/stand_ins/vllm_stub $(VLLM_BIN)/pytest --quiet \
 	    tests/engines/test_contract.py tests/engines/vllm/installed/test_masks.py || exit; \
 	done
+
+test-vllm-runner: release = $(lastword $(VLLM_RELEASES))
+test-vllm-runner: .tools/vllm-$(lastword $(VLLM_RELEASES)) .tools/triton ## drafts and mask reports on vLLM's model runner for GPUs, slowly
+	PYTHONPATH=.tools/vllm-$(release):.tools/triton:tests/stand_ins/vllm_interpreted $(VLLM_BIN)/pytest --timeout 0 \
+	  tests/engines/test_contract.py -k "TestDrafts or report_on_its_mask"
 
 # At each start SGLang imports some 300 families of models, unless it is told to skip them.
 test-sglang: .venv-sglang/cpu ## the engine contract and its own tests, on real SGLang
@@ -203,6 +208,9 @@ $(GGUF): | .venv-llama-cpp/cpu
 	$(VLLM_PIP) --no-deps --target $@.partial \
 	  "$$(sed -n 's/^Requires-Dist: \(xgrammar[^;]*\).*/\1/p' $@.partial/vllm-*.dist-info/METADATA)"
 	mv $@.partial $@
+
+.tools/triton: | .venv-vllm/dev
+	$(VLLM_PIP) --no-deps --target $@ triton==3.9.0
 
 # Only Llama 3's vocabulary file is read from llama-models.
 .venv/bench: .venv/dev
