@@ -1,5 +1,4 @@
-# One example of each kind of constraint, on a CPU. It runs in kind, minikube or Docker Desktop, and with
-# `truecast serve`.
+# One example of each kind of constraint, on a CPU. Apply it to a cluster, or run it with `truecast serve`.
 apiVersion: truecast.dev/v1alpha1
 kind: StructuredModel
 metadata:

@@ -1,5 +1,5 @@
-# For the cluster of `make cluster-up`: a model whose releases are tested. See docs/rollouts.md.
-# To see one stopped, change `model` to pvc://models/smollm2-wrong, whose chat template leaves out the user's message.
+# For the cluster of `make cluster-up`: a model whose new revisions are tested. See docs/rollouts.md.
+# To see one fail, change `model` to pvc://models/smollm2-wrong, whose chat template leaves out the user's message.
 apiVersion: truecast.dev/v1alpha1
 kind: StructuredModel
 metadata:

@@ -1,4 +1,5 @@
 # The equivalent of `vllm serve Qwen/Qwen3-8B --max-model-len 8192 --max-num-seqs 128 --kv-cache-dtype fp8`, on one GPU.
+# Some defaults differ and change answers. See docs/engines.md.
 apiVersion: truecast.dev/v1alpha1
 kind: StructuredModel
 metadata:

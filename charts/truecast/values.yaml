@@ -7,7 +7,8 @@ imagePullPolicy: IfNotPresent
 # The namespaces whose models this release manages, with a Role in each. Empty means the whole cluster.
 watchNamespaces: []
 
-# Whether the cluster assigns user and group IDs to pods, so that none may be named. null means true on OpenShift.
+# Whether the cluster assigns user and group IDs to pods, so that Truecast must not set any. null means true on
+# OpenShift, and false elsewhere.
 platformAssignsIds: null
 
 crds:
@@ -45,8 +46,9 @@ operator:
   runAsUser: null
 
 runtime:
-  # How many models the operator moves to these images at a time. Each takes its own tests, and the first failure stops
-  # the upgrade. With 0, a model keeps its image until you ask for its upgrade. See docs/rollouts.md.
+  # How many models the operator moves to these images at a time. Each runs its acceptance test and canary, if it has
+  # them, and the first failure stops the upgrade. With 0, a model keeps its image until you give its annotation
+  # truecast.dev/upgrade a new value. See docs/rollouts.md.
   maxConcurrentUpgrades: 0
   images:
     tensorrt: {repository: truecast-tensorrt, tag: "", digest: ""}
@@ -54,14 +56,14 @@ runtime:
     sglang: {repository: truecast-sglang, tag: "", digest: ""}
     vllm: {repository: truecast-vllm, tag: "", digest: ""}
     llamaCpp: {repository: truecast-llama-cpp, tag: "", digest: ""}
-    # For `gpus: 0`.
+    # The next two are for `gpus: 0`.
     llamaCppCpu: {repository: truecast-llama-cpp-cpu, tag: "", digest: ""}
     vllmCpu: {repository: truecast-vllm-cpu, tag: "", digest: ""}
   # Keep downloads and vLLM's compiled kernels on each node, for the models that have no hub.cacheClaimName. Their pods
   # then mount a hostPath, which the Pod Security levels baseline and restricted refuse. See docs/weights.md.
   nodeCache:
     enabled: false
-    # Each namespace gets a folder in this one.
+    # Each namespace gets its own folder under this path.
     path: /var/lib/truecast/cache
     # The size to which each namespace's folder is pruned.
     size: 200Gi
@@ -124,6 +126,7 @@ monitoring:
   # Labels for the PodMonitors and PrometheusRules, so that Prometheus selects them. kube-prometheus-stack needs
   # {release: ITS_RELEASE}.
   labels: {}
+  # From 1s to 30s.
   scrapeInterval: 15s
   # Each alert links to this URL followed by /AlertName.md. `runbooks` stands for the copy that the operator serves inside
   # the cluster. For links that open anywhere, publish the runbooks/ folder and give its URL.
@@ -134,7 +137,7 @@ monitoring:
   # Names of alerts to leave out.
   disabledAlerts: []
   dashboard:
-    # Create a ConfigMap that holds the dashboard, for Grafana's sidecar to load.
+    # Create a ConfigMap that holds the two dashboards, for Grafana's sidecar to load.
     enabled: true
     labels: {grafana_dashboard: "1"}
     annotations: {}
@@ -152,6 +155,6 @@ autoscaling:
 networkPolicy:
   # Allow only the operator and model pods to reach Redis, and only metricsFrom to reach the operator.
   enabled: false
-  # NetworkPolicyPeers that may read the operator's metrics.
+  # NetworkPolicyPeers that may read the operator's metrics, and its copy of the runbooks.
   metricsFrom:
     - namespaceSelector: {}

@@ -13,7 +13,7 @@ spec:
   podFailurePolicy:
     rules:
       - {action: Ignore, onPodConditions: [{type: DisruptionTarget, status: "True"}]}
-      - {action: FailIndex, onExitCodes: {operator: In, values: [2, 3]}}  # another run would end in the same way
+      - {action: FailIndex, onExitCodes: {operator: In, values: [2, 3]}}  # a retry would fail in the same way
   template:
     spec:
       restartPolicy: Never

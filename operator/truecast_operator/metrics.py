@@ -22,7 +22,7 @@ SHARED_ENDPOINT_READY = Gauge(
 )
 SHARED_ENDPOINT_CHECKSUM = Gauge(
     "truecast_operator_shared_endpoint_routes_checksum",
-    "The checksum of the routes that it should have.",
+    "The checksum of the routes that a namespace's shared endpoint should have.",
     ["namespace"],
 )
 

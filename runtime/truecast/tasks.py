@@ -10,7 +10,10 @@ from prometheus_client import Counter
 RESTART_SECONDS = 1.0
 
 FAILURES = Counter(
-    "truecast_background_task_failures", "Unexpected errors in background tasks.", ["task"], registry=None
+    "truecast_background_task_failures",
+    "Unexpected errors in background tasks. Each is logged with its traceback, as: a background task failed.",
+    ["task"],
+    registry=None,
 )
 
 logger = logging.getLogger(__name__)

@@ -38,7 +38,8 @@ class Metrics:
         )
         self.requests = Counter(
             "truecast_activator_requests",
-            "Requests, by outcome. A forwarded request is also counted by the model's pod.",
+            "Requests, by outcome. A forwarded request is also counted by the model's pod. An answered one got its "
+            "reply, such as the list of models, from the activator itself.",
             ["outcome"],
             registry=registry,
         )

@@ -16,12 +16,13 @@ class Metrics:
         self.registry.register(tasks.FAILURES)
         self._requests = Counter(
             "truecast_shared_endpoint_requests",
-            "Requests, by outcome. A forwarded request is also counted by the model's pod.",
+            "Requests, by outcome. A forwarded request is also counted by the model's pod. An answered one got its "
+            "reply from the endpoint itself. The model is empty if the request named none that the endpoint knows.",
             ["model", "outcome"],
             registry=self.registry,
         )
         self.in_flight = self._gauge("requests_in_flight", "Requests that their models are answering.")
-        self.memory = self._gauge("memory_usage_ratio", "The share of the memory for such requests that is in use.")
+        self.memory = self._gauge("memory_usage_ratio", "The used share of the memory for requests in flight.")
         self.checksum = self._gauge("routes_checksum", "The checksum of the routes that this pod has loaded.")
         self._models: set[str] = set()
 

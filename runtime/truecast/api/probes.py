@@ -66,7 +66,7 @@ class HealthGauges(Collector):
             "ready": ("1 while the server takes requests.", now.ready),
             "engine_up": ("0 once the engine is dead or hung.", now.fault is None),
             "engine_degraded": (
-                "1 while the engine compiles grammars itself, which is slow.",
+                "1 while TensorRT-LLM's hook does not work, so the engine compiles grammars itself, which is slow.",
                 now.degraded is not None,
             ),
             "kv_cache_usage_ratio": (

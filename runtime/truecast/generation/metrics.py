@@ -6,7 +6,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
 from truecast.constraints.options import Backend
 from truecast.generation.events import Answer
-from truecast.generation.limits import MAX_FIELD_LABELS
+from truecast.generation.limits import MAX_FIELD_LABELS, MAX_UNKNOWN_FIELDS
 from truecast.protocol.http import TURNED_AWAY
 
 INLINE_SCHEMA = "(request)"
@@ -43,18 +43,30 @@ class Metrics:
             return Histogram(f"truecast_{name}_seconds", help_text, buckets=buckets, registry=registry)
 
         self.requests = counter("requests", "Requests for an answer, by how they ended.", "schema", "outcome")
-        self.tokenizer_requests = counter("tokenizer_requests", "Requests that count or convert tokens.", "outcome")
+        self.tokenizer_requests = counter(
+            "tokenizer_requests", "Requests to /tokenize, /detokenize and /v1/messages/count_tokens.", "outcome"
+        )
         self.validation_failures = counter("validation_failures", "Answers that the validator rejected.", "schema")
         self.resamples = counter("resamples", "Answers sampled again after a validation failure.", "schema")
         self._overrides = counter(
-            "overridden_fields", "Values at which the constraint overruled the model.", "schema", "field"
+            "overridden_fields",
+            "Values at which the constraint overruled the model. The field is a JSON pointer, with * for an index or "
+            f"a key that the model chose. It is {ANY_FIELD} for a request's own schema, for tools, and beyond "
+            f"{MAX_FIELD_LABELS} fields of one schema.",
+            "schema",
+            "field",
         )
         self._overridden: dict[str, set[str]] = {}
         self.constraint_refusals = counter("constraint_refusals", "Requests whose constraint cannot be enforced.")
         self.backends = counter(
             "constrained_requests", "Requests with a grammar, by the library that masks.", "backend"
         )
-        self.ignored_fields = counter("ignored_fields", "Requests with an unknown field or a hosted tool.", "field")
+        self.ignored_fields = counter(
+            "ignored_fields",
+            "Requests with an unknown field or a hosted tool, which the server ignores. "
+            f"After {MAX_UNKNOWN_FIELDS} names, the field is (other).",
+            "field",
+        )
         self.prompt_tokens = counter("prompt_tokens", "Tokens sent to the engine.")
         self.generated_tokens = counter("generated_tokens", "Tokens that the engine wrote.")
         self.steps = counter("answer_steps", "Steps of the engine, counted once for each answer in them.", "schema")
@@ -68,7 +80,7 @@ class Metrics:
             self.rejected_drafts,
         )
         self.key_requests = counter("key_requests", "Requests, by the name of their API key.", "key", "outcome")
-        self.key_tokens = counter("key_tokens", "Tokens of prompts and answers, by the API key's name.", "key", "kind")
+        self.key_tokens = counter("key_tokens", "Tokens by API key name, of the kind prompt or answer.", "key", "kind")
         self.revision = Gauge("truecast_revision_info", "1 for the server's revision.", ["revision"], registry=registry)
         self.in_flight = gauge("requests_in_flight", "Admitted requests that are not waiting for the batch.")
         self.queued = gauge("requests_queued", "Requests waiting for a place in the batch.")
@@ -80,9 +92,9 @@ class Metrics:
         )
         self.queue_capacity = gauge("queue_capacity", "How many requests may wait before further ones get a 429.")
         self.waiting_loads = gauge("grammar_waiting_loads", "Large grammars that are queued to be loaded.")
-        self.duration = seconds("request_duration", "From a request's arrival to the end of its answer.")
+        self.duration = seconds("request_duration", "From a request's arrival at the pod to the end of its answer.")
         self.queue_wait = seconds("queue_wait", "Time spent waiting for a place in the batch.")
-        self.first_token = seconds("time_to_first_token", "From a request's arrival to its first token.")
+        self.first_token = seconds("time_to_first_token", "From arrival at the pod to the first token. Omits flex.")
         self.per_token = seconds("time_per_token", "Mean time between the tokens of an answer.", _TOKEN_BUCKETS)
         for backend in get_args(Backend):
             self.backends.labels(backend)

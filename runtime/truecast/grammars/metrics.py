@@ -11,7 +11,7 @@ LOAD_SECONDS = Histogram(
 )
 MASK_SECONDS = Histogram(
     "truecast_grammar_mask_seconds",
-    "Time to compute one token mask, on engines that report it.",
+    "Time to compute one token mask. Only llama.cpp and Transformers report it.",
     buckets=(0.00001, 0.00005, 0.0001, 0.0005, 0.001, 0.005, 0.01, 0.05, 0.1),
     registry=None,
 )
@@ -24,7 +24,8 @@ class StoreMetrics:
         self.lookups = _counter(
             registry,
             "truecast_grammar_lookups_total",
-            "Successful grammar lookups, by source.",
+            "Successful grammar lookups, by source. A request that waited for the compile of another counts as memory "
+            "if that ran on this server, and otherwise as redis.",
             source=("memory", "redis", "compiled"),
         )
         self.guide_lookups = _counter(
@@ -36,7 +37,8 @@ class StoreMetrics:
         self.compile_failures = _counter(
             registry,
             "truecast_grammar_compile_failures_total",
-            "Compiles that gave no usable grammar.",
+            "Compiles that gave no usable grammar. overrun exceeded the limit on time or memory, and busy found the "
+            "queue of compiles full.",
             reason=("invalid", "too_costly", "overrun", "crash", "busy"),
         )
         self.compile_seconds = Histogram(

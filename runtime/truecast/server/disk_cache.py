@@ -88,9 +88,13 @@ class DiskCache(Collector):
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         if self._used_bytes is not None:
-            yield GaugeMetricFamily("truecast_disk_cache_bytes", "What counts towards its limit.", self._used_bytes)
             yield GaugeMetricFamily(
-                "truecast_disk_cache_limit_bytes", "The size that it is pruned to.", self._max_bytes
+                "truecast_disk_cache_bytes",
+                "What the cache of downloads and kernels holds. If no size is set for it, only kernels count.",
+                self._used_bytes,
+            )
+            yield GaugeMetricFamily(
+                "truecast_disk_cache_limit_bytes", "The size to which the disk cache is pruned.", self._max_bytes
             )
 
     def _share(self, locks: contextlib.ExitStack, name: str) -> None:

@@ -13,7 +13,7 @@ class Access(SpecPart):
 
     api_keys_secret_name: ObjectName | None = None
     """The name of a Secret whose values hold API keys, one per line. When it is set, each request must send one of the
-    keys as a bearer token. Changes to the Secret take effect without a restart."""
+    keys, as a bearer token or in the header x-api-key. Changes to the Secret take effect without a restart."""
 
     tls_secret_name: ObjectName | None = None
     """The name of a kubernetes.io/tls Secret. When it is set, the Service serves HTTPS on port 443 instead of HTTP on
@@ -21,7 +21,7 @@ class Access(SpecPart):
 
     allow_from: tuple[KubernetesValue, ...] | None = Field(default=None, min_length=1)
     """A list of Kubernetes NetworkPolicyPeers. When it is set, a NetworkPolicy allows only these peers to reach the
-    API. The health and metrics endpoints stay open."""
+    API. The health and metrics endpoints on port 9090 stay open."""
 
 
 class ServiceType(StrEnum):
@@ -97,4 +97,5 @@ class Router(SpecPart):
     """The number of the proxy's pods."""
 
     prefix_bytes: int = Field(default=1024, ge=64, le=32_768)
-    """Single requests whose prompts agree in this many bytes go to the same pod, unless it is overloaded."""
+    """Requests that belong to no conversation go to the same pod if this many bytes at the start of their prompts
+    agree, unless that pod is overloaded."""

@@ -24,7 +24,7 @@ _HUB_ID = "[-A-Za-z0-9_.]+(/[-A-Za-z0-9_.]+)?"
 _BUCKET = "[a-z0-9][-a-z0-9._]*(/.*)?"
 _REPOSITORY = "[-A-Za-z0-9.]+(:[0-9]+)?(/[a-z0-9]+([-._]+[a-z0-9]+)*)+"
 FORMS = {
-    HUB: Form("ORG/NAME", f"{_HUB_ID}(/|/.+[.]gguf)?", "and put a branch or a commit in revision"),
+    HUB: Form("ORG/NAME", f"{_HUB_ID}(/|/.+[.]gguf)?", "and put a branch, tag or commit in revision"),
     CLAIM: Form("CLAIM/PATH", "[a-z0-9]([-a-z0-9.]*[a-z0-9])?(/.*)?", "with the claim in lower case and without '_'"),
     "s3": Form("BUCKET/PATH", _BUCKET, "with the bucket in lower case; a server's address goes in AWS_ENDPOINT_URL"),
     "gs": Form("BUCKET/PATH", _BUCKET, "with the bucket in lower case"),
@@ -48,7 +48,7 @@ ModelFile = Annotated[
 HubRevision = Annotated[
     str,
     Field(max_length=255),
-    Pattern(r"^[-\w+@]+([./][-\w+@]+)*$", "write a branch, a tag or a commit, such as main or v1.2"),
+    Pattern(r"^[-\w+@]+([./][-\w+@]+)*$", "write a branch, tag or commit, such as main or v1.2"),
 ]
 
 

@@ -34,7 +34,8 @@ class Objectives(SpecPart):
     """The model's service level objectives. Each objective gets its own burn-rate alerts."""
 
     availability_percent: float = Field(default=99, ge=50, lt=100)
-    """The percentage of requests that must not end in a server error, a timeout or a 429, over 30 days."""
+    """The percentage of requests that must not end in a server error, a timeout or a 429, over 30 days. A 429 for a
+    key's limit does not count, nor does a flex request that gives way."""
 
     latency: LatencyObjective | None = None
     """An objective for the time to first token. When it is set, the alert TruecastLatencyBudgetBurn replaces

@@ -80,8 +80,8 @@ class Hub(SpecPart):
     cache on each node."""
 
     cache_size: Size | None = None
-    """The size, such as 500Gi, to which the pods prune that claim. They remove what was used longest ago, and nothing
-    that a pod is using. Without it no download is removed, and kernels may take 20Gi."""
+    """The size, such as 500Gi, to which the pods prune the claim in cacheClaimName. They remove what was used longest
+    ago, and nothing that a pod is using. Without a size, no download is removed, and kernels may take 20Gi."""
 
 
 class Resources(SpecPart):
@@ -96,9 +96,9 @@ class Resources(SpecPart):
 
     requests: dict[str, Quantity] = Field(default_factory=dict, max_length=MAX_ADDITIONS)
     """The resources that the scheduler reserves for each pod. A resource that is neither here nor in limits has a
-    default. With GPUs, that is 1 CPU and 4Gi of memory, and as much again for each GPU, plus the memory of
-    tuning.kvCache.offloadSize. It is also 4Gi of ephemeral-storage, and 16Gi more for each GPU if the weights are
-    downloaded without a cache. Without GPUs, it is 100m of CPU and 1Gi of memory."""
+    default. With one GPU, that is 2 CPUs and 8Gi of memory, and each further GPU adds 1 CPU and 4Gi. The memory of
+    tuning.kvCache.offloadSize is added too. With GPUs, ephemeral-storage is 4Gi, plus 16Gi for each GPU if the weights
+    are downloaded without a cache. Without GPUs, the default is 100m of CPU and 1Gi of memory."""
 
     limits: dict[str, Quantity] = Field(default_factory=dict, max_length=MAX_ADDITIONS)
     """The maximum resources that each pod may use. An engine that runs without GPUs starts one thread per CPU of its

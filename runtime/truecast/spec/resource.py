@@ -52,7 +52,8 @@ class ModelSpec(SpecPart):
     file is downloaded. For a split model, name its first part. `model` may also be the file itself."""
 
     revision: HubRevision | None = None
-    """The branch, tag or commit of a Hugging Face model. The default is its main branch."""
+    """The branch, tag or commit of a Hugging Face model. The default is its main branch. This is not one of
+    status.revisions, which are versions of the model's pods."""
 
     served_names: tuple[ServedName, ...] = Field(default=(), max_length=MAX_SERVED_NAMES)
     """Further names by which a request may ask for this model, such as those that clients already use. The resource's
@@ -64,7 +65,8 @@ class ModelSpec(SpecPart):
 
     engine: EngineName = DEFAULT_ENGINE
     """The inference engine. TensorRTLLM runs on NVIDIA GPUs. VLLM, SGLang and LlamaCpp run on NVIDIA GPUs, or on a CPU
-    when gpus is 0. Transformers runs on a CPU. LlamaCpp reads GGUF files, and the others read safetensors."""
+    when gpus is 0, but SGLang's image needs a GPU. Transformers runs on a CPU. LlamaCpp reads GGUF files, and the
+    others read safetensors."""
 
     gpus: int | None = Field(default=None, ge=0)
     """The number of GPUs per pod. The model is split across them with tensor parallelism, or by layers on
@@ -86,7 +88,7 @@ class ModelSpec(SpecPart):
     """The number of copies of the model that serve requests. Leave it out when autoscaling is set."""
 
     autoscaling: Autoscaling | None = None
-    """Scales the number of pods with the model's load, which is its requests in flight plus its queued requests."""
+    """Scales the number of pods with the model's requests, with how long they wait, and with its KV caches."""
 
     schemas: tuple[DeclaredSchema, ...] = Field(
         default=(),
@@ -97,8 +99,8 @@ class ModelSpec(SpecPart):
     becomes Ready. Changes reach running pods without a restart."""
 
     adapters: tuple[Adapter, ...] = Field(default=(), max_length=MAX_ADAPTERS, json_schema_extra=BY_NAME)
-    """LoRA adapters, which a client selects by their name. Changes reach running pods without a restart, unless it is
-    the first adapter or one on a claim that the pods do not have."""
+    """LoRA adapters, which a client selects by their name. Changes reach running pods without a restart. New pods
+    are needed only for the first adapter, unless tuning.lora is set, and for one on a claim that they do not mount."""
 
     tuning: Tuning = Tuning()
     """Settings of the inference engine."""
@@ -122,7 +124,8 @@ class ModelSpec(SpecPart):
     """A proxy in front of the model's pods, which balances each request by load and by the start of its prompt."""
 
     shared_endpoint: bool = False
-    """When true, the model is also served at the one URL that such models of a namespace share."""
+    """When true, the model is also served at http://truecast-models.NAMESPACE.svc/v1. That URL serves every model of
+    the namespace that sets this field."""
 
     acceptance: Acceptance | None = None
     """Cases that a new revision must answer rightly before it gets any traffic."""

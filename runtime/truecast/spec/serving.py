@@ -173,11 +173,12 @@ class Serving(SpecPart):
 
     max_resamples: int = Field(default=2, ge=0, le=10)
     """How many times the server samples an answer again, from the field at fault, after it fails validation. After
-    that, the request fails."""
+    that, the request fails. A streamed answer is never sampled again."""
 
     max_queued_requests: int = Field(default=256, ge=0)
-    """How many requests may wait in each pod for a place in the batch. Further requests get a 429. A request for
-    several choices counts as that many, except towards a smaller request."""
+    """How many requests may wait in each pod for a place in the batch. Further requests get a 429. A request for n
+    choices takes n places, but cannot shut out smaller ones: when a request for one choice arrives, every other
+    request counts as one."""
 
     key_limits: tuple[KeyLimit, ...] = Field(
         default=(),
@@ -204,7 +205,7 @@ class Serving(SpecPart):
     on_override: OverridePolicy = OverridePolicy.REPAIR
     """What happens to a value at which the constraint overruled the model, unless a request sets otherwise. Repair
     looks for the valid value that the model likes best. Keep leaves the value as the mask made it. Both list the field
-    in overridden_fields. Fail makes the request fail."""
+    in overridden_fields. Fail makes the request fail. TensorRTLLM cannot repair, and finds few such values."""
 
     key_order: KeyOrder = KeyOrder.REQUIRED
     """The order in which the model may write an object's keys, unless a request sets another. With Required, required

@@ -68,7 +68,8 @@ class SchemaStatus(StatusPart):
     vocabulary."""
 
     breaking_changes: tuple[str, ...] | None = None
-    """The changes by which this version allows answers that the version served before it rejects."""
+    """The edits that let this version of the schema allow answers which the previous version rejects. A client that
+    was written for the previous version may fail on those answers."""
 
     digest: str | None = None
     """A hash of the schema and the compiler version that this result applies to."""
@@ -138,7 +139,7 @@ class RevisionStatus(StatusPart):
     """Its spec.model."""
 
     model_revision: str | None = None
-    """Its spec.revision."""
+    """Its spec.revision: the branch, tag or commit on Hugging Face."""
 
     served_names: tuple[str, ...] | None = None
     """Its spec.servedNames."""
@@ -151,7 +152,7 @@ class RevisionStatus(StatusPart):
     version is a commit on Hugging Face, and otherwise a hash of the files."""
 
     adapter_weights: dict[str, str] | None = None
-    """The same for its adapters."""
+    """The versions of its adapters that its pods first loaded, and that every later pod must load."""
 
     message: str | None = None
     """Its score in the acceptance test, and the verdict of its canary."""
@@ -188,15 +189,15 @@ class CanaryStatus(StatusPart):
     """The requests that the new revision has had."""
 
     counted_at: str | None = Field(default=None, json_schema_extra={"format": "date-time"})
-    """When those two were counted."""
+    """When oldRequests and newRequests were counted."""
 
 
 class PhaseTime(StatusPart):
     """One phase of a pod's start."""
 
     name: str
-    """Scheduling, Pulling, Importing, Downloading, Loading, Compiling or Warming. A container that has restarted lacks
-    the first two."""
+    """Scheduling, Pulling, Importing, Downloading, Loading, Compiling or Warming. After a container has restarted,
+    Scheduling and Pulling are left out."""
 
     seconds: float
     """How long it took."""
@@ -258,7 +259,7 @@ class ModelStatus(StatusPart):
     """The number of replicas that the spec or its autoscaler asks for."""
 
     gpus: int | None = None
-    """The GPUs that its pods hold, also those that are starting, being tested or stopping."""
+    """The GPUs that the model's pods hold, including pods that are starting, being tested or stopping."""
 
     starting_phase: Phase | None = None
     """What the least advanced of the starting pods is doing: Downloading or Loading the weights, or Compiling the

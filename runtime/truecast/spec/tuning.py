@@ -23,7 +23,7 @@ class KvCacheType(StrEnum):
 
 
 class KvCache(SpecPart):
-    """Settings of the KV cache, which holds attention keys and values. The Transformers engine has none."""
+    """Settings of the KV cache, which holds attention keys and values. The engine Transformers takes none of them."""
 
     memory_percent: int | None = Field(default=None, ge=1, le=99)
     """The percentage of GPU memory to use. For TensorRTLLM and LlamaCpp, this is the cache's share of the memory that
@@ -127,8 +127,8 @@ class Tuning(SpecPart):
     GPU. They are read from the file as they are needed, also where there is no GPU."""
 
     lora: Lora | None = None
-    """The room that the engine keeps for LoRA adapters. It has its defaults if spec.adapters is set. Set it before the
-    first adapter, and adding that one needs no new pods either."""
+    """The memory that the engine reserves for LoRA adapters. If spec.adapters is set, the defaults apply. If you set
+    this field in advance, even to {}, adding the first adapter needs no new pods."""
 
     engine_options: dict[str, Any] = Field(default_factory=dict)
     """Additional engine arguments, under the engine's own names. For TensorRT-LLM these are arguments of its LLM class,
