@@ -16,6 +16,7 @@ data:
       Starting = true, RollingOut = true, Queued = true, Retrying = true, ExaminingSchemas = true,
       RunningAcceptance = true, RunningCanary = true, GpuUnavailable = true, NoSpareGpu = true,
       Unschedulable = true, ClaimUnbound = true, GpuClaimMissing = true, AwaitingProtection = true,
+      CanaryNeedsRequests = true,
     }
     local health = {status = "Healthy", message = "Every pod is available and runs the current spec."}
     for _, condition in ipairs(obj.status.conditions) do

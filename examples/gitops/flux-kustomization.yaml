@@ -18,7 +18,7 @@ spec:
       failed: >-
         status.conditions.exists(each, each.type in ['RolledOut', 'Reconciled'] && each.status != 'True' && !(each.reason in [
         'Starting', 'RollingOut', 'Queued', 'Retrying', 'ExaminingSchemas', 'Paused',
-        'RunningAcceptance', 'RunningCanary', 'GpuUnavailable', 'NoSpareGpu',
+        'RunningAcceptance', 'RunningCanary', 'CanaryNeedsRequests', 'GpuUnavailable', 'NoSpareGpu',
         'Unschedulable', 'ClaimUnbound', 'GpuClaimMissing', 'AwaitingProtection']))
       current: >-
         spec.paused || status.conditions.all(each, !(each.type in ['RolledOut', 'Reconciled']) || each.status == 'True')

@@ -29,7 +29,7 @@ def follow(page, namespace, folder):
         def printed(command=command):
             return run(command, folder, namespace.cluster.folder / "in")
 
-        if text.startswith(("kubectl get", "curl")):  # a reader would look again
+        if shown and text.startswith(("kubectl get", "curl")):  # a reader would look again
             until(lambda shown=shown: is_shown(printed(), here(shown)), 180, pause=1, describe=printed)
         else:
             output = printed()

@@ -58,6 +58,7 @@ def release(reason):
         (resource(generation=2), "Progressing", "inProgress"),
         (resource([pod(model(), ready=False)]), "Progressing", "inProgress"),
         (resource(rollout=release("RunningCanary")), "Progressing", "inProgress"),
+        (resource(rollout=release("CanaryNeedsRequests")), "Progressing", "inProgress"),
         (resource(rollout=release("AcceptanceFailed")), "Degraded", "failed"),
         (resource([pod(model(), ready=False, **CRASHED)]), "Degraded", "failed"),
         (resource([pod(model(), ready=False, conditions=[NO_NODE])]), "Progressing", "inProgress"),

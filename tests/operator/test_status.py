@@ -131,6 +131,7 @@ def test_the_tool_syntax_is_shown_and_is_kept_while_no_pod_reports():
         ({"reportsMasks": True}, "Full", "NotDegraded"),
         ({"reportsMasks": False}, "Limited", "NotDegraded"),
         ({"reportsMasks": False, "masksProblem": "some tokens have no report"}, "Limited", "MaskReportsOff"),
+        ({"reportsMasks": False, "masksProblem": "none", "draftsProblem": "wrong"}, "Limited", "MaskReportsOff"),
     ],
 )
 def test_the_status_says_how_the_weakest_pod_detects_overrides(reported, detection, reason):

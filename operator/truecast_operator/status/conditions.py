@@ -200,22 +200,25 @@ def _refusals(outcome: Outcome) -> Finding | None:
 
 
 def degraded(observed: Observed) -> ConditionResult:
-    """Does the model answer, but with a part missing or slower than it should?"""
+    """Does the model answer, but with a part missing or slower than it should?
+
+    It has one reason, so those that an alert reads come first, and then the one that changes answers.
+    """
     if missing := _missing_secrets_of_pods(observed):
         return ConditionResult("True", missing)
     if any(map(is_queued, (*observed.routers, *observed.activators))):
         return ConditionResult("True", _QUEUED_PROXY)
+    if ROUTER in observed.children and observed.ready_pods and not observed.ready_routers:
+        return ConditionResult("True", _NO_ROUTER)
+    if causes := [report.masks_problem for report in observed.reports if report and report.masks_problem]:
+        effect = "Answers are valid, but most values that the constraint bends are neither marked nor repaired"
+        return ConditionResult("True", Finding("MaskReportsOff", sentences(shortened(min(causes)), effect)))
     if causes := [report.degraded for report in observed.reports if report and report.degraded]:
         effect = "Answers are correct, but new grammars stall the batch. Run `truecast doctor` in the pod"
         return ConditionResult("True", Finding("HookDegraded", sentences(shortened(min(causes)), effect)))
     if causes := [report.drafts_problem for report in observed.reports if report and report.drafts_problem]:
         effect = "Answers are correct, but slower, since the pod serves without drafts"
         return ConditionResult("True", Finding("DraftsOff", sentences(shortened(min(causes)), effect)))
-    if ROUTER in observed.children and observed.ready_pods and not observed.ready_routers:
-        return ConditionResult("True", _NO_ROUTER)
-    if causes := [report.masks_problem for report in observed.reports if report and report.masks_problem]:
-        effect = "Answers are valid, but most values that the constraint bends are neither marked nor repaired"
-        return ConditionResult("True", Finding("MaskReportsOff", sentences(shortened(min(causes)), effect)))
     if None in observed.reports:
         before = condition_of(observed.resource, "Degraded")
         if before.get("reason") in ("HookDegraded", "DraftsOff", "MaskReportsOff"):
