@@ -100,7 +100,7 @@ spec:
             - message: write a model's location as a Hugging Face id, a folder, or one of hf://ORG/NAME,
                 pvc://CLAIM/PATH, s3://BUCKET/PATH, gs://BUCKET/PATH, oci://REGISTRY/IMAGE:TAG
               rule: "!self.model.matches('^(pvc:|[A-Za-z][-A-Za-z0-9+.]*:/)') || self.model.matches('^((hf://|pvc://|s3://|gs://|oci://).*)$')"
-            - message: write hf://ORG/NAME, and put a branch or a commit in revision
+            - message: write hf://ORG/NAME, and put a branch, tag or commit in revision
               rule: "!self.model.matches('^(hf://)') || self.model.matches('^(hf://[-A-Za-z0-9_.]+(/[-A-Za-z0-9_.]+)?(/|/.+[.]gguf)?)$')"
             - message: write pvc://CLAIM/PATH, with the claim in lower case and without '_'
               rule: "!self.model.matches('^(pvc://)') || self.model.matches('^(pvc://[a-z0-9]([-a-z0-9.]*[a-z0-9])?(/.*)?)$')"
@@ -432,7 +432,8 @@ spec:
                 pattern: ^([^/.][^/]*/)*[^/]+[.](gguf|GGUF)$
                 type: string
               revision:
-                description: The branch, tag or commit of a Hugging Face model. The default is its main branch.
+                description: The branch, tag or commit of a Hugging Face model. The default is its main branch. This is
+                  not one of status.revisions, which are versions of the model's pods.
                 maxLength: 255
                 pattern: ^[-\w+@]+([./][-\w+@]+)*$
                 type: string
@@ -452,8 +453,8 @@ spec:
                 default: false
               engine:
                 description: The inference engine. TensorRTLLM runs on NVIDIA GPUs. VLLM, SGLang and LlamaCpp run on
-                  NVIDIA GPUs, or on a CPU when gpus is 0. Transformers runs on a CPU. LlamaCpp reads GGUF files, and
-                  the others read safetensors.
+                  NVIDIA GPUs, or on a CPU when gpus is 0, but SGLang's image needs a GPU. Transformers runs on a CPU.
+                  LlamaCpp reads GGUF files, and the others read safetensors.
                 enum:
                 - TensorRTLLM
                 - Transformers
@@ -494,8 +495,8 @@ spec:
                 type: integer
                 default: 1
               autoscaling:
-                description: Scales the number of pods with the model's load, which is its requests in flight plus its
-                  queued requests.
+                description: Scales the number of pods with the model's requests, with how long they wait, and with its
+                  KV caches.
                 required:
                 - maxReplicas
                 type: object
@@ -661,7 +662,8 @@ spec:
                             type: string
               adapters:
                 description: LoRA adapters, which a client selects by their name. Changes reach running pods without a
-                  restart, unless it is the first adapter or one on a claim that the pods do not have.
+                  restart. New pods are needed only for the first adapter, unless tuning.lora is set, and for one on a
+                  claim that they do not mount.
                 maxItems: 64
                 type: array
                 x-kubernetes-list-map-keys:
@@ -677,7 +679,7 @@ spec:
                   - message: write a model's location as a Hugging Face id, a folder, or one of hf://ORG/NAME,
                       pvc://CLAIM/PATH, s3://BUCKET/PATH, gs://BUCKET/PATH
                     rule: "!self.model.matches('^(pvc:|[A-Za-z][-A-Za-z0-9+.]*:/)') || self.model.matches('^((hf://|pvc://|s3://|gs://).*)$')"
-                  - message: write hf://ORG/NAME, and put a branch or a commit in revision
+                  - message: write hf://ORG/NAME, and put a branch, tag or commit in revision
                     rule: "!self.model.matches('^(hf://)') || self.model.matches('^(hf://[-A-Za-z0-9_.]+(/[-A-Za-z0-9_.]+)?(/|/.+[.]gguf)?)$')"
                   - message: write pvc://CLAIM/PATH, with the claim in lower case and without '_'
                     rule: "!self.model.matches('^(pvc://)') || self.model.matches('^(pvc://[a-z0-9]([-a-z0-9.]*[a-z0-9])?(/.*)?)$')"
@@ -798,8 +800,9 @@ spec:
                       no GPU.
                     type: boolean
                   lora:
-                    description: The room that the engine keeps for LoRA adapters. It has its defaults if spec.adapters
-                      is set. Set it before the first adapter, and adding that one needs no new pods either.
+                    description: The memory that the engine reserves for LoRA adapters. If spec.adapters is set, the
+                      defaults apply. If you set this field in advance, even to {}, adding the first adapter needs no
+                      new pods.
                     type: object
                     properties:
                       maxRank:
@@ -888,14 +891,15 @@ spec:
                     default: 600
                   maxResamples:
                     description: How many times the server samples an answer again, from the field at fault, after it
-                      fails validation. After that, the request fails.
+                      fails validation. After that, the request fails. A streamed answer is never sampled again.
                     maximum: 10
                     minimum: 0
                     type: integer
                     default: 2
                   maxQueuedRequests:
-                    description: How many requests may wait in each pod for a place in the batch. Further requests get a
-                      429. A request for several choices counts as that many, except towards a smaller request.
+                    description: 'How many requests may wait in each pod for a place in the batch. Further requests get a
+                      429. A request for n choices takes n places, but cannot shut out smaller ones: when a request for one
+                      choice arrives, every other request counts as one.'
                     minimum: 0
                     type: integer
                     default: 256
@@ -958,6 +962,7 @@ spec:
                     description: What happens to a value at which the constraint overruled the model, unless a request
                       sets otherwise. Repair looks for the valid value that the model likes best. Keep leaves the value
                       as the mask made it. Both list the field in overridden_fields. Fail makes the request fail.
+                      TensorRTLLM cannot repair, and finds few such values.
                     enum:
                     - Repair
                     - Keep
@@ -1116,9 +1121,9 @@ spec:
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
                   cacheSize:
-                    description: The size, such as 500Gi, to which the pods prune that claim. They remove what was used
-                      longest ago, and nothing that a pod is using. Without it no download is removed, and kernels may
-                      take 20Gi.
+                    description: The size, such as 500Gi, to which the pods prune the claim in cacheClaimName. They
+                      remove what was used longest ago, and nothing that a pod is using. Without a size, no download is
+                      removed, and kernels may take 20Gi.
                     maxLength: 8
                     pattern: ^[1-9][0-9]*[MGT]i$
                     type: string
@@ -1129,8 +1134,8 @@ spec:
                 properties:
                   apiKeysSecretName:
                     description: The name of a Secret whose values hold API keys, one per line. When it is set, each
-                      request must send one of the keys as a bearer token. Changes to the Secret take effect without a
-                      restart.
+                      request must send one of the keys, as a bearer token or in the header x-api-key. Changes to the
+                      Secret take effect without a restart.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
@@ -1142,7 +1147,7 @@ spec:
                     type: string
                   allowFrom:
                     description: A list of Kubernetes NetworkPolicyPeers. When it is set, a NetworkPolicy allows only
-                      these peers to reach the API. The health and metrics endpoints stay open.
+                      these peers to reach the API. The health and metrics endpoints on port 9090 stay open.
                     minItems: 1
                     type: array
                     items:
@@ -1251,14 +1256,15 @@ spec:
                     type: integer
                     default: 2
                   prefixBytes:
-                    description: Single requests whose prompts agree in this many bytes go to the same pod, unless it is
-                      overloaded.
+                    description: Requests that belong to no conversation go to the same pod if this many bytes at the
+                      start of their prompts agree, unless that pod is overloaded.
                     maximum: 32768
                     minimum: 64
                     type: integer
                     default: 1024
               sharedEndpoint:
-                description: When true, the model is also served at the one URL that such models of a namespace share.
+                description: When true, the model is also served at http://truecast-models.NAMESPACE.svc/v1. That URL
+                  serves every model of the namespace that sets this field.
                 type: boolean
                 default: false
               acceptance:
@@ -1381,7 +1387,7 @@ spec:
                     properties:
                       availabilityPercent:
                         description: The percentage of requests that must not end in a server error, a timeout or a 429,
-                          over 30 days.
+                          over 30 days. A 429 for a key's limit does not count, nor does a flex request that gives way.
                         maximum: 100
                         exclusiveMaximum: true
                         minimum: 50
@@ -1470,10 +1476,10 @@ spec:
                     properties:
                       requests:
                         description: The resources that the scheduler reserves for each pod. A resource that is neither
-                          here nor in limits has a default. With GPUs, that is 1 CPU and 4Gi of memory, and as much
-                          again for each GPU, plus the memory of tuning.kvCache.offloadSize. It is also 4Gi of
-                          ephemeral-storage, and 16Gi more for each GPU if the weights are downloaded without a cache.
-                          Without GPUs, it is 100m of CPU and 1Gi of memory.
+                          here nor in limits has a default. With one GPU, that is 2 CPUs and 8Gi of memory, and each
+                          further GPU adds 1 CPU and 4Gi. The memory of tuning.kvCache.offloadSize is added too. With
+                          GPUs, ephemeral-storage is 4Gi, plus 16Gi for each GPU if the weights are downloaded without a
+                          cache. Without GPUs, the default is 100m of CPU and 1Gi of memory.
                         maxProperties: 64
                         type: object
                         additionalProperties:
@@ -1811,7 +1817,7 @@ spec:
                       description: Its spec.model.
                       type: string
                     modelRevision:
-                      description: Its spec.revision.
+                      description: 'Its spec.revision: the branch, tag or commit on Hugging Face.'
                       type: string
                     servedNames:
                       description: Its spec.servedNames.
@@ -1829,7 +1835,8 @@ spec:
                       additionalProperties:
                         type: string
                     adapterWeights:
-                      description: The same for its adapters.
+                      description: The versions of its adapters that its pods first loaded, and that every later pod
+                        must load.
                       type: object
                       additionalProperties:
                         type: string
@@ -1878,7 +1885,7 @@ spec:
                     type: integer
                     default: 0
                   countedAt:
-                    description: When those two were counted.
+                    description: When oldRequests and newRequests were counted.
                     type: string
                     format: date-time
               replicas:
@@ -1891,7 +1898,8 @@ spec:
                 description: The number of replicas that the spec or its autoscaler asks for.
                 type: integer
               gpus:
-                description: The GPUs that its pods hold, also those that are starting, being tested or stopping.
+                description: The GPUs that the model's pods hold, including pods that are starting, being tested or
+                  stopping.
                 type: integer
               startingPhase:
                 description: 'What the least advanced of the starting pods is doing: Downloading or Loading the weights, or
@@ -1931,8 +1939,8 @@ spec:
                       type: object
                       properties:
                         name:
-                          description: Scheduling, Pulling, Importing, Downloading, Loading, Compiling or Warming. A
-                            container that has restarted lacks the first two.
+                          description: Scheduling, Pulling, Importing, Downloading, Loading, Compiling or Warming. After
+                            a container has restarted, Scheduling and Pulling are left out.
                           type: string
                         seconds:
                           description: How long it took.
@@ -2022,8 +2030,8 @@ spec:
                         too costly for the model's vocabulary.
                       type: string
                     breakingChanges:
-                      description: The changes by which this version allows answers that the version served before it
-                        rejects.
+                      description: The edits that let this version of the schema allow answers which the previous
+                        version rejects. A client that was written for the previous version may fail on those answers.
                       type: array
                       items:
                         type: string
