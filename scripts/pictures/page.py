@@ -12,7 +12,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 
 def take_screenshot(path: Path) -> None:
     with ServerProcess(str(EXAMPLES / "extraction/receipts.yaml")) as server, chromium() as browser:
-        page = browser.new_page(viewport={"width": 1280, "height": 620}, device_scale_factor=1.5)
+        page = browser.new_page(viewport={"width": 1280, "height": 422}, device_scale_factor=1.25)
         page.goto(server.url)
         expect(page.locator("#verdict")).to_contain_text("Exact")
         page.get_by_role("textbox", name="Document").fill((EXAMPLES / "receipts/hardware.txt").read_text())

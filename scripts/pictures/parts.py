@@ -37,7 +37,7 @@ def drawing() -> str:
         arrow(f"M208 {MIDDLE + BOX_HEIGHT}V{BOTTOM}"),
         *box(125, BOTTOM, 166, "Redis", "grammars for all pods"),
         arrow(f"M667 {MIDDLE + BOX_HEIGHT}V{BOTTOM}"),
-        *box(496, BOTTOM, 250, "An answer that matches", "with each doubtful field named"),
+        *box(496, BOTTOM, 250, "An answer that matches", "with each bent field named"),
     ]
     for number, (name, detail) in enumerate(STEPS):
         x = 140 + 153 * number

@@ -11,7 +11,7 @@ PANELS = {
     "eight": ("Eight at a time: answers a second, with the time for their prompts", ".2f"),
 }
 BASELINE, OURS = "vllm serve", "Truecast"
-LABELS, LONGEST, ROW = 215, 420, 28
+LABELS, LONGEST, ROW = 215, 405, 28
 
 
 def drawing() -> str:
