@@ -14,8 +14,9 @@ VLLM_RELEASES ?= 0.35.0 0.36.0
 GGUF := .tools/gguf/smollm2-135m-q8_0.gguf
 GPUS ?= 1
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
-# The default is what the quickstart needs. With a REGISTRY, they are pushed there.
-IMAGES ?= operator cpu
+# These are what the quickstart needs. A REGISTRY on the command line, and not in the environment, has them pushed.
+IMAGES := operator cpu
+REGISTRY :=
 DOCKER ?= docker
 FILE_OF_operator := operator/Dockerfile
 FILE_OF_cpu := runtime/cpu.Dockerfile

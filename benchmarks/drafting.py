@@ -57,10 +57,14 @@ def prose(topic):
 
 
 def workload(corpora):
-    """The corpora take turns. Long prompts are left out, since reading them on a CPU would take most of the time."""
+    """The second halves of the corpora take turns, since the drafter was tuned on the first.
+
+    Long prompts are left out, since reading them on a CPU would take most of the time.
+    """
 
     def short(path):
-        for case in read_cases(path):
+        cases = list(read_cases(path))
+        for case in cases[len(cases) // 2 :]:
             if len(case.question) + len(json.dumps(case.schema)) <= MAX_PROMPT_CHARACTERS:
                 yield structured(case) | {"max_tokens": MAX_TOKENS}
 
@@ -91,10 +95,9 @@ def speed(replies, tokenizer):
 def in_turn(servers, bodies, tokenizer):
     """Each server's tokens a second, with one request at a time."""
     replies = {name: [] for name in servers}
-    for number, body in enumerate(bodies):
+    for body in bodies:
         for name, server in servers.items():
-            if name != PLAIN or number % 3 == 0:  # it is the slowest, and its speed does not depend on the text
-                replies[name].append(ask(server, body))
+            replies[name].append(ask(server, body))
     return {name: speed(each, tokenizer) for name, each in replies.items()}
 
 
@@ -113,6 +116,7 @@ def measure(model, corpora, requests):
     """Yield each measure with its figures. No more than three servers are up at once, which takes 15 GB."""
     bodies, tokenizer = workload(corpora), Tokenizer.from_file(f"{model}/tokenizer.json")
     one, eight, full = (list(islice(bodies, count)) for count in (requests, 16, BATCH_SIZE))
+    assert len(full) == BATCH_SIZE, "the corpora have too few short prompts"
     with contextlib.ExitStack() as stack:
         with contextlib.ExitStack() as peers, ThreadPoolExecutor() as pool:
             stacks = {PLAIN: peers, SUFFIX: peers, OURS: stack}

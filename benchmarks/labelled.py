@@ -1,4 +1,4 @@
-"""Requests with known answers, from a corpus in JSON Lines. docs/benchmarks/speed.md describes the corpora."""
+"""Requests with known answers, from a corpus in JSON Lines. docs/benchmarks/answers.md describes the corpora."""
 
 import json
 import lzma

@@ -40,8 +40,10 @@ def first_request(server, tools):
     """Both servers constrain a call that is required. vLLM does so for its arguments only if the tool is strict."""
     start = time.perf_counter()
     response = api.post(server, tools=tools, tool_choice="required", max_tokens=1)
+    seconds = time.perf_counter() - start
     assert response.status_code == 200, response.text
-    return time.perf_counter() - start
+    assert not response.json().get("checked_keywords"), "the grammar must hold all of every tool"
+    return seconds
 
 
 def main():

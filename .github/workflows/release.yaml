@@ -34,13 +34,12 @@ jobs:
         name: [operator, cpu, llama-cpp-cpu, vllm-cpu]
     runs-on: ubuntu-latest
     env: &image-variables
-      IMAGES: ${{ matrix.name }}
       REGISTRY: ${{ needs.version.outputs.registry }}
       TOKEN: ${{ github.token }}
     steps: &image-steps
       - uses: actions/checkout@v4
       - run: echo "$TOKEN" | docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin
-      - run: make images BUILD_OPTIONS="--label org.opencontainers.image.source=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY"
+      - run: make images IMAGES=${{ matrix.name }} REGISTRY="$REGISTRY" BUILD_OPTIONS="--label org.opencontainers.image.source=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY"
 
   # These need up to 100 GB of disk, and a default runner has 14. The chart does not wait for them, so they can be
   # built later or elsewhere.

@@ -1,5 +1,6 @@
 """The manual's commands for a cluster print what it shows. The tests share the tutorial's model, and run in order."""
 
+import functools
 import shutil
 import subprocess
 
@@ -25,12 +26,10 @@ def follow(page, namespace, folder):
 
     for text, shown in cluster_commands(page):
         command = here(text).replace("kubectl", f"kubectl --namespace {namespace.name}", 1)
-
-        def printed(command=command):
-            return run(command, folder, namespace.cluster.folder / "in")
-
+        printed = functools.partial(run, command, folder, namespace.cluster.folder / "in")
         if shown and text.startswith(("kubectl get", "curl")):  # a reader would look again
-            until(lambda shown=shown: is_shown(printed(), here(shown)), 180, pause=1, describe=printed)
+            look = functools.partial(printed, may_fail=True)
+            until(lambda look=look, shown=shown: is_shown(look(), here(shown)), 180, pause=1, describe=look)
         else:
             output = printed()
             assert shown is None or is_shown(output, shown), f"{text}\n{output}"

@@ -8,7 +8,10 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
+import pytest
+
 from tests.support.release import ROOT
+from truecast.cli.check import BREAKING
 
 MANUAL = sorted({ROOT / "README.md", ROOT / "CONTRIBUTING.md", *ROOT.glob("docs/**/*.md")})
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -24,7 +27,11 @@ NOT_RUN = {
 }
 _ON_A_CLUSTER = re.compile(r"kubectl |curl .*:9090/")
 _SHARE = r"(?<![\d.])0\.\d+"
-_SHARE_TOLERANCE = 0.03
+_VARYING = {
+    r"\.\.\.": ".*?",
+    _SHARE: r"([01]\.\d+)",  # a confidence differs a little between processors
+    r'"accepted_prediction_tokens": \d+': r'"accepted_prediction_tokens":[1-9]\d*',  # earlier answers add to it
+}
 
 
 class Command(NamedTuple):
@@ -67,19 +74,19 @@ def _first_command(code):
 
 
 def is_shown(printed, shown):
-    """`...` stands for any text, and spaces do not count. A share such as 0.86 differs a little between processors."""
-    pieces = re.split(rf"(\.\.\.|{_SHARE})", shown)
-    literals = ["".join(each.split()) for each in pieces[::2]]
-    gaps = [".*?" if each == "..." else r"([01]\.\d+)" for each in pieces[1::2]]
-    pattern = "".join(re.escape(literal) + gap for literal, gap in zip(literals, [*gaps, ""], strict=True))
+    """Spaces do not count, and the parts in _VARYING may differ."""
+    pattern, shares = "", []
+    for number, piece in enumerate(re.split(f"({'|'.join(_VARYING)})", shown)):
+        if number % 2 == 0:
+            pattern += re.escape("".join(piece.split()))
+        else:
+            pattern += next(printable for each, printable in _VARYING.items() if re.fullmatch(each, piece))
+            shares += [float(piece)] if re.fullmatch(_SHARE, piece) else []
     found = re.fullmatch(pattern, "".join(printed.replace("\ufeff", "").split()))
-    shares = [float(each) for each in pieces[1::2] if each != "..."]
-    return bool(found) and all(
-        abs(float(share) - wanted) <= _SHARE_TOLERANCE for share, wanted in zip(found.groups(), shares, strict=True)
-    )
+    return bool(found) and list(map(float, found.groups())) == pytest.approx(shares, abs=0.03)
 
 
-def run(text, folder, *wrapper, **variables):
+def run(text, folder, *wrapper, may_fail=False, **variables):
     """Run a command as a user's shell would, with this environment's programs, and return all that it prints."""
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(("TRUECAST_", "MAKE"))}
     path = f"{Path(sys.executable).parent}:{ROOT}/.tools/helm4/bin:{os.environ['PATH']}"
@@ -87,9 +94,6 @@ def run(text, folder, *wrapper, **variables):
     command = [*wrapper, "bash", "-o", "pipefail", "-c", text]
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     done = subprocess.run(command, cwd=folder, env=environment, text=True, **pipes)
-    assert done.returncode == _exit_code(text), f"{text}\n{done.stdout}"
+    expected = BREAKING if "--against" in text else 0
+    assert may_fail or done.returncode == expected, f"{text}\n{done.stdout}"
     return done.stdout
-
-
-def _exit_code(text):
-    return 4 if "--against" in text else 0

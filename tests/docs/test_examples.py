@@ -61,10 +61,11 @@ def test_a_page_s_commands_print_what_it_shows(page, url_for, tmp_path):
 
 @pytest.mark.model
 @pytest.mark.parametrize("page", [each for each in MANUAL if blocks(each, "python")], ids=lambda page: page.name)
-def test_a_page_s_python_prints_what_its_comments_say(page, url_for, capsys):
+def test_a_page_s_python_prints_what_its_comments_say(page, url_for, tmp_path):
     for code in blocks(page, "python"):
-        exec(code.replace(URL, url_for(page)), {"__name__": "example"})
-        assert capsys.readouterr().out.splitlines() == re.findall(r"^print\(.*\)\s+# (.*)", code, re.MULTILINE)
+        (tmp_path / "example.py").write_text(code.replace(URL, url_for(page)))
+        printed = run("python example.py 2>warnings || ! cat warnings", tmp_path, DSPY_CACHEDIR=str(tmp_path))
+        assert printed.splitlines() == re.findall(r"^print\(.*\)\s+# (.*)", code, re.MULTILINE)
 
 
 @pytest.mark.parametrize("code", [each for each in examples("yaml") if HELM_VALUES not in each.values[0]])

@@ -62,6 +62,21 @@ def test_512_tools_have_all_their_arguments_in_the_grammar():
     assert not enforcer.writes(HERMES.write([("form51", json.dumps(arguments))]))
 
 
+def test_tools_share_their_equal_rules_and_keep_their_own():
+    def tool(name, kind):
+        part = {"type": "object", "properties": {"a": {"type": kind}, "b": {"type": "string", "x-quote": True}}}
+        return Tool(name, Source.json_schema({"type": "object", "properties": {name: part}}), name)
+
+    alike, unlike = (
+        build_guide(calling(tool("f", "null"), tool("g", kind), arguments=SERVED)) for kind in ("null", "boolean")
+    )
+    assert alike.text.count("_after::_:") == unlike.text.count("_after::_:") - 1 and alike.has_quotes
+    for guide, value, other in ((alike, "null", "true"), (unlike, "true", "null")):
+        enforcer = Enforcer(guide.text)
+        assert enforcer.writes(HERMES.write([("g", f'{{"g": {{"b": "x", "a": {value}}}}}')]))
+        assert not enforcer.writes(HERMES.write([("g", f'{{"g": {{"b": "x", "a": {other}}}}}')]))
+
+
 def test_the_largest_tools_are_left_to_the_validator_when_llguidance_has_too_few_symbols():
     tools = (form("largest", 51), *(form(f"form{number}", 50) for number in range(390)), form("smallest", 1))
     guide = build_guide(calling(*tools, arguments=SERVED))
