@@ -51,7 +51,7 @@ def costly_schema() -> Schema:
 
 
 def request_body(schema: Schema, **fields: object) -> dict[str, object]:
-    is_tag = schema["type"] == "structural_tag"
+    is_tag = schema.get("type") == "structural_tag"
     return {
         "model": NAME,
         "messages": [{"role": "user", "content": "Fill in the form."}],
