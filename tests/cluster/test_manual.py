@@ -13,10 +13,16 @@ from tests.docs.examples import MANUAL, commands, is_shown, run
 from tests.support.model import MODEL_ID
 
 README, TUTORIAL = ROOT / "README.md", ROOT / "docs/tutorial.md"
+CHANGING_THE_MODEL = [ROOT / "docs/security.md", ROOT / "docs/autoscaling.md"]
 
 
 def cluster_commands(page):
     return [each for each in commands(page) if each.is_run and each.needs_a_cluster]
+
+
+OTHER_PAGES = [
+    each for each in MANUAL if cluster_commands(each) and each not in (README, TUTORIAL, *CHANGING_THE_MODEL)
+]
 
 
 def follow(page, namespace, folder):
@@ -27,7 +33,7 @@ def follow(page, namespace, folder):
     for text, shown in cluster_commands(page):
         command = here(text).replace("kubectl", f"kubectl --namespace {namespace.name}", 1)
         printed = functools.partial(run, command, folder, namespace.cluster.folder / "in")
-        if shown and text.startswith(("kubectl get", "curl")):  # a reader would look again
+        if shown and text.startswith(("kubectl get", "curl", "kubectl exec")):  # a reader would look again
             look = functools.partial(printed, may_fail=True)
             until(lambda look=look, shown=shown: is_shown(look(), here(shown)), 180, pause=1, describe=look)
         else:
@@ -50,8 +56,6 @@ def test_the_tutorial(cluster, module_namespace):
             prometheus.terminate()
 
 
-@pytest.mark.parametrize(
-    "page", [each for each in MANUAL if cluster_commands(each) and each not in (README, TUTORIAL)], ids=lambda p: p.name
-)
+@pytest.mark.parametrize("page", [*OTHER_PAGES, *CHANGING_THE_MODEL], ids=lambda page: page.name)
 def test_another_page(page, module_namespace):
     follow(page, module_namespace, ROOT)

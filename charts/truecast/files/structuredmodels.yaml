@@ -1359,7 +1359,8 @@ spec:
                     default: 7200
                   maxRateIncreasePercent:
                     description: By how many percentage points the new revision may exceed the old one in its rate of
-                      errors, of validation failures or of truncated answers.
+                      errors, of refusals, of requests that clients give up on, of validation failures or of truncated
+                      answers.
                     maximum: 100
                     minimum: 0
                     type: number

@@ -31,8 +31,8 @@ The kind's short name is `sm`, and `kubectl explain sm.spec` prints the same des
 
 A setting that would have no effect is refused by the API server, `truecast check` and `truecast serve`. The rules are
 listed under [spec](#spec). A resource that was stored with such a setting is still served and can still be edited,
-and its status names the setting. So that one patch is enough, an edit to `autoscaling` may also leave `replicas`,
-`holdSeconds` or `maxHeldRequests` without effect.
+and its status names the setting. You may also add or edit `autoscaling` in one patch, without first removing
+`replicas`, `holdSeconds` or `maxHeldRequests`.
 """
 
 

@@ -78,8 +78,8 @@ class Canary(SpecPart):
     fails, which frees the new revision's GPUs."""
 
     max_rate_increase_percent: float = Field(default=1, ge=0, le=100)
-    """By how many percentage points the new revision may exceed the old one in its rate of errors, of validation
-    failures or of truncated answers."""
+    """By how many percentage points the new revision may exceed the old one in its rate of errors, of refusals, of
+    requests that clients give up on, of validation failures or of truncated answers."""
 
     max_latency_increase_percent: int = Field(default=50, ge=0, le=10_000)
     """By what percentage the new revision's mean time for an answer may exceed the old one's."""
