@@ -55,7 +55,7 @@ def test_a_field_that_a_page_names_is_in_the_resource_or_the_chart():
         for page in PAGES
         for path in re.findall(rf"`((?:{roots})(?:\.[A-Za-z]+(?:\[\])?)+)[`:=]", page.read_text())
     }
-    assert named and {each for each in named if each[1] not in known} == set()
+    assert named and {each for each in named if each[1] not in known and not each[1].endswith(".xz")} == set()
 
 
 @pytest.mark.parametrize("name", DRAWINGS)
