@@ -14,12 +14,13 @@ def only_node(cluster):
     return cluster.kubectl("get", "nodes", "--output=jsonpath={.items[0].metadata.name}")
 
 
-def test_a_model_waits_for_its_mig_slice_and_takes_no_whole_gpu(cluster, namespace, stand_in):
+def test_a_model_waits_for_its_mig_slice_and_takes_no_whole_gpu(cluster, namespace, stand_in, request):
     def offer(count):
         status = json.dumps({"status": {"capacity": {SLICE: count}, "allocatable": {SLICE: count}}})
         cluster.kubectl("patch", "node", only_node(cluster), "--subresource=status", "--type=merge", "--patch", status)
 
     offer("0")
+    request.addfinalizer(lambda: offer("0"))  # the manual's example needs a node without one
     model = namespace.model("sliced", stand_in | {"gpuResource": SLICE})
     assert SLICE in model.wait("Ready", "False", "GpuUnavailable")["message"]
     offer("1")
